@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/libcore/(backend/cuda|io/parquet)/")
+list(FILTER sources EXCLUDE REGEX "/libcore/(backend/cuda|comm/mpi|io/parquet)/")
 add_library(core STATIC ${sources})
 dew_join(core)
 target_include_directories(core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -14,15 +14,25 @@ set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -fno-math-errn
 # For builds that optimise the rest less, to finish sooner.
 set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS ${DEW_KERNEL_FLAGS})
 
-# Loaded on the first Parquet file, so that no tool waits for Arrow's libraries as it starts.
+# A module is loaded on first use, so that no tool waits for its libraries as it starts, or needs them.
+# `loader` is the source that loads it.
+function(dew_module name loader library)
+  add_library(dew-${name} MODULE ${ARGN})
+  target_include_directories(dew-${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(dew-${name} PRIVATE ${library})
+  set_target_properties(dew-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dew)
+  add_dependencies(core dew-${name})
+  string(TOUPPER ${name} upper)
+  set_property(SOURCE base/version.cpp ${loader} APPEND PROPERTY COMPILE_DEFINITIONS
+    DEW_${upper}_MODULE="lib/dew/libdew-${name}.so")
+  install(TARGETS dew-${name} DESTINATION lib/dew)
+endfunction()
+
 if(Parquet_FOUND)
-  add_library(dew-parquet MODULE io/parquet/encoder.cpp io/parquet/module.cpp)
-  target_include_directories(dew-parquet PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(dew-parquet PRIVATE Parquet::parquet_shared)
-  set_target_properties(dew-parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-  add_dependencies(core dew-parquet)
-  set_property(SOURCE base/version.cpp io/parquet.cpp APPEND PROPERTY COMPILE_DEFINITIONS
-    DEW_PARQUET_MODULE="lib/libdew-parquet.so")
+  dew_module(parquet io/parquet.cpp Parquet::parquet_shared io/parquet/encoder.cpp io/parquet/module.cpp)
+endif()
+if(MPI_C_FOUND)
+  dew_module(mpi comm/launcher.cpp MPI::MPI_C comm/mpi/module.cpp)
 endif()
 
 # The CUDA back end stands apart, so that the tests can link its host build in its place.

@@ -2,7 +2,7 @@
 #
 #   conda env create -f scripts/environment.yml && conda activate dew && scripts/test
 #
-# For the CUDA back end, have the CUDA Toolkit on PATH too.
+# For the CUDA back end, have the CUDA Toolkit on PATH too, and for several ranks the cluster's Open MPI.
 name: dew
 channels:
   - conda-forge
@@ -20,7 +20,9 @@ dependencies:
   - cli11
   - fmt
   - libhwy
+  - libjpeg-turbo
   - libparquet
+  - libpng
   - libutf8proc
   - nlohmann_json
   - openblas * *pthreads*

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/collectives.h"
 #include "backend/ops.h"
 
 namespace dew {
@@ -72,6 +73,10 @@ class Backend {
   /// `workspace` holds the largest workspace_bytes() of the ops. It and their operands must outlive the
   /// program, as must this back end.
   virtual std::unique_ptr<Program> prepare(std::vector<Op> ops, std::byte* workspace) = 0;
+
+  /// The device's own way to its peers, which must not outlive it. Null where the host can address its
+  /// memory, and so moves it.
+  virtual std::unique_ptr<Collectives> connect(const Rendezvous& /*rendezvous*/) { return nullptr; }
 };
 
 }  // namespace dew

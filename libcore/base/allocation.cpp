@@ -41,20 +41,35 @@ int64_t number_in(const std::string& path, int position = 0) {
   return number;
 }
 
+Sharers current_sharers;
+
 }  // namespace
 
+void set_sharers(Sharers sharers) {
+  current_sharers = sharers;
+}
+
+std::string cpu_affinity() {
+  cpu_set_t allowed;
+  std::string marks(sysconf(_SC_NPROCESSORS_ONLN), '1');
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return marks;
+  marks.clear();
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) marks += CPU_ISSET(cpu, &allowed) ? '1' : '0';
+  return marks.erase(marks.rfind('1') + 1);
+}
+
 int allocated_cpus(const std::string& root) {
-  cpu_set_t affinity;
-  int64_t cpus = sched_getaffinity(0, sizeof affinity, &affinity) == 0 ? CPU_COUNT(&affinity)
-                                                                       : sysconf(_SC_NPROCESSORS_ONLN);
+  int64_t cpus = std::ranges::count(cpu_affinity(), '1') / current_sharers.of_cpus;
   const auto apply_quota = [&](int64_t quota, int64_t period) {
-    if (quota > 0 && period > 0) cpus = std::min(cpus, quota / period);
+    if (quota > 0 && period > 0) cpus = std::min(cpus, quota / period / current_sharers.of_host);
   };
   for (const std::string& folder : cgroup_folders(root, "cpu")) {
     apply_quota(number_in(folder + "/cpu.max"), number_in(folder + "/cpu.max", 1));
     apply_quota(number_in(folder + "/cpu.cfs_quota_us"), number_in(folder + "/cpu.cfs_period_us"));
   }
-  if (const char* slurm = std::getenv("SLURM_CPUS_PER_TASK")) apply_quota(std::strtol(slurm, nullptr, 10), 1);
+  const char* slurm = std::getenv("SLURM_CPUS_PER_TASK");
+  if (const int64_t given = slurm == nullptr ? 0 : std::strtol(slurm, nullptr, 10); given > 0)
+    cpus = std::min(cpus, given);
   return static_cast<int>(std::max<int64_t>(cpus, 1));
 }
 
@@ -65,7 +80,7 @@ int64_t allocated_memory(const std::string& root) {
       if (const int64_t limit = number_in(folder + name); limit > 0) bytes = std::min(bytes, limit);
     }
   }
-  return bytes;
+  return bytes / current_sharers.of_host;
 }
 
 std::string processor_name() {

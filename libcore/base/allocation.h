@@ -5,6 +5,18 @@
 
 namespace dew {
 
+/// How many of the job's processes, this one included, share what the system allows.
+struct Sharers {
+  int of_host = 1;  // and so of its memory and of the cgroup's quota
+  int of_cpus = 1;  // whose affinity overlaps this one's
+};
+
+/// The functions below then give one process's part.
+void set_sharers(Sharers sharers);
+
+/// A '1' or a '0' for each CPU up to the last that this process may run on.
+std::string cpu_affinity();
+
 /// The CPUs that this job may use: the least of its affinity, its cgroup quota (rounded down, at least 1)
 /// and SLURM_CPUS_PER_TASK. `root` stands before /proc and /sys.
 int allocated_cpus(const std::string& root = "");

@@ -16,6 +16,7 @@ struct State {
   std::mutex mutex;
   std::string program = "dew";
   bool quiet = false;
+  bool muted = false;
   bool status_shown = false;
 };
 
@@ -59,6 +60,10 @@ void set_quiet(bool quiet) {
   state().quiet = quiet;
 }
 
+void mute() {
+  state().quiet = state().muted = true;
+}
+
 bool is_live() {
   return !state().quiet && is_terminal();
 }
@@ -72,7 +77,7 @@ void show_status(std::string_view text) {
 
 void print(Level level, std::string_view message) {
   const std::lock_guard lock(state().mutex);
-  if (level == Level::note && state().quiet) return;
+  if ((level == Level::note && state().quiet) || (level == Level::warning && state().muted)) return;
   std::string line(std::exchange(state().status_shown, false) ? kEraseLine : "");
   if (level == Level::warning) line += label("warning", 33);
   if (level == Level::error) line += label("error", 31);

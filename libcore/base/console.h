@@ -16,6 +16,9 @@ void set_program_name(std::string name);
 /// Silences notes and progress. Warnings and errors still appear.
 void set_quiet(bool quiet);
 
+/// Silences all but errors, for a rank that would only repeat the first one.
+void mute();
+
 /// Whether a status line would be seen: stderr is a terminal and dew is not quiet.
 bool is_live();
 

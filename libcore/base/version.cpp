@@ -11,6 +11,9 @@ std::string built_features() {
 #ifdef DEW_WITH_CUDA
          " cuda"
 #endif
+#ifdef DEW_MPI_MODULE
+         " mpi"
+#endif
 #ifdef DEW_PARQUET_MODULE
          " parquet"
 #endif

@@ -130,20 +130,36 @@ std::optional<double> CheckpointInfo::validation_loss() const {
   return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
 }
 
-void save_checkpoint(const Path& path, const CheckpointInfo& info, std::span<const StoredTensor> tensors) {
+void save_checkpoint(const Path& path, const CheckpointInfo& info, std::span<const StoredTensor> tensors,
+                     const DistantTensors& distant) {
+  const auto require_finite = [&](const std::string& name, std::span<const float> values) {
+    if (is_finite(values)) return;
+    throw DataError("{}: not written: at step {}, {} holds NaN or infinity; lower the learning rate",
+                    path.string(), info.step, name);
+  };
   std::vector<TensorEntry> entries;
   std::vector<std::string_view> data;
   for (const StoredTensor& tensor : tensors) {
-    if (!is_finite(tensor.values)) {
-      throw DataError("{}: not written: at step {}, {} holds NaN or infinity; lower the learning rate",
-                      path.string(), info.step, tensor.name);
-    }
+    require_finite(tensor.name, tensor.values);
     data.push_back(bytes_of(tensor.values));
     entries.push_back(
         {.name = tensor.name, .dtype = "F32", .shape = tensor.shape, .bytes = std::ssize(data.back())});
   }
+  entries.insert(entries.end(), distant.entries.begin(), distant.entries.end());
   CheckpointWriter writer(path, info, std::move(entries));
   writer.append(data);
+
+  std::vector<float> values;
+  Stretches stretches(distant.entries, kStretchValues / 4);
+  for (Stretch stretch; stretches.next(stretch);) {
+    values.resize(stretch.values);
+    for (const Stretch::Part& part : stretch.parts) {
+      const std::span<float> place = std::span(values).subspan(part.place, part.count);
+      distant.fetch(part, place);
+      require_finite(distant.entries[part.tensor].name, place);
+    }
+    writer.append(values);
+  }
   writer.commit();
 }
 

@@ -59,8 +59,15 @@ struct StoredTensor {
   std::span<float> values;
 };
 
+/// Tensors that are not at hand, and are fetched a part at a time as they are written.
+struct DistantTensors {
+  std::vector<TensorEntry> entries;
+  std::function<void(const Stretch::Part&, std::span<float>)> fetch;
+};
+
 /// Writes atomically, and the same bytes on any number of threads. Refuses a tensor that is not finite.
-void save_checkpoint(const Path& path, const CheckpointInfo& info, std::span<const StoredTensor> tensors);
+void save_checkpoint(const Path& path, const CheckpointInfo& info, std::span<const StoredTensor> tensors,
+                     const DistantTensors& distant = {});
 
 /// Writes a checkpoint whose values come a stretch at a time. NAME.safetensors is left uncompressed.
 class CheckpointWriter {

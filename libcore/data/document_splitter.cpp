@@ -8,14 +8,10 @@ namespace dew {
 DocumentSplitter::DocumentSplitter(const AtomicFolder& folder, Rules rules, SplitWriters& writers)
     : rules_(std::move(rules)),
       writers_(writers),
-      hash_prefix_(std::to_string(rules_.seed) + ":"),
       waiting_ids_(folder, rules_.spool_bytes),
-      waiting_documents_(folder, rules_.spool_bytes) {
-  hash_.add(hash_prefix_);
-}
+      waiting_documents_(folder, rules_.spool_bytes) {}
 
-void DocumentSplitter::append(std::string_view text, std::string_view ids) {
-  if (rules_.method == SplitBy::document) hash_.add(text);
+void DocumentSplitter::append(std::string_view ids) {
   waiting_ids_.push(ids);
   const int64_t count = std::ssize(ids) / rules_.id_bytes;
   document_ids_ += count;
@@ -26,13 +22,9 @@ void DocumentSplitter::append(std::string_view text, std::string_view ids) {
   move_ids_before(rules_.ratios.end_of(first_split, total_ids_), writer);
 }
 
-void DocumentSplitter::end_document() {
-  WaitingDocument ended{.ids = std::exchange(document_ids_, 0)};
-  if (rules_.method == SplitBy::document) {
-    ended.split = rules_.ratios.split_of(hash_.finish());
-    hash_.add(hash_prefix_);
-    assigned_ids_[ended.split] += ended.ids;
-  }
+void DocumentSplitter::end_document(size_t split) {
+  WaitingDocument ended{.ids = std::exchange(document_ids_, 0), .split = split};
+  if (rules_.method == SplitBy::document) assigned_ids_[split] += ended.ids;
   waiting_documents_.push(bytes_of(std::span(&ended, 1)));
   if (!fills_every_split()) return;
   while (waiting_documents_.size() > 0) {

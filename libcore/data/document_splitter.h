@@ -2,13 +2,11 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 #include "data/split_writer.h"
 #include "data/splitting.h"
 #include "data/spool.h"
-#include "io/sha256.h"
 
 namespace dew {
 
@@ -21,7 +19,6 @@ class DocumentSplitter {
   struct Rules {
     Ratios ratios;
     SplitBy method = SplitBy::document;
-    uint64_t seed = 0;
     int64_t id_bytes = 0;
     int64_t spool_bytes = 0;  // held in memory
   };
@@ -29,9 +26,10 @@ class DocumentSplitter {
   /// `writers` has each of the ratios' splits.
   DocumentSplitter(const AtomicFolder& folder, Rules rules, SplitWriters& writers);
 
-  /// More of the current document, and its ids in the stored width.
-  void append(std::string_view text, std::string_view ids);
-  void end_document();
+  /// More of the current document's ids, in the stored width.
+  void append(std::string_view ids);
+  /// `split` is the one that its hash picks, unless the method is by position.
+  void end_document(size_t split);
 
   /// Returns the method that was used.
   SplitBy finish();
@@ -50,8 +48,6 @@ class DocumentSplitter {
 
   Rules rules_;
   SplitWriters& writers_;
-  std::string hash_prefix_;
-  Sha256 hash_;
   int64_t total_ids_ = 0;
   int64_t document_ids_ = 0;
   std::array<int64_t, kSplitNames.size()> assigned_ids_{};

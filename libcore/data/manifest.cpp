@@ -15,14 +15,6 @@ namespace {
 
 constexpr std::string_view kOpening = "{\n  \"format\": \"dew-dataset\"";
 
-Json to_json(const Manifest::TokenizerEntry& tokenizer) {
-  return {{"sha256", tokenizer.sha256},
-          {"fingerprint", tokenizer.fingerprint},
-          {"vocab_size", tokenizer.vocab_size},
-          {"bos_token", tokenizer.markers.bos.value_or("")},
-          {"eos_token", tokenizer.markers.eos.value_or("")}};
-}
-
 Json to_json(const Manifest::SplitEntry& split) {
   Json entry = {
       {"items", split.ids.items},
@@ -64,14 +56,6 @@ class ManifestParser : public ManifestFields {
   }
 
  private:
-  Manifest::TokenizerEntry tokenizer(const Json& entry) const {
-    return {.sha256 = entry.at("sha256").get<std::string>(),
-            .fingerprint = entry.at("fingerprint").get<std::string>(),
-            .vocab_size = number(entry, "vocab_size", 1),
-            .markers = {.bos = entry.at("bos_token").get<std::string>(),
-                        .eos = entry.at("eos_token").get<std::string>()}};
-  }
-
   Manifest::Chat chat(const Json& entry) const {
     require(entry.at("template").at("name").is_string(), "template");
     const Json& lost = entry.at("lost");
@@ -133,7 +117,7 @@ std::string serialize(const Manifest& manifest) {
   root.update({{"window", {{"context", manifest.context}, {"max_target_offset", 1}}},
                {"columns", Json::array({{{"name", "ids"}, {"type", "token"}}})},
                {"eos", manifest.has_eos},
-               {"tokenizer", to_json(manifest.tokenizer)},
+               {"tokenizer", manifest_entry(manifest.tokenizer)},
                {"splitting", manifest_entry(manifest.splitting)},
                {"splits", Json::object()}});
   if (const auto& chat = manifest.chat) {
@@ -156,6 +140,8 @@ Manifest read_manifest(const Path& folder) {
   if (root.value("kind", Json()) == Json("table")) {
     throw DataError("{}: holds a table of events, where a text dataset is needed", folder.string());
   }
+  if (root.value("kind", Json()) == Json(kShardKind))
+    throw DataError("{}: is one shard of a dataset; join them all with dew-window merge", folder.string());
   if (const Json kind = root.value("kind", Json()); kind != "text" && kind != "chat") {
     throw DataError("{}: holds data of the kind {}, which this dew cannot read; use a newer dew",
                     parser.file(), to_line(kind));

@@ -13,6 +13,7 @@ namespace dew {
 
 constexpr int64_t kDatasetVersion = 1;
 constexpr const char* kManifestFile = "manifest.json";
+constexpr const char* kShardKind = "text-shard";
 constexpr const char* kTokenizerFile = "tokenizer.json";
 
 /// A dataset's manifest.json, as docs/formats.md describes it.

@@ -107,6 +107,14 @@ Json manifest_entry(const Manifest::Splitting& splitting) {
   return {{"by", splitting.by}, {"ratios", splitting.ratios}, {"seed", splitting.seed}};
 }
 
+Json manifest_entry(const Manifest::TokenizerEntry& tokenizer) {
+  return {{"sha256", tokenizer.sha256},
+          {"fingerprint", tokenizer.fingerprint},
+          {"vocab_size", tokenizer.vocab_size},
+          {"bos_token", tokenizer.markers.bos.value_or("")},
+          {"eos_token", tokenizer.markers.eos.value_or("")}};
+}
+
 std::string finish_manifest(Json& root, const std::vector<Manifest::SourceEntry>& sources) {
   std::string text = to_text(root, sources);
   // A list of a million files would make a manifest that no reader accepts.
@@ -160,6 +168,14 @@ StoredArray ManifestFields::array(const Json& entry, std::initializer_list<int64
   }
   require(entry.at("shape") == shape_entry(result), "shape");
   return result;
+}
+
+Manifest::TokenizerEntry ManifestFields::tokenizer(const Json& entry) const {
+  return {.sha256 = entry.at("sha256").get<std::string>(),
+          .fingerprint = entry.at("fingerprint").get<std::string>(),
+          .vocab_size = number(entry, "vocab_size", 1),
+          .markers = {.bos = entry.at("bos_token").get<std::string>(),
+                      .eos = entry.at("eos_token").get<std::string>()}};
 }
 
 Manifest::Splitting ManifestFields::splitting(const Json& root) {

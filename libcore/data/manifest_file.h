@@ -18,6 +18,7 @@ constexpr int64_t kMaxStoredItems = int64_t{1} << 56;  // so that no count of by
 Json start_manifest(std::string_view kind, const std::string& fingerprint);
 Json manifest_entry(const StoredArray& array);
 Json manifest_entry(const Manifest::Splitting& splitting);
+Json manifest_entry(const Manifest::TokenizerEntry& tokenizer);
 /// Adds the sources and the checksum, and returns the file's text.
 std::string finish_manifest(Json& root, const std::vector<Manifest::SourceEntry>& sources);
 
@@ -35,6 +36,7 @@ class ManifestFields {
                  int64_t most = kMaxStoredItems) const;
   /// Its items must be like `item`, with numbers of one of the sizes in `number_bytes`.
   StoredArray array(const Json& entry, std::initializer_list<int64_t> number_bytes, NpyItem item = {}) const;
+  Manifest::TokenizerEntry tokenizer(const Json& entry) const;
   static Manifest::Splitting splitting(const Json& root);
   std::vector<Manifest::SourceEntry> sources(const Json& root) const;
 

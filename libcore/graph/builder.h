@@ -41,6 +41,8 @@ class Builder {
   const ParameterLayout& layout() const { return layout_; }
   const Value& info(const Tensor& tensor) const { return graph_.values[tensor.value]; }
 
+  int64_t op_count() const { return std::ssize(graph_.ops); }
+
   /// `item_shape` for each item of the batch.
   Tensor item_input(const std::string& name, DType dtype, Shape item_shape);
   /// The same size whatever the batch.

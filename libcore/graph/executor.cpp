@@ -47,9 +47,10 @@ std::byte* Executor::address_of(const Value& value, int64_t arena_offset, Memory
   }
 }
 
-std::vector<Op> Executor::bound_ops(int64_t items) const {
+std::vector<Op> Executor::bound_ops(int64_t items, Range range) const {
   std::vector<Op> ops;
-  for (Op op : graph_.ops) {
+  for (int64_t index = range.begin; index < std::min(range.end, std::ssize(graph_.ops)); ++index) {
+    Op op = graph_.ops[index];
     bool empty = false;
     for_each_operand(op, [&](Tensor& tensor, op::Access /*access*/) {
       const Value& value = graph_.values[tensor.value];
@@ -62,32 +63,33 @@ std::vector<Op> Executor::bound_ops(int64_t items) const {
   return ops;
 }
 
-Program& Executor::start(const Inputs& inputs, int64_t items) {
+Program& Executor::start(const Inputs& inputs, int64_t items, Range ops) {
   if (items < 1 || items > graph_.items)
     throw InternalError("cannot run {} of {} items", items, graph_.items);
   // A decoder meets hundreds of sizes, and on a GPU each program holds memory that no plan counts.
   constexpr size_t kMostPrograms = 64;
   if (programs_.size() == kMostPrograms && !programs_.contains(items)) programs_.clear();
-  std::unique_ptr<Program>& program = programs_[items];
-  if (!program) program = backend_.prepare(bound_ops(items), scratch_->get() + plan_.arena_bytes);
-  if (!inputs.block().empty()) backend_.upload(inputs_.get(), inputs.block());
+  std::unique_ptr<Program>& program = programs_[items][{ops.begin, ops.end}];
+  if (!program) program = backend_.prepare(bound_ops(items, ops), scratch_->get() + plan_.arena_bytes);
+  if (ops.begin == 0 && !inputs.block().empty()) backend_.upload(inputs_.get(), inputs.block());
   return *program;
 }
 
-void Executor::run(const Inputs& inputs, int64_t items) {
-  start(inputs, items).run();
+void Executor::run(const Inputs& inputs, int64_t items, Range ops) {
+  start(inputs, items, ops).run();
 }
 
 void Executor::trace(const Inputs& inputs, int64_t items, FunctionRef<void(const Op&)> after) {
-  time(inputs, items, [&](const Op& op, double /*seconds*/) { after(op); });
+  time(inputs, items, kAllOps, [&](const Op& op, double /*seconds*/) { after(op); });
 }
 
-void Executor::time(const Inputs& inputs, int64_t items, FunctionRef<void(const Op&, double)> after) {
-  Program& program = start(inputs, items);
+void Executor::time(const Inputs& inputs, int64_t items, Range ops,
+                    FunctionRef<void(const Op&, double)> after) {
+  Program& program = start(inputs, items, ops);
   std::byte any{};
   backend_.download(std::span(&any, 1), inputs_.get());  // to wait for the back end
   size_t index = 0;
-  for (const Op& op : bound_ops(items)) {
+  for (const Op& op : bound_ops(items, ops)) {
     const Stopwatch clock;
     program.run_one(index++);
     after(op, clock.seconds());

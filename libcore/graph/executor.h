@@ -49,18 +49,21 @@ class Inputs {
 /// Gives a graph its memory and replays it.
 class Executor {
  public:
+  static constexpr Range kAllOps{0, INT64_MAX};
+
   Executor(Graph graph, Memory& memory);
 
   const Graph& graph() const { return graph_; }
 
-  /// Runs the first `items` items. The first replay of each size prepares a program for it.
-  void run(const Inputs& inputs, int64_t items);
+  /// Runs the first `items` items. The first replay of each size prepares a program for it. A replay may be
+  /// run in consecutive ranges of `ops`, with no other graph between them.
+  void run(const Inputs& inputs, int64_t items, Range ops = kAllOps);
 
   /// Like run(), one op at a time: `after` sees each op, with its operands bound, once it has finished.
   void trace(const Inputs& inputs, int64_t items, FunctionRef<void(const Op&)> after);
 
   /// Like trace(), and `after` is told the op's seconds too. They include no earlier work.
-  void time(const Inputs& inputs, int64_t items, FunctionRef<void(const Op&, double)> after);
+  void time(const Inputs& inputs, int64_t items, Range ops, FunctionRef<void(const Op&, double)> after);
 
   /// The first `destination.size()` elements of an output or a pooled value.
   template <class T>
@@ -70,8 +73,8 @@ class Executor {
 
  private:
   std::byte* address_of(const Value& value, int64_t arena_offset, Memory& memory);
-  std::vector<Op> bound_ops(int64_t items) const;
-  Program& start(const Inputs& inputs, int64_t items);
+  std::vector<Op> bound_ops(int64_t items, Range range) const;
+  Program& start(const Inputs& inputs, int64_t items, Range ops);
   void download_bytes(const Tensor& tensor, std::span<std::byte> destination);
 
   Graph graph_;
@@ -80,8 +83,9 @@ class Executor {
   std::shared_ptr<Buffer> scratch_;
   Buffer inputs_;
   std::vector<Buffer> constants_;
-  std::vector<std::byte*> addresses_;                     // of each value
-  std::map<int64_t, std::unique_ptr<Program>> programs_;  // by item count
+  std::vector<std::byte*> addresses_;  // of each value
+  // By item count, and then by first op and end.
+  std::map<int64_t, std::map<std::pair<int64_t, int64_t>, std::unique_ptr<Program>>> programs_;
 };
 
 }  // namespace dew

@@ -9,6 +9,7 @@
 #include "base/counted.h"
 #include "base/error.h"
 #include "base/progress.h"
+#include "io/corpus_shards.h"
 #include "io/decompression.h"
 #include "io/document_parser.h"
 #include "io/file.h"
@@ -81,8 +82,19 @@ struct DocumentReader::State {
     InputFiles files = list_input_files(options);
     for (const std::string& warning : files.warnings) console::warn("{}", warning);
     options.paths = std::move(files.paths);
+    if (options.shard.ranks > 1) take_shard();
     const int64_t total = check_inputs(options.paths, options.format);
     progress.emplace(Progress::Task{.label = options.label, .unit = "bytes", .total = total});
+  }
+
+  void take_shard() {
+    check_inputs(options.paths, options.format);
+    identity = identity_of_files(options.paths);
+    if (std::ssize(options.paths) < options.shard.ranks) {
+      dealer.emplace(options.shard);
+    } else {
+      options.paths = files_of_shard(options.paths, options.shard);
+    }
   }
 
   bool is_finished() const { return sources.size() == options.paths.size(); }
@@ -154,6 +166,8 @@ struct DocumentReader::State {
   }
 
   InputOptions options;
+  std::string identity;
+  std::optional<DocumentDealer> dealer;
   std::optional<Progress> progress;
   std::vector<Source> sources;
   Source current;
@@ -177,7 +191,10 @@ bool DocumentReader::read(DocumentChunk& chunk, size_t bytes) {
   const auto filled = [&] { return chunk.text.size() + chunk.ends.size(); };
   // A JSONL record's text is shorter than its line. Topping up to the last byte would take many small reads.
   const size_t enough = bytes - bytes / 8;
-  while (filled() < enough && !state_->is_finished()) state_->append(chunk, bytes - filled());
+  do {
+    while (filled() < enough && !state_->is_finished()) state_->append(chunk, bytes - filled());
+    if (state_->dealer) state_->dealer->thin_out(chunk);
+  } while (filled() == 0 && !state_->is_finished());
   return filled() > 0;
 }
 
@@ -185,6 +202,14 @@ bool DocumentReader::is_one_document() {
   if (paths().size() > 1 || !state_->options.separator.empty()) return false;
   if (!state_->parser) state_->open_next();  // only its first bytes tell Parquet from text
   return state_->current.format == InputFormat::text || state_->current.format == InputFormat::raw;
+}
+
+bool DocumentReader::deals_documents() const {
+  return state_->dealer.has_value();
+}
+
+const std::string& DocumentReader::identity() const {
+  return state_->identity;
 }
 
 const std::vector<std::string>& DocumentReader::paths() const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "base/seat.h"
 
 namespace dew {
 
@@ -44,6 +45,8 @@ struct InputOptions {
   std::string output;
   /// What the progress bar calls the work.
   std::string label = "reading";
+  /// Reads one share of the corpus; see DocumentReader::deals_documents().
+  Seat shard;
 };
 
 /// What was read from one input.
@@ -72,6 +75,12 @@ class DocumentReader {
 
   /// Whether the corpus is sure to be a single document. Ask before reading.
   bool is_one_document();
+
+  /// How shards share the corpus. With fewer files than shards, each reads them all and they take the
+  /// documents in turn. Otherwise each has a run of whole files, of about the same size.
+  bool deals_documents() const;
+  /// A hash of the names and sizes of all the shards' files.
+  const std::string& identity() const;
 
   /// Every input, with folders replaced by their files.
   const std::vector<std::string>& paths() const;

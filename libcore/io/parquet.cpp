@@ -1,6 +1,5 @@
 #include "io/parquet.h"
 
-#include <dlfcn.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/nearest.h"
+#include "base/shared_library.h"
 #include "io/temporary.h"
 
 namespace dew {
@@ -26,20 +26,17 @@ struct ParquetModule {
 
 #ifdef DEW_PARQUET_MODULE
 ParquetModule load_module(const std::string& name) {
-  std::error_code ignored;
-  const Path program = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  const Path path = program.parent_path().parent_path() / DEW_PARQUET_MODULE;
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* open = library == nullptr ? nullptr : dlsym(library, "dew_open_parquet");
-  void* create = open == nullptr ? nullptr : dlsym(library, "dew_create_parquet");
-  if (create != nullptr) {
-    return {reinterpret_cast<decltype(ParquetModule::open)>(open),
-            reinterpret_cast<decltype(ParquetModule::create)>(create)};
+  try {
+    const SharedLibrary library(
+        installed_file(DEW_PARQUET_MODULE),
+        "keep the build's lib/ beside its bin/, and build again if Arrow has changed");
+    ParquetModule entry{};
+    library.find(entry.open, "dew_open_parquet");
+    library.find(entry.create, "dew_create_parquet");
+    return entry;
+  } catch (const DataError& error) {
+    throw DataError("{}: the Parquet reader cannot be loaded: {}", name, error.what());
   }
-  throw DataError(
-      "{}: the Parquet reader cannot be loaded ({}); keep the build's lib/ beside its bin/, and build again "
-      "if Arrow has changed",
-      name, dlerror());
 }
 #else
 ParquetModule load_module(const std::string& name) {

@@ -43,11 +43,7 @@ void Weights::edit(FunctionRef<void(std::span<float>)> change) {
   if (compute_ == DType::f32) return;
 
   Builder graph(layout_, options(1));
-  const auto whole = [&](const std::string& pool, DType dtype) {
-    return graph.pooled(pool, {pool, layout_.size(), 0, {1, layout_.size()}, dtype});
-  };
-  graph.emit(
-      op::Copy{.x = whole(pools::kWeights, DType::f32), .out = whole(pools::kRoundedWeights, compute_)});
+  build_rounding(graph, layout_.size());
   Executor rounding(graph.finish(), memory_);
   rounding.run(Inputs(rounding.graph()), 1);
 }
@@ -81,6 +77,15 @@ void Weights::initialize(uint64_t seed) {
       });
     }
   });
+}
+
+void build_rounding(Builder& graph, int64_t size) {
+  if (graph.options().compute == DType::f32) return;
+  const auto part = [&](const std::string& pool, DType dtype) {
+    return graph.pooled(pool, {pool, graph.layout().size(), 0, {1, size}, dtype});
+  };
+  graph.emit(op::Copy{.x = part(pools::kWeights, DType::f32),
+                      .out = part(pools::kRoundedWeights, graph.options().compute)});
 }
 
 }  // namespace dew

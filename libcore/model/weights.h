@@ -46,6 +46,9 @@ class Weights {
   DType compute_;
 };
 
+/// Emits what brings the first `size` rounded weights up to date with their masters, if there are any.
+void build_rounding(Builder& graph, int64_t size);
+
 /// One parameter's part of a flat buffer, without its padding.
 inline std::span<float> part_of(std::span<float> flat, const Parameter& parameter) {
   return flat.subspan(parameter.offset, parameter.shape.size());

@@ -21,6 +21,16 @@ Tally& Tally::operator+=(const Tally& other) {
   return *this;
 }
 
+Evaluation& Evaluation::operator+=(const Evaluation& other) {
+  terms.resize(std::max(terms.size(), other.terms.size()));
+  for (size_t term = 0; term < other.terms.size(); ++term) {
+    terms[term] = {other.terms[term].weight, terms[term].loss_sum + other.terms[term].loss_sum,
+                   terms[term].mark_sum + other.terms[term].mark_sum};
+  }
+  tally += other.tally;
+  return *this;
+}
+
 double Evaluation::loss() const {
   double total = 0;
   for (size_t term = 0; term < terms.size(); ++term) {

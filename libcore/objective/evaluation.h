@@ -27,6 +27,8 @@ struct Evaluation {
   std::vector<Term> terms;
   Tally tally;
 
+  Evaluation& operator+=(const Evaluation& other);
+
   /// The weighted sum of each term's mean; for text, nats per target.
   double loss() const;
   /// The largest count of any term.

@@ -24,21 +24,27 @@ int64_t Evaluator::count(const Split& split, int64_t most) const {
 
 Evaluation Evaluator::evaluate(const Split& split, FunctionRef<void(int64_t)> after_batch, int64_t most) {
   EvaluationPass pass{.count = count(split, most)};
-  finish(split, pass, after_batch);
+  finish(split, pass, after_batch, {});
   return pass.totals;
 }
 
-void Evaluator::finish(const Split& split, EvaluationPass& pass, FunctionRef<void(int64_t)> after_batch) {
+void Evaluator::finish(const Split& split, EvaluationPass& pass, FunctionRef<void(int64_t)> after_batch,
+                       const Sharing& sharing) {
   const int64_t available = objective_.examples(split);
+  const bool is_shared = sharing.seat.ranks > 1;
   std::vector<Example> examples;
   while (pass.done < pass.count) {
+    const int64_t round = std::min(batch() * sharing.seat.ranks, pass.count - pass.done);
+    const Range own = sharing.seat.share_of(round);
     examples.clear();
-    for (int64_t index = pass.done; index < std::min(pass.done + batch(), pass.count); ++index) {
+    for (int64_t index = pass.done + own.begin; index < pass.done + own.end; ++index)
       examples.push_back({&split, pass.count == available ? index : index * available / pass.count});
-    }
-    add_batch(std::ssize(examples), objective_.fill(inputs_, examples), pass.totals);
-    pass.done += std::ssize(examples);
-    after_batch(std::ssize(examples));
+    Evaluation part;
+    if (!own.empty())
+      add_batch(own.size(), objective_.fill(inputs_, examples), is_shared ? part : pass.totals);
+    if (is_shared) pass.totals += sharing.total(part);
+    pass.done += round;
+    after_batch(round);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "model/weights.h"
@@ -23,8 +24,15 @@ class Evaluator {
   /// Where `most` is not 0, at most that many examples are scored, evenly spread over the split.
   Evaluation evaluate(const Split& split, FunctionRef<void(int64_t)> after_batch, int64_t most = 0);
 
+  /// How several ranks share a pass. Each scores a batch, and then `total` adds up what they found.
+  struct Sharing {
+    Seat seat;
+    std::function<Evaluation(const Evaluation&)> total;
+  };
+
   /// The same, from where `pass` stands.
-  void finish(const Split& split, EvaluationPass& pass, FunctionRef<void(int64_t)> after_batch);
+  void finish(const Split& split, EvaluationPass& pass, FunctionRef<void(int64_t)> after_batch,
+              const Sharing& sharing);
 
   /// How many examples that scores.
   int64_t count(const Split& split, int64_t most) const;

@@ -55,12 +55,13 @@ struct TrainConfig {
   /// The same as JSON. Reading it gives this config again.
   std::shared_ptr<Json> resolved;
 
-  StepOptions step_options(int64_t micro_batch) const {
+  StepOptions step_options(int64_t micro_batch, Seat seat) const {
     return {.optimizer = optimizer,
             .micro_batch = micro_batch,
             .recompute = train.recompute,
             .seed = train.seed,
-            .ema = train.ema};
+            .ema = train.ema,
+            .seat = seat};
   }
   /// In the training split of each dataset.
   std::vector<int64_t> examples(const Mixture& data) const;

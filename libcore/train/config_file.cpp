@@ -1,18 +1,24 @@
 #include "train/config_file.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "base/counted.h"
 #include "base/error.h"
+#include "base/shared_library.h"
 
 namespace dew {
 namespace {
 
 constexpr int64_t kMaxConfigBytes = 1'000'000;
 constexpr int kMaxExtends = 16;
+constexpr auto kShippedConfigs = "share/dew/configs";
 
 void merge(Json& base, const Json& over) {
   if (!base.is_object() || !over.is_object()) {
@@ -50,6 +56,25 @@ Json parse_config(File file) {
   return config;
 }
 
+/// `name` beside `folder`, or else among the shipped configs, with or without its extension.
+std::optional<Path> find_config(const Path& folder, const std::string& name) {
+  const Path own = folder / name;
+  const bool is_folder = std::filesystem::is_directory(own);  // such as a run that has the config's name
+  if (std::filesystem::exists(own) && !is_folder) return own;
+  const Path shipped = installed_file(kShippedConfigs) / (name.ends_with(".json") ? name : name + ".json");
+  if (name.find('/') == std::string::npos && std::filesystem::exists(shipped)) return shipped;
+  return is_folder ? std::optional(own) : std::nullopt;
+}
+
+std::string shipped_names() {
+  std::set<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(installed_file(kShippedConfigs), ignored))
+    names.insert(entry.path().stem());
+  return names.empty() ? "no shipped configs are installed"
+                       : fmt::format("the shipped configs are {}", fmt::join(names, ", "));
+}
+
 Json load_with_bases(const Path& path, int depth) {
   Json config = parse_config(path == "-" ? File::standard_input() : File::open_to_read(path));
   if (!config.contains("extends")) return config;
@@ -58,11 +83,13 @@ Json load_with_bases(const Path& path, int depth) {
     throw UsageError("{}: extends goes more than {} files deep; do they extend each other?", path.string(),
                      kMaxExtends);
   }
-  const Path base_path = path.parent_path() / config["extends"].get<std::string>();
-  if (!std::filesystem::exists(base_path)) {
-    throw UsageError("{}: extends names {}, which does not exist", path.string(), base_path.string());
+  const auto name = config["extends"].get<std::string>();
+  const std::optional<Path> base_path = find_config(path.parent_path(), name);
+  if (!base_path) {
+    throw UsageError("{}: extends names {}, which does not exist; {}", path.string(),
+                     (path.parent_path() / name).string(), shipped_names());
   }
-  Json base = load_with_bases(base_path, depth + 1);
+  Json base = load_with_bases(*base_path, depth + 1);
   config.erase("extends");
   lay_over(base, config);
   return base;
@@ -100,10 +127,41 @@ Json parse_override(const std::string& assignment) {
 
 }  // namespace
 
-Json load_config(const std::string& file, const std::vector<std::string>& overrides) {
-  Json config = load_with_bases(file, 0);
+Json load_config(const std::string& file) {
+  const std::optional<Path> found = file == "-" ? Path(file) : find_config("", file);
+  if (!found && Path(file) == Path(file).stem())
+    throw DataError("{}: no such file, and {}", file, shipped_names());
+  return load_with_bases(found.value_or(file), 0);
+}
+
+Json with_overrides(Json config, const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides) lay_over(config, parse_override(assignment));
   return config;
+}
+
+Sweep sweep_of(const Json& config, const std::string& source) {
+  if (config.value("sweep", Json()).is_null())
+    throw UsageError("{}: has no sweep section, and so no trials", source);
+  return {config["sweep"], source};
+}
+
+Json choose_trial(const Json& config, const std::vector<std::string>& overrides, std::optional<int64_t> trial,
+                  const std::string& source) {
+  Json chosen = with_overrides(config, overrides);
+  if (trial || !chosen.value("sweep", Json()).is_null()) {
+    const Sweep sweep = sweep_of(chosen, source);
+    if (!trial || *trial >= sweep.trials()) {
+      throw UsageError("{}: has a sweep of {}; choose one with --trial 0 to {}, or --set sweep=null for none",
+                       source, counted(sweep.trials(), "trial"), sweep.trials() - 1);
+    }
+    const Json values = sweep.values_of(*trial);
+    std::vector<std::string> assignments;
+    for (const auto& entry : values.items())
+      assignments.push_back(entry.key() + "=" + to_line(entry.value()));
+    chosen = with_overrides(with_overrides(config, assignments), overrides);
+  }
+  chosen.erase("sweep");
+  return chosen;
 }
 
 }  // namespace dew

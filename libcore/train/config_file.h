@@ -1,14 +1,27 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "io/json.h"
+#include "train/sweep.h"
 
 namespace dew {
 
-/// A config file ("-" for stdin) laid over the files that it extends, with each KEY=VALUE of `overrides` laid
-/// over that. Nothing is checked but the syntax.
-Json load_config(const std::string& file, const std::vector<std::string>& overrides);
+/// A config file laid over the files that it extends. "-" is stdin, and a name such as "tiny" that is no file
+/// is a shipped config. Nothing is checked but the syntax.
+Json load_config(const std::string& file);
+
+/// Lays each KEY=VALUE of `overrides` over a config.
+Json with_overrides(Json config, const std::vector<std::string>& overrides);
+
+/// Refuses a config that has none. `source` names it.
+Sweep sweep_of(const Json& config, const std::string& source);
+
+/// The config without its sweep: that trial's values are laid over it, and then `overrides`. Refuses a sweep
+/// with no trial chosen.
+Json choose_trial(const Json& config, const std::vector<std::string>& overrides, std::optional<int64_t> trial,
+                  const std::string& source);
 
 }  // namespace dew

@@ -16,6 +16,7 @@ namespace dew {
 namespace {
 
 struct Forecast {
+  int64_t ranks = 1;
   int64_t micro_batch = 0;
   int64_t parameters = 0;
   MemoryNeeds memory;
@@ -26,16 +27,18 @@ struct Forecast {
 };
 
 Forecast make_forecast(const TrainConfig& config, const Mixture& data, const Weights& weights,
-                       int64_t micro_batch) {
-  const StepOptions options = config.step_options(micro_batch);
+                       int64_t micro_batch, Seat seat) {
+  const StepOptions options = config.step_options(micro_batch, seat);
   const StepGraphs graphs(*config.objective, weights, options);
   const double passes = static_cast<double>(config.train.batch) / static_cast<double>(micro_batch);
-  return {.micro_batch = micro_batch,
+  return {.ranks = seat.ranks,
+          .micro_batch = micro_batch,
           .parameters = weights.layout().count(),
           .memory = memory_needs(*config.objective, weights, options),
           .checkpoint_bytes = Snapshot::size_of(weights.layout(), config).bytes,
           .tokens_per_step = config.train.batch * config.objective->tokens_per_example(),
-          .flops_per_step = graphs.micro_batch.flops() * passes + graphs.update.flops(),
+          .flops_per_step =
+              graphs.micro_batch.flops() * passes + graphs.update.flops() * static_cast<double>(seat.ranks),
           .epochs = epochs_of(config, data)};
 }
 
@@ -48,6 +51,7 @@ void print_json(const TrainConfig& config, const Weights& weights, const Forecas
                               {"parameters", forecast.parameters},
                               {"trained_parameters", weights.layout().trainable_count()},
                               {"steps", config.train.steps},
+                              {"ranks", forecast.ranks},
                               {"micro_batch", forecast.micro_batch},
                               {"tokens_per_step", forecast.tokens_per_step},
                               {"epochs", forecast.epochs},
@@ -70,6 +74,7 @@ void print_text(const TrainConfig& config, const Weights& weights, const Forecas
   const auto row = [](const char* name, const std::string& text) { output::line("// {:<12}{}", name, text); };
   output::write(to_document(*config.resolved));
   row("device", fmt::format("{}, in {}", device.hardware, precision_name(weights.compute())));
+  if (forecast.ranks > 1) row("ranks", fmt::format("{}; the memory is that of the first", forecast.ranks));
   row("parameters",
       fmt::format("{} ({})", format_count(static_cast<double>(forecast.parameters)), forecast.parameters));
   if (config.model.lora) {
@@ -91,7 +96,7 @@ void print_text(const TrainConfig& config, const Weights& weights, const Forecas
 
 }  // namespace
 
-void dry_run(const TrainConfig& config, const Mixture& data, Backend& backend, bool as_json) {
+void dry_run(const TrainConfig& config, const Mixture& data, Backend& backend, Ranks& ranks, bool as_json) {
   Trainee model(config, data, backend);
   const Suites suites(config, data);
   check_plan(config, data, model);
@@ -99,12 +104,15 @@ void dry_run(const TrainConfig& config, const Mixture& data, Backend& backend, b
   int64_t micro_batch = std::min(config.train.micro_batch.value_or(1), config.train.batch);
   std::exception_ptr too_large;  // whose figures are still worth seeing
   try {
-    micro_batch = choose_micro_batch(config, model.weights(), config.train.micro_batch);
+    micro_batch = choose_micro_batch(config, model.weights(), config.train.micro_batch, ranks);
   } catch (const UsageError&) {
     too_large = std::current_exception();
   }
-  (as_json ? print_json : print_text)(config, model.weights(),
-                                      make_forecast(config, data, model.weights(), micro_batch));
+  if (ranks.leads()) {
+    (as_json ? print_json : print_text)(
+        config, model.weights(), make_forecast(config, data, model.weights(), micro_batch, ranks.seat()));
+    output::flush();
+  }
   if (too_large) std::rethrow_exception(too_large);
 }
 

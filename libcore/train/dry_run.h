@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "comm/ranks.h"
 #include "train/config.h"
 
 namespace dew {
@@ -8,6 +9,6 @@ namespace dew {
 /// Prints the resolved config and what the run would take, and writes nothing. As text, the figures are
 /// comments, so the output is itself a config. It then refuses what a real start would refuse, damaged data
 /// aside.
-void dry_run(const TrainConfig& config, const Mixture& data, Backend& backend, bool as_json);
+void dry_run(const TrainConfig& config, const Mixture& data, Backend& backend, Ranks& ranks, bool as_json);
 
 }  // namespace dew

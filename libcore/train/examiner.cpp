@@ -7,6 +7,7 @@
 #include "base/console.h"
 #include "base/progress.h"
 #include "train/previews.h"
+#include "train/totals.h"
 #include "train/unsavable.h"
 
 namespace dew {
@@ -57,19 +58,30 @@ Examiner::Results Examiner::examine(RunState& state, const Pauses& pauses) {
   std::vector<std::string> previews;
   const auto work = [&] {
     results = score_all({state, pauses.between_batches});
-    if (wants_previews(state))
-      previews = write_previews(config_.eval, parts_.model.language_model(), pauses.between_tokens);
+    if (!wants_previews(state)) return;
+    const auto pause = [&] {
+      parts_.ranks.ask("pause");
+      pauses.between_tokens();
+    };
+    parts_.ranks.lead_and_serve(
+        [&] { previews = write_previews(config_.eval, parts_.model.language_model(), pause); },
+        [&](const std::string& /*request*/) { pauses.between_tokens(); });
   };
   average_ ? average_->during(work) : work();
 
+  if (parts_.metrics != nullptr) log(state.step, results, previews);
   for (const auto& [name, evaluation] : results) {
-    parts_.metrics.add(state.step, name, config_.objective->figures(evaluation));
     if (name == kValidation) state.validation_loss = evaluation.loss();
   }
-  for (size_t index = 0; index < previews.size(); ++index)
-    parts_.metrics.add_preview(state.step, config_.eval.prompts[index], previews[index]);
   state.passes.reset();
   return results;
+}
+
+void Examiner::log(int64_t step, const Results& results, const std::vector<std::string>& previews) const {
+  for (const auto& [name, evaluation] : results)
+    parts_.metrics->add(step, name, config_.objective->figures(evaluation));
+  for (size_t index = 0; index < previews.size(); ++index)
+    parts_.metrics->add_preview(step, config_.eval.prompts[index], previews[index]);
 }
 
 Examiner::Results Examiner::score_all(const Sitting& sitting) {
@@ -111,14 +123,16 @@ void Examiner::score(const Suite& suite, int64_t most, const Sitting& sitting, R
               .passes)[fmt::format("{}/{}/{}", part.dataset->fingerprint(), part.split->name(), count)];
     pass.count = count;
     Progress progress({.label = "score " + suite.name, .unit = "windows", .total = count, .done = pass.done});
-    evaluator_->finish(*part.split, pass, [&](int64_t done) {
+    const auto after_batch = [&](int64_t done) {
       progress.advance(done);
       if (!std::isfinite(pass.totals.loss())) {
         refuse_divergence(sitting.state.step,
                           suite.name == kValidation ? "the validation loss" : "the loss on " + suite.name);
       }
       sitting.between_batches();
-    });
+    };
+    const auto total = [&](const Evaluation& own) { return total_over(parts_.ranks, own); };
+    evaluator_->finish(*part.split, pass, after_batch, {parts_.ranks.seat(), total});
     if (pass.totals.targets() == 0) {
       console::warn("{} of {} holds no target of this objective, so its loss of 0 means nothing",
                     part.split->name(), part.dataset->folder().string());

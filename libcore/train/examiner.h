@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "comm/ranks.h"
 #include "train/metrics_log.h"
 #include "train/moving_average.h"
 #include "train/run_state.h"
@@ -24,7 +25,8 @@ class Examiner {
     const TrainConfig& config;
     const Suites& suites;
     Trainee& model;
-    MetricsLog& metrics;
+    Ranks& ranks;
+    MetricsLog* metrics = nullptr;  // the lead's
     int64_t micro_batch = 1;
   };
   using Results = std::vector<std::pair<std::string, Evaluation>>;
@@ -52,6 +54,7 @@ class Examiner {
   Results score_all(const Sitting& sitting);
   void score(const Suite& suite, int64_t most, const Sitting& sitting, Results& results);
   bool wants_previews(const RunState& state) const;
+  void log(int64_t step, const Results& results, const std::vector<std::string>& previews) const;
 
   Parts parts_;
   const TrainConfig& config_;

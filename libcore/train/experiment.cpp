@@ -26,10 +26,9 @@ std::string now() {
 }
 
 Json hardware_of(const Launch& launch) {
-  return {{"device", launch.device.name},
-          {"description", launch.device.hardware},
-          {"processor", processor_name()},
-          {"threads", thread_count()}};
+  return {{"device", launch.device.name},  {"description", launch.device.hardware},
+          {"processor", processor_name()}, {"threads", thread_count()},
+          {"ranks", launch.ranks.count()}, {"hosts", launch.ranks.hosts()}};
 }
 
 Json parts_of(const Mixture& data) {
@@ -67,6 +66,7 @@ Experiment Experiment::start(const RunFolder& run, const Launch& launch) {
        {"datasets", parts_of(launch.data)},
        {"hardware", hardware_of(launch)},
        {"resumes", Json::array()}});
+  if (launch.trial) (*experiment.record_)["trial"] = *launch.trial;
   experiment.adopt(launch);
   return experiment;
 }
@@ -128,9 +128,10 @@ int64_t Experiment::count(const char* pointer) const {
   throw DataError("{}: is damaged: {} is not a count", path_.string(), pointer + 1);
 }
 
-std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device) const {
-  return field("/choices/device") == device.name ? std::optional(count("/choices/micro_batch"))
-                                                 : std::nullopt;
+std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, int64_t ranks) const {
+  const bool is_alike =
+      field("/choices/device") == device.name && field("/choices").value("ranks", Json(1)) == ranks;
+  return is_alike ? std::optional(count("/choices/micro_batch")) : std::nullopt;
 }
 
 void Experiment::adopt(const Launch& launch) {
@@ -138,6 +139,7 @@ void Experiment::adopt(const Launch& launch) {
   record["config"] = *launch.config.resolved;
   record["choices"] = {{"device", launch.device.name},
                        {"precision", precision_name(launch.precision)},
+                       {"ranks", launch.ranks.count()},
                        {"micro_batch", launch.micro_batch},
                        {"steps", launch.config.train.steps}};
   record_end({.status = "running"}, nullptr);

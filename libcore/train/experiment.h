@@ -6,18 +6,21 @@
 #include <vector>
 
 #include "checkpoint/run_folder.h"
+#include "comm/ranks.h"
 #include "train/config.h"
 
 namespace dew {
 
 constexpr int kRunVersion = 1;
 
-/// One process's work on a run.
+/// One job's work on a run.
 struct Launch {
   const TrainConfig& config;
   const Mixture& data;
   const BackendTraits& device;
+  const Ranks& ranks;
   const std::vector<std::string>& command_line;
+  std::optional<int64_t> trial;  // of a sweep
   int64_t micro_batch = 0;
   DType precision = DType::f32;
   int64_t parameters = 0;
@@ -35,8 +38,9 @@ class Experiment {
   /// Throws, naming each difference, unless the run may go on with this config and data.
   void check_continues(const TrainConfig& config, const Mixture& data) const;
 
-  /// What was chosen last, if that was for this kind of device. Another would round differently.
-  std::optional<int64_t> micro_batch_on(const BackendTraits& device) const;
+  /// What was chosen last, if that was for this kind of device and as many ranks. Another would round
+  /// differently.
+  std::optional<int64_t> micro_batch_on(const BackendTraits& device, int64_t ranks) const;
 
   /// The budget when the run last started or resumed.
   int64_t steps() const { return count("/choices/steps"); }

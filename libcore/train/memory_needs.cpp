@@ -39,9 +39,9 @@ MemoryNeeds memory_needs(const Objective& objective, const Weights& weights, con
   MemoryNeeds needs{.weights = layout.size() * (master + rounded),
                     .gradients = layout.trainable_size() * master,
                     .average = options.ema > 0 ? layout.trainable_size() * master : 0};
-  for (const OptimizerState& state : optimizer_state(options.optimizer, layout)) {
-    needs.optimizer += (state.end - state.begin) * master;
-  }
+  const Shards shards = shards_for(options.optimizer, layout, options.seat);
+  for (const OptimizerState& state : optimizer_state(options.optimizer, layout))
+    needs.optimizer += state.pool_size(shards) * master;
   const StepGraphs graphs(objective, weights, options);
   const int64_t pass = plan_memory(graphs.micro_batch, weights.backend()).scratch_bytes();
   const int64_t update = plan_memory(graphs.update, weights.backend()).scratch_bytes();

@@ -13,8 +13,7 @@ Tensor part(Builder& graph, const std::string& pool, int64_t offset, int64_t siz
   return graph.pooled(pool, {.pool = pool,
                              .pool_size = pool == pools::kAverage ? layout.trainable_size() : layout.size(),
                              .offset = offset,
-                             .shape = {1, size},
-                             .dtype = pool == pools::kRoundedWeights ? DType::bf16 : DType::f32});
+                             .shape = {1, size}});
 }
 
 Tensor trainable(Builder& graph, const std::string& pool) {
@@ -33,9 +32,7 @@ Graph build_exchange(const Weights& weights) {
     graph.emit(op::Copy{.x = average, .out = trained});
     graph.emit(op::Copy{.x = aside, .out = average});
   }
-  if (weights.compute() != DType::f32)
-    graph.emit(
-        op::Copy{.x = trainable(graph, pools::kWeights), .out = trainable(graph, pools::kRoundedWeights)});
+  build_rounding(graph, end);
   return graph.finish();
 }
 

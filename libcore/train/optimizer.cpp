@@ -21,9 +21,9 @@ struct States {
 
 States states_of(const OptimizerConfig& config, const ParameterLayout& layout) {
   const int64_t border = config.muon ? start_of(layout, Role::head) : 0;
-  return {.momentum = {"optimizer.momentum", 0, border},
-          .first_moment = {"optimizer.first_moment", border, layout.trainable_size()},
-          .second_moment = {"optimizer.second_moment", border, layout.trainable_size()}};
+  return {.momentum = {"optimizer.momentum", {0, border}},
+          .first_moment = {"optimizer.first_moment", {border, layout.trainable_size()}},
+          .second_moment = {"optimizer.second_moment", {border, layout.trainable_size()}}};
 }
 
 /// Five Newton-Schulz steps on each of `batch` stacked matrices. The quintic is Muon's: it takes every
@@ -65,50 +65,57 @@ Tensor orthogonalize(Builder& graph, const std::string& name, const Tensor& dire
   return x;
 }
 
+Tensor gradients_in(Builder& graph, Range range) {
+  return graph.pooled("gradients",
+                      {pools::kGradients, graph.layout().trainable_size(), range.begin, {1, range.size()}});
+}
+
 class UpdateBuilder {
  public:
-  UpdateBuilder(Builder& graph, const OptimizerConfig& config, const UpdateOperands& operands)
+  UpdateBuilder(Builder& graph, const OptimizerConfig& config, const Shards& shards,
+                const UpdateOperands& operands)
       : graph_(graph),
         layout_(graph.layout()),
         config_(config),
+        shards_(shards),
         operands_(operands),
         states_(states_of(config, layout_)) {}
 
   void clip() {
-    const Tensor squares = graph_.fixed_value("gradient_squares", DType::f32, {1, 1});
-    graph_.emit(op::Fill{.out = squares});
-    graph_.emit(op::Reduce{
-        .x = gradients({"all", 0, {1, layout_.trainable_size()}}), .total = squares, .squares = true});
-    graph_.emit(op::Clip{.squares = squares,
+    graph_.emit(op::Clip{.squares = operands_.squares,
                          .loss = operands_.loss,
                          .verdict = operands_.verdict,
                          .max_norm = static_cast<float>(config_.clip)});
   }
 
-  void adamw(const std::string& name, int64_t begin, int64_t end, double rate, double weight_decay) {
-    if (begin == end) return;
-    const Range range{name, begin, {1, end - begin}};
-    graph_.emit(op::AdamW{.weights = weights(range),
-                          .gradients = gradients(range),
-                          .first_moment = state(states_.first_moment, range),
-                          .second_moment = state(states_.second_moment, range),
-                          .rounded = rounded(range),
-                          .scalars = operands_.scalars,
-                          .verdict = operands_.verdict,
-                          .rate = static_cast<float>(rate),
-                          .beta1 = static_cast<float>(config_.beta1),
-                          .beta2 = static_cast<float>(config_.beta2),
-                          .weight_decay = static_cast<float>(weight_decay)});
+  void adamw(const std::string& name, Range all, double rate, double weight_decay) {
+    for (const Range own : shards_.own_in(all)) {
+      const Block block{name, own.begin, {1, own.size()}};
+      graph_.emit(op::AdamW{.weights = weights(block),
+                            .gradients = gradients(block),
+                            .first_moment = state(states_.first_moment, block),
+                            .second_moment = state(states_.second_moment, block),
+                            .rounded = rounded(block),
+                            .scalars = operands_.scalars,
+                            .verdict = operands_.verdict,
+                            .rate = static_cast<float>(rate),
+                            .beta1 = static_cast<float>(config_.beta1),
+                            .beta2 = static_cast<float>(config_.beta2),
+                            .weight_decay = static_cast<float>(weight_decay)});
+    }
   }
 
   /// Neighbours of one shape go through together, as far as the chunk size allows.
   void muon() {
-    const std::vector<Parameter>& all = layout_.all();
-    for (size_t index = 0; index < all.size() && states_.momentum.covers(all[index]);) {
+    std::vector<Parameter> all;
+    std::ranges::copy_if(layout_.all(), std::back_inserter(all), [&](const Parameter& one) {
+      return states_.momentum.covers(one) && shards_.own_size({one.offset, one.offset + 1}) > 0;
+    });
+    for (size_t index = 0; index < all.size();) {
       const Parameter& first = all[index];
       const int64_t size = first.shape.size();
       int64_t batch = 1;
-      for (++index; index < all.size() && states_.momentum.covers(all[index]); ++index, ++batch) {
+      for (++index; index < all.size(); ++index, ++batch) {
         const bool stacks =
             all[index].shape == first.shape && all[index].offset == first.offset + batch * size;
         if (!stacks || (batch + 1) * size * size_of(graph_.options().compute) > graph_.options().chunk_bytes)
@@ -119,25 +126,25 @@ class UpdateBuilder {
   }
 
  private:
-  struct Range {
+  struct Block {
     std::string name;
     int64_t offset = 0;
     Shape shape;
   };
 
   void muon_stack(const Parameter& first, int64_t batch) {
-    const Range range{first.name, first.offset, {batch * first.shape.rows, first.shape.cols}};
+    const Block block{first.name, first.offset, {batch * first.shape.rows, first.shape.cols}};
     const Tensor direction =
-        graph_.fixed_value(first.name + ".direction", graph_.options().compute, range.shape);
-    graph_.emit(op::MuonMomentum{.gradients = gradients(range),
-                                 .momentum = state(states_.momentum, range),
+        graph_.fixed_value(first.name + ".direction", graph_.options().compute, block.shape);
+    graph_.emit(op::MuonMomentum{.gradients = gradients(block),
+                                 .momentum = state(states_.momentum, block),
                                  .verdict = operands_.verdict,
                                  .direction = direction,
                                  .beta = static_cast<float>(config_.momentum)});
     // A tall matrix's orthogonal update has smaller entries; the scale gives them the size of a square one's.
     const float aspect = static_cast<float>(first.shape.rows) / static_cast<float>(first.shape.cols);
-    graph_.emit(op::MuonApply{.weights = weights(range),
-                              .rounded = rounded(range),
+    graph_.emit(op::MuonApply{.weights = weights(block),
+                              .rounded = rounded(block),
                               .direction = orthogonalize(graph_, first.name, direction, batch),
                               .scalars = operands_.scalars,
                               .verdict = operands_.verdict,
@@ -146,26 +153,27 @@ class UpdateBuilder {
                               .weight_decay = static_cast<float>(config_.weight_decay)});
   }
 
-  Tensor weights(const Range& range) {
-    return graph_.pooled(range.name, {pools::kWeights, layout_.size(), range.offset, range.shape});
+  Tensor weights(const Block& block) {
+    return graph_.pooled(block.name, {pools::kWeights, layout_.size(), block.offset, block.shape});
   }
-  Tensor rounded(const Range& range) {
+  Tensor rounded(const Block& block) {
     if (graph_.options().compute == DType::f32) return {};
-    return graph_.pooled(range.name,
-                         {pools::kRoundedWeights, layout_.size(), range.offset, range.shape, DType::bf16});
+    return graph_.pooled(block.name,
+                         {pools::kRoundedWeights, layout_.size(), block.offset, block.shape, DType::bf16});
   }
-  Tensor gradients(const Range& range) {
-    return graph_.pooled("d_" + range.name,
-                         {pools::kGradients, layout_.trainable_size(), range.offset, range.shape});
+  Tensor gradients(const Block& block) {
+    return graph_.pooled("d_" + block.name,
+                         {pools::kGradients, layout_.trainable_size(), block.offset, block.shape});
   }
-  Tensor state(const OptimizerState& buffer, const Range& range) {
-    return graph_.pooled(buffer.pool,
-                         {buffer.pool, buffer.end - buffer.begin, range.offset - buffer.begin, range.shape});
+  Tensor state(const OptimizerState& buffer, const Block& block) {
+    return graph_.pooled(buffer.pool, {buffer.pool, buffer.pool_size(shards_),
+                                       buffer.place_of(block.offset, shards_), block.shape});
   }
 
   Builder& graph_;
   const ParameterLayout& layout_;
   const OptimizerConfig& config_;
+  const Shards& shards_;
   const UpdateOperands& operands_;
   States states_;
 };
@@ -199,24 +207,38 @@ OptimizerConfig read_optimizer_config(Settings& settings, const ModelConfig& mod
 std::vector<OptimizerState> optimizer_state(const OptimizerConfig& config, const ParameterLayout& layout) {
   const States states = states_of(config, layout);
   std::vector<OptimizerState> used = {states.momentum, states.first_moment, states.second_moment};
-  std::erase_if(used, [](const OptimizerState& state) { return state.begin == state.end; });
+  std::erase_if(used, [](const OptimizerState& state) { return state.range.empty(); });
   return used;
 }
 
-void build_update(Builder& graph, const OptimizerConfig& config, const UpdateOperands& operands) {
+Shards shards_for(const OptimizerConfig& config, const ParameterLayout& layout, Seat seat) {
+  return {layout, states_of(config, layout).momentum.range.end, seat};
+}
+
+void build_gradient_squares(Builder& graph, const Shards& shards, const Tensor& squares) {
+  graph.emit(op::Fill{.out = squares});
+  for (const Range own : shards.own_in({0, graph.layout().trainable_size()}))
+    graph.emit(op::Reduce{.x = gradients_in(graph, own), .total = squares, .squares = true});
+}
+
+void build_update(Builder& graph, const OptimizerConfig& config, const Shards& shards,
+                  const UpdateOperands& operands) {
   const int64_t head = start_of(graph.layout(), Role::head);
   const int64_t embeddings = start_of(graph.layout(), Role::embedding);
   const int64_t vectors = start_of(graph.layout(), Role::vector);
-  UpdateBuilder update(graph, config, operands);
+  const int64_t end = graph.layout().trainable_size();
+  UpdateBuilder update(graph, config, shards, operands);
   update.clip();
   if (config.muon) {
     update.muon();
   } else {
-    update.adamw("matrices", 0, head, config.lr, config.weight_decay);
+    update.adamw("matrices", {0, head}, config.lr, config.weight_decay);
   }
-  update.adamw("head", head, embeddings, config.adamw_lr, config.weight_decay);
-  update.adamw("embeddings", embeddings, vectors, config.embedding_lr, config.weight_decay);
-  update.adamw("vectors", vectors, graph.layout().trainable_size(), config.adamw_lr, 0);
+  update.adamw("head", {head, embeddings}, config.adamw_lr, config.weight_decay);
+  update.adamw("embeddings", {embeddings, vectors}, config.embedding_lr, config.weight_decay);
+  update.adamw("vectors", {vectors, end}, config.adamw_lr, 0);
+  for (const Range others : shards.others_in({0, end}))
+    graph.emit(op::Fill{.out = gradients_in(graph, others)});
 }
 
 }  // namespace dew

@@ -5,6 +5,7 @@
 
 #include "graph/builder.h"
 #include "model/model_config.h"
+#include "train/shards.h"
 
 namespace dew {
 
@@ -26,27 +27,42 @@ struct OptimizerConfig {
 
 OptimizerConfig read_optimizer_config(Settings& settings, const ModelConfig& model);
 
-/// A pool with one number for each weight in [begin, end) of the layout.
+/// Muon takes whole matrices.
+Shards shards_for(const OptimizerConfig& config, const ParameterLayout& layout, Seat seat);
+
+/// One number for each weight in a range of the layout. A rank's pool holds those of its shards, end to end.
 struct OptimizerState {
-  std::string pool;  // with a dot and a parameter's name, also its name in a checkpoint
-  int64_t begin = 0;
-  int64_t end = 0;
+  std::string pool;
+  Range range;
 
   bool covers(const Parameter& parameter) const {
-    return parameter.offset >= begin && parameter.offset < end;
+    return parameter.offset >= range.begin && parameter.offset < range.end;
+  }
+  /// In a checkpoint.
+  std::string name_for(const Parameter& parameter) const { return pool + "." + parameter.name; }
+  int64_t pool_size(const Shards& shards) const { return shards.own_size(range); }
+  /// Where the pool has the number for an offset of this rank's.
+  int64_t place_of(int64_t offset, const Shards& shards) const {
+    return shards.own_size({range.begin, offset});
   }
 };
 
 /// Those that are not empty.
 std::vector<OptimizerState> optimizer_state(const OptimizerConfig& config, const ParameterLayout& layout);
 
+/// Emits the sum of the squares of this rank's shards of the gradients, into an f32 [1, 1].
+void build_gradient_squares(Builder& graph, const Shards& shards, const Tensor& squares);
+
 struct UpdateOperands {
   Tensor scalars;  // op::StepScalars
+  Tensor squares;  // of all the gradients
   Tensor loss;     // only checked to be finite
   Tensor verdict;  // op::Verdict
 };
 
-/// Emits one update: clip the gradients, change the weights, and leave the gradients at zero.
-void build_update(Builder& graph, const OptimizerConfig& config, const UpdateOperands& operands);
+/// Emits one update: clip the gradients, change this rank's shards of the weights, and leave every gradient
+/// at zero.
+void build_update(Builder& graph, const OptimizerConfig& config, const Shards& shards,
+                  const UpdateOperands& operands);
 
 }  // namespace dew

@@ -64,8 +64,8 @@ std::optional<StepRange> ProfileRequest::settle(int64_t done, int64_t budget) co
   return StepRange{std::max(done + 1, steps ? steps->first : last - kDefaultSteps + 1), last};
 }
 
-void Profile::run(int64_t step, Executor& executor, const Inputs& inputs, int64_t items) {
-  executor.time(inputs, items, [&](const Op& op, double seconds) {
+void Profile::run(int64_t step, Executor& executor, const Inputs& inputs, int64_t items, Range ops) {
+  executor.time(inputs, items, ops, [&](const Op& op, double seconds) {
     events_.push_back({.step = step,
                        .kind = name_of(op),
                        .result = executor.graph().result_name(op),

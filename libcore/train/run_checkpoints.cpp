@@ -31,7 +31,7 @@ double RunCheckpoints::Write::perform() const {
   const Stopwatch clock;
   for (size_t failures = 0;; ++failures) {
     try {
-      save_checkpoint(path, info, snapshot.tensors());
+      save_checkpoint(path, info, snapshot.tensors(), scattered);
       break;
     } catch (const FileError& error) {
       if (failures == kRetryPauses.size()) {
@@ -49,22 +49,35 @@ double RunCheckpoints::Write::perform() const {
 RunCheckpoints::RunCheckpoints(const Parts& parts)
     : parts_(parts),
       size_(Snapshot::size_of(parts.weights.layout(), parts.config)),
-      catalogue_(read_catalogue(parts.run)) {}
+      catalogue_(read_catalogue(parts.run)) {
+  if (parts.ranks.count() > 1) scattered_.emplace(parts.weights, parts.config.optimizer, parts.ranks);
+  size_.room = Snapshot::size_of(parts.weights.layout(), parts.config, own_contents()).room;
+}
+
+Snapshot::Contents RunCheckpoints::own_contents() const {
+  return scattered_ ? Snapshot::Contents::replicated : Snapshot::Contents::resumable;
+}
 
 std::optional<RunState> RunCheckpoints::restore() {
+  parts_.ranks.require_same("the number of checkpoints that they see", std::to_string(catalogue_.size()),
+                            kShareTheRun);
   while (!catalogue_.empty()) {
     const int64_t newest = catalogue_.rbegin()->first;
+    RunState state;
+    std::string fault;  // which may lie in a part that one rank alone reads
     try {
-      return load(newest);
+      state = load(newest);
     } catch (const DataError& error) {
-      catalogue_.erase(newest);
-      damaged_.push_back(newest);
-      if (catalogue_.empty()) {
-        throw DataError("{}. No checkpoint is intact; remove {} to start again", error.what(),
-                        parts_.run.checkpoints_folder().string());
-      }
-      console::warn("skipping {}", error.what());
+      fault = error.what();
     }
+    if ((fault = parts_.ranks.first_given(fault)).empty()) return state;
+    catalogue_.erase(newest);
+    damaged_.push_back(newest);
+    if (catalogue_.empty()) {
+      throw DataError("{}. No checkpoint is intact; remove {} to start again", fault,
+                      parts_.run.checkpoints_folder().string());
+    }
+    console::warn("skipping {}", fault);
   }
   return std::nullopt;
 }
@@ -75,7 +88,8 @@ RunState RunCheckpoints::load(int64_t step) {
   if (state.step != step) throw DataError("{}: holds step {}", checkpoint.path().string(), state.step);
   if (parts_.config.model.lora && !checkpoint.info().base)
     throw DataError("{}: names no base model", checkpoint.path().string());
-  Snapshot::restore(parts_.weights, parts_.config, checkpoint);
+  Snapshot::restore(parts_.weights, parts_.config, checkpoint, own_contents());
+  if (scattered_) scattered_->restore(checkpoint);
   base_ = checkpoint.info().base;
   return state;
 }
@@ -101,7 +115,7 @@ RunCheckpoints::Write RunCheckpoints::prepare(const Path& path, const RunState& 
 
 RunCheckpoints::Write RunCheckpoints::prepare_checkpoint(const RunState& state, std::span<float> room) {
   wait();
-  Write write = prepare(parts_.run.checkpoint(state.step), state, {.room = room});
+  Write write = prepare(parts_.run.checkpoint(state.step), state, {.contents = own_contents(), .room = room});
   write.info.base = base_;
   catalogue_[state.step] = state.figures;
   for (const int64_t step : parts_.config.checkpoint.retention.unwanted(catalogue_)) {
@@ -115,8 +129,22 @@ RunCheckpoints::Write RunCheckpoints::prepare_checkpoint(const RunState& state, 
   return write;
 }
 
+void RunCheckpoints::on_lead(FunctionRef<void()> work) {
+  parts_.ranks.lead_and_serve(work, [&](const std::string& request) { scattered_->serve(request); });
+}
+
 void RunCheckpoints::save(const RunState& state) {
-  const double seconds = prepare_checkpoint(state, {}).perform();
+  on_lead([&] { write_now(state); });
+}
+
+void RunCheckpoints::save_in_background(const RunState& state) {
+  on_lead([&] { start_writing(state); });
+}
+
+void RunCheckpoints::write_now(const RunState& state) {
+  Write write = prepare_checkpoint(state, {});
+  if (scattered_) write.scattered = scattered_->tensors();
+  const double seconds = write.perform();
   slowest_write_ = std::max(slowest_write_.value_or(0), seconds);
 }
 
@@ -125,7 +153,7 @@ bool RunCheckpoints::copies_on_host() const {
 }
 
 void RunCheckpoints::expect_save() {
-  if (room_.valid() || !copies_on_host()) return;
+  if (room_.valid() || !copies_on_host() || !parts_.ranks.leads()) return;
   const int64_t bytes = size_.room * size_of(DType::f32);
   auto room = std::make_shared<Buffer>(parts_.weights.backend().allocate(bytes));
   room_ = std::async(std::launch::async, [room, bytes] {
@@ -135,15 +163,16 @@ void RunCheckpoints::expect_save() {
   });
 }
 
-void RunCheckpoints::save_in_background(const RunState& state) {
+void RunCheckpoints::start_writing(const RunState& state) {
   const bool trains_on_host = parts_.weights.backend().traits().host_addressable;
-  if (trains_on_host && !copies_on_host()) return save(state);
+  if (trains_on_host && !copies_on_host()) return write_now(state);
   std::span<float> room;  // a GPU's view is a copy already
   if (trains_on_host) {
     expect_save();
     room = {reinterpret_cast<float*>(room_.get()->get()), static_cast<size_t>(size_.room)};
   }
   auto write = std::make_unique<Write>(prepare_checkpoint(state, room));
+  if (scattered_) write->scattered = scattered_->copy();
   writing_ = std::async(std::launch::async, [trains_on_host, owned = std::move(write)]() mutable {
     const std::unique_ptr<Write> mine = std::move(owned);  // so that the copy goes as soon as it is written
     if (!trains_on_host) return mine->perform();
@@ -162,7 +191,7 @@ void RunCheckpoints::poll() {
 }
 
 void RunCheckpoints::save_final_model(const RunState& state) {
-  Write write = prepare(parts_.run.final_model(), state, {.resumable = false});
+  Write write = prepare(parts_.run.final_model(), state, {.contents = Snapshot::Contents::model});
   write.snapshot.fold_in_adapter(parts_.config.model);
   write.perform();
 }

@@ -6,12 +6,16 @@
 #include "checkpoint/retention.h"
 #include "data/mixture.h"
 #include "train/run_state.h"
+#include "train/scattered_state.h"
 #include "train/snapshot.h"
 
 namespace dew {
 
+constexpr auto kShareTheRun = "put the run's folder on a file system that all hosts share";
+
 /// Moves a run between memory and its folder. What it is given must outlive it. A write that is under way
-/// when it is destroyed is finished first.
+/// when it is destroyed is finished first. Every rank takes part in restoring and saving, and the lead
+/// writes.
 class RunCheckpoints {
  public:
   struct Parts {
@@ -19,6 +23,7 @@ class RunCheckpoints {
     const TrainConfig& config;
     const Mixture& data;
     Weights& weights;
+    Ranks& ranks;
     int64_t spare_bytes = 0;  // of the device's memory, while training
   };
 
@@ -56,6 +61,7 @@ class RunCheckpoints {
     Path path;
     CheckpointInfo info;
     Snapshot snapshot;
+    DistantTensors scattered;
     std::vector<Path> obsolete;  // to remove afterwards
 
     /// Returns the seconds that it took.
@@ -65,10 +71,15 @@ class RunCheckpoints {
   RunState load(int64_t step);
   Write prepare(const Path& path, const RunState& state, Snapshot::Options options) const;
   Write prepare_checkpoint(const RunState& state, std::span<float> room);
+  void on_lead(FunctionRef<void()> work);
+  void write_now(const RunState& state);
+  void start_writing(const RunState& state);
   bool copies_on_host() const;
+  Snapshot::Contents own_contents() const;
 
   Parts parts_;
   Snapshot::Size size_;
+  std::optional<ScatteredState> scattered_;  // where there are several ranks
   Catalogue catalogue_;
   std::optional<BaseModel> base_;
   std::vector<int64_t> damaged_;  // skipped by restore(), and removed by the next save

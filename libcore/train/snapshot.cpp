@@ -22,7 +22,9 @@ struct Place {
   int64_t offset = 0;
 };
 
-std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& config, bool resumable) {
+std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& config,
+                             Snapshot::Contents contents) {
+  const bool resumable = contents != Snapshot::Contents::model;
   const auto is_averaged = [&](const Parameter& one) { return config.train.ema > 0 && one.trainable; };
   const int64_t masters = resumable ? layout.trainable_size() : layout.size();
   std::vector<Place> places;
@@ -35,9 +37,9 @@ std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& c
   if (!resumable) return places;
   for (const OptimizerState& state : optimizer_state(config.optimizer, layout)) {
     for (const Parameter& one : layout.all()) {
-      if (!state.covers(one)) continue;
+      if (!state.covers(one) || contents == Snapshot::Contents::replicated) continue;
       places.push_back(
-          {state.pool + "." + one.name, &one, state.pool, state.end - state.begin, one.offset - state.begin});
+          {state.name_for(one), &one, state.pool, state.range.size(), one.offset - state.range.begin});
     }
   }
   for (const Parameter& one : layout.all()) {
@@ -64,7 +66,7 @@ std::vector<StoredTensor> tensors_at(const std::vector<Place>& places,
 }  // namespace
 
 Snapshot::Snapshot(Weights& weights, const TrainConfig& config, Options options) {
-  tensors_ = tensors_at(places_of(weights.layout(), config, options.resumable), [&](const Place& place) {
+  tensors_ = tensors_at(places_of(weights.layout(), config, options.contents), [&](const Place& place) {
     const std::span<float> view = views_.emplace_back(weights.memory(), place.pool, place.pool_size).values();
     if (options.room.empty()) return view;
 
@@ -87,10 +89,11 @@ void Snapshot::fold_in_adapter(const ModelConfig& model) {
                  [&](const std::string& name) { return adapter.at(name); });
 }
 
-Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfig& config) {
+Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfig& config,
+                                 Contents contents) {
   Size size;
   std::set<std::string> pools;
-  for (const Place& place : places_of(layout, config, /*resumable=*/true)) {
+  for (const Place& place : places_of(layout, config, contents)) {
     ++size.tensors;
     if (pools.insert(place.pool).second) size.room += place.pool_size;
     size.bytes += place.parameter->shape.size() * dew::size_of(DType::f32);
@@ -98,14 +101,14 @@ Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfi
   return size;
 }
 
-void Snapshot::restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint) {
+void Snapshot::restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint,
+                       Contents contents) {
   weights.edit([&](std::span<float> masters) {
     std::deque<HostView> views;
-    checkpoint.read(
-        tensors_at(places_of(weights.layout(), config, /*resumable=*/true), [&](const Place& place) {
-          if (place.pool == pools::kWeights) return masters;
-          return views.emplace_back(weights.memory(), place.pool, place.pool_size).values();
-        }));
+    checkpoint.read(tensors_at(places_of(weights.layout(), config, contents), [&](const Place& place) {
+      if (place.pool == pools::kWeights) return masters;
+      return views.emplace_back(weights.memory(), place.pool, place.pool_size).values();
+    }));
     for (HostView& view : views) view.push();
   });
 }

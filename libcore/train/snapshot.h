@@ -15,8 +15,13 @@ namespace dew {
 /// changes count as the optimiser's state. A resumable one leaves frozen weights out.
 class Snapshot {
  public:
+  enum class Contents : uint8_t {
+    model,       // the weights to sample from
+    replicated,  // to resume, but for what several ranks would share out; see ScatteredState
+    resumable,
+  };
   struct Options {
-    bool resumable = true;  // else the weights to sample from, alone
+    Contents contents = Contents::resumable;
     /// Unless empty, Size::room floats for a copy of host memory, which stays as it is while training goes
     /// on.
     std::span<float> room;
@@ -24,18 +29,20 @@ class Snapshot {
 
   Snapshot(Weights& weights, const TrainConfig& config, Options options);
 
-  /// What a resumable one holds, found without touching memory.
+  /// What one holds, found without touching memory.
   struct Size {
     int64_t tensors = 0;
     int64_t bytes = 0;
     int64_t room = 0;  // floats, with the pools' padding
   };
-  static Size size_of(const ParameterLayout& layout, const TrainConfig& config);
+  static Size size_of(const ParameterLayout& layout, const TrainConfig& config,
+                      Contents contents = Contents::resumable);
 
-  /// Fills the weights, their average and the optimiser's state.
-  static void restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint);
+  /// Fills the weights, their average and the optimiser's state, as far as `contents` go.
+  static void restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint,
+                      Contents contents);
 
-  /// Leaves a whole model in one that is not resumable. Unless it is a copy, this spoils the weights for
+  /// Leaves a whole model in one of the model alone. Unless it is a copy, this spoils the weights for
   /// training.
   void fold_in_adapter(const ModelConfig& model);
 

@@ -5,6 +5,7 @@
 #include "model/weights.h"
 #include "objective/objective.h"
 #include "train/optimizer.h"
+#include "train/transfers.h"
 
 namespace dew {
 
@@ -14,6 +15,7 @@ struct StepOptions {
   bool recompute = false;
   uint64_t seed = 0;
   double ema = 0;  // the decay of the weights' moving average; 0 for none
+  Seat seat;
 };
 
 /// The two graphs of a training step. Building them allocates nothing on the back end.
@@ -27,9 +29,16 @@ struct StepGraphs {
   Graph update;       // clips, changes the weights, and clears the gradients and the sums
   std::vector<LossTerm> terms;
 
+  // Empty for a single rank.
+  std::vector<Transfer> in_last_micro_batch;
+  std::vector<Transfer> in_update;
+
   // Values of `update` that describe the last step.
   std::vector<Tensor> loss_sums;  // of each term
   Tensor verdict;
+
+ private:
+  void build_update_graph(const Weights& weights, const StepOptions& options, const Shards& shards);
 };
 
 }  // namespace dew

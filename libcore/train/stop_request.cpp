@@ -28,9 +28,10 @@ void on_signal(int signal) {
   static_cast<void>(std::raise(SIGINT));
 }
 
-void check_signals() {
+std::string signal_name() {
   const int signal = first_signal;
-  if (signal != 0) throw Stop{signal == SIGTERM ? "SIGTERM" : signal == SIGINT ? "SIGINT" : "SIGUSR1"};
+  if (signal == 0) return "";
+  return signal == SIGTERM ? "SIGTERM" : signal == SIGINT ? "SIGINT" : "SIGUSR1";
 }
 
 }  // namespace
@@ -42,18 +43,18 @@ StopRequest::StopRequest(std::optional<double> time_limit) : time_limit_(time_li
   for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) sigaction(signal, &action, nullptr);
 }
 
-void StopRequest::begin_work() {
-  check_signals();
+std::string StopRequest::begin_work() {
   piece_.restart();
+  return signal_name();
 }
 
-void StopRequest::check(double seconds_to_save) {
-  check_signals();
+std::string StopRequest::check(double seconds_to_save) {
+  if (first_signal != 0) return signal_name();
   longest_piece_ = std::max(longest_piece_, piece_.seconds());
   piece_.restart();
   // Two pieces: the next may be slower, and a GPU may still be working on the last.
-  if (time_limit_ && clock_.seconds() + 2 * longest_piece_ + seconds_to_save >= *time_limit_)
-    throw Stop{"the time limit"};
+  const bool is_late = time_limit_ && clock_.seconds() + 2 * longest_piece_ + seconds_to_save >= *time_limit_;
+  return is_late ? "the time limit" : "";
 }
 
 }  // namespace dew

@@ -19,12 +19,12 @@ class StopRequest {
   /// but for a SIGINT that someone repeats.
   explicit StopRequest(std::optional<double> time_limit);
 
-  /// Throws Stop if a signal has come, or if another piece of work and then a save might not end in time.
+  /// Why to stop, or "": a signal has come, or another piece of work and then a save might not end in time.
   /// Call it after each piece, so that even the shortest launch gets one done.
-  void check(double seconds_to_save);
+  std::string check(double seconds_to_save);
 
-  /// Call before the first piece, so that starting up does not count as one. Throws Stop after a signal.
-  void begin_work();
+  /// Call before the first piece, so that starting up does not count as one. Only a signal is a reason here.
+  std::string begin_work();
 
  private:
   std::optional<double> time_limit_;

@@ -6,7 +6,9 @@
 
 #include "base/console.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "interop/adapter.h"
+#include "io/sha256.h"
 #include "train/base_model.h"
 #include "train/preflight.h"
 #include "train/run_claim.h"
@@ -79,8 +81,10 @@ RunState resume(const TrainingJob& job, Trainee& model, RunCheckpoints& checkpoi
         "the budget was {} steps and is now {}: from here on, the schedule is that of the new budget",
         experiment.steps(), job.config.train.steps);
   }
-  fs::remove(job.run.final_model());
-  experiment.record_resume(launch, state->step);
+  if (job.ranks.leads()) {
+    fs::remove(job.run.final_model());
+    experiment.record_resume(launch, state->step);
+  }
   return *state;
 }
 
@@ -107,13 +111,15 @@ void announce(const Launch& launch, const ParameterLayout& layout) {
       "training {}{} parameters in {} on {}: {} steps of {} x {} {} ({:.3g} epochs), {} at a time",
       launch.config.model.lora ? format_count(static_cast<double>(layout.trainable_count())) + " of " : "",
       format_count(static_cast<double>(launch.parameters)), precision_name(launch.precision),
-      launch.device.hardware, train.steps, train.batch, launch.config.objective->tokens_per_example(),
+      launch.ranks.count() > 1 ? fmt::format("{} ranks of {}", launch.ranks.count(), launch.device.hardware)
+                               : launch.device.hardware,
+      train.steps, train.batch, launch.config.objective->tokens_per_example(),
       launch.data.codec().items_noun(), fmt::join(epochs_of(launch.config, launch.data), ", "),
       launch.micro_batch);
 }
 
 std::unique_ptr<Profile> make_profile(const TrainingJob& job, int64_t done) {
-  if (!job.profile) return nullptr;
+  if (!job.profile || !job.ranks.leads()) return nullptr;
   const std::optional<StepRange> steps = job.profile->settle(done, job.config.train.steps);
   return steps ? std::make_unique<Profile>(*steps, job.run.trace()) : nullptr;
 }
@@ -125,7 +131,7 @@ Json final_metrics(const Objective& objective, const RunState& state, const Exam
   return metrics;
 }
 
-/// One process's turn at a run that it has claimed.
+/// One job's turn at a run that it has claimed.
 class Turn {
  public:
   Turn(const TrainingJob& job, Trainee& model, const Suites& suites, std::optional<Experiment> experiment)
@@ -134,16 +140,16 @@ class Turn {
         suites_(suites),
         experiment_(std::move(experiment)),
         launch_(plan_launch()),
-        checkpoints_({job.run, job.config, job.data, model.weights(), spare_bytes()}) {}
+        checkpoints_({job.run, job.config, job.data, model.weights(), job.ranks, spare_bytes()}) {}
 
   ExitStatus take() {
     const RunState state = experiment_ ? resume(job_, model_, checkpoints_, *experiment_, launch_) : start();
     announce(launch_, model_.weights().layout());
-    RunStatus status(job_.run, *experiment_);
+    if (job_.ranks.leads()) status_.emplace(job_.run, *experiment_);
     try {
-      return train_from(state, status);
+      return train_from(state);
     } catch (const std::exception& error) {
-      status.failed(error.what());
+      if (status_) status_->failed(error.what());
       throw;
     }
   }
@@ -152,41 +158,47 @@ class Turn {
   Launch plan_launch() const {
     const BackendTraits& device = job_.backend.traits();
     std::optional<int64_t> wanted = job_.config.train.micro_batch;
-    if (!wanted && experiment_) wanted = experiment_->micro_batch_on(device);
+    if (!wanted && experiment_) wanted = experiment_->micro_batch_on(device, job_.ranks.count());
     return {.config = job_.config,
             .data = job_.data,
             .device = device,
+            .ranks = job_.ranks,
             .command_line = job_.command_line,
-            .micro_batch = choose_micro_batch(job_.config, model_.weights(), wanted),
+            .trial = job_.trial,
+            .micro_batch = choose_micro_batch(job_.config, model_.weights(), wanted, job_.ranks),
             .precision = model_.weights().compute(),
             .parameters = model_.weights().layout().count()};
   }
 
   int64_t spare_bytes() const {
-    const StepOptions options = job_.config.step_options(launch_.micro_batch);
+    const StepOptions options = job_.config.step_options(launch_.micro_batch, job_.ranks.seat());
     return launch_.device.memory_bytes -
            memory_needs(*job_.config.objective, model_.weights(), options).total();
   }
 
   RunState start() {
     set_first_weights(job_, model_, checkpoints_);
-    experiment_ = Experiment::start(job_.run, launch_);
+    if (job_.ranks.leads()) experiment_ = Experiment::start(job_.run, launch_);
     return {};
   }
 
-  ExitStatus train_from(const RunState& state, RunStatus& status) {
-    MetricsLog metrics(job_.run, state.step, /*evaluates_again=*/state.must_be_examined(job_.config));
+  ExitStatus train_from(const RunState& state) {
+    std::unique_ptr<MetricsLog> metrics;
+    if (job_.ranks.leads()) {
+      metrics = std::make_unique<MetricsLog>(job_.run, state.step,
+                                             /*evaluates_again=*/state.must_be_examined(job_.config));
+    }
     const std::unique_ptr<Profile> profile = make_profile(job_, state.step);
-    const auto refresh = [&] { status.refresh(); };
-    TrainingLoop loop({job_.config, job_.data, suites_, model_, checkpoints_, metrics, refresh,
-                       launch_.micro_batch, job_.stop, profile.get()},
+    const auto refresh = [&] { status_->refresh(); };
+    TrainingLoop loop({job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks, refresh,
+                       metrics.get(), launch_.micro_batch, job_.stop, profile.get()},
                       state);
     try {
       const Examiner::Results evaluations = loop.run();
-      finish(loop.state(), evaluations, status);
+      if (status_) finish(loop.state(), evaluations);
       return ExitStatus::done;
     } catch (const Stop& stop) {
-      status.stopped(stop.reason);
+      if (status_) status_->stopped(stop.reason);
       console::note("stopped by {} at step {} of {}, with nothing lost; the same command continues",
                     stop.reason, loop.state().step, job_.config.train.steps);
       return ExitStatus::stopped_early;
@@ -194,10 +206,10 @@ class Turn {
   }
 
   /// The model comes last, because Make takes it to mean that all the rest is there.
-  void finish(const RunState& state, const Examiner::Results& evaluations, RunStatus& status) {
+  void finish(const RunState& state, const Examiner::Results& evaluations) {
     const std::string reason = early_end(job_.config, state);
     if (!reason.empty()) console::note("ending at step {}: {}", state.step, reason);
-    status.finished(final_metrics(*job_.config.objective, state, evaluations), reason);
+    status_->finished(final_metrics(*job_.config.objective, state, evaluations), reason);
     checkpoints_.save_final_model(state);
     console::note(
         "wrote {} after {}{}", job_.run.final_model().string(), format_duration(clock_.seconds()),
@@ -211,30 +223,50 @@ class Turn {
   std::optional<Experiment> experiment_;
   Launch launch_;
   RunCheckpoints checkpoints_;
+  std::optional<RunStatus> status_;  // the lead's
 };
+
+/// Ranks that differed would add up gradients that have nothing to do with each other.
+void require_one_job(const TrainingJob& job) {
+  constexpr auto kRemedy = "start them all alike, or give --alone to make each process a run of its own";
+  Ranks& ranks = job.ranks;
+  if (ranks.count() == 1) return;
+  ranks.require_same("their dew", version(), kRemedy);
+  ranks.require_same("their run", job.run.path().string(), kRemedy);
+  ranks.require_same("their device", job.backend.traits().name, "name one with --device");
+  ranks.require_same("their data's fingerprint", job.data.fingerprint(), kRemedy);
+  ranks.require_same("their config's hash",
+                     Sha256().add(to_line(*job.config.resolved)).finish_hex().substr(0, 16), kRemedy);
+}
 
 }  // namespace
 
 ExitStatus train(const TrainingJob& job) {
   const TrainConfig& config = job.config;
+  Ranks& ranks = job.ranks;
+  require_one_job(job);
   if (job.profile) job.profile->check(config.train.steps);
   Trainee model(config, job.data, job.backend);
   std::optional<Suites> suites;
   const auto preflight = [&] {
     suites.emplace(config, job.data);
     check_plan(config, job.data, model);
-    verify_data(job.data, *suites);
+    if (ranks.leads()) verify_data(job.data, *suites);
   };
   // A new run that cannot work is refused before a folder is made for it.
-  if (!holds_run(job.run)) {
-    choose_micro_batch(config, model.weights(), config.train.micro_batch.value_or(1));
+  if (!ranks.lead_finds([&] { return holds_run(job.run); })) {
+    choose_micro_batch(config, model.weights(), config.train.micro_batch.value_or(1), ranks);
     preflight();
   }
 
-  const RunClaim claim(job.run);
+  std::optional<RunClaim> claim;
+  if (ranks.leads()) claim.emplace(job.run);
+  ranks.exchange("");  // the folder holds still from here on
   std::optional<Experiment> experiment = Experiment::open_if_saved(job.run);
+  ranks.require_same("what they find in " + job.run.path().string(), experiment ? "a run" : "none",
+                     kShareTheRun);
   if (experiment) experiment->check_continues(config, job.data);
-  if (has_finished(job)) return ExitStatus::done;
+  if (ranks.lead_finds([&] { return has_finished(job); })) return ExitStatus::done;
   if (!suites) preflight();
   return Turn(job, model, *suites, std::move(experiment)).take();
 }

@@ -7,6 +7,7 @@
 #include "backend/backend.h"
 #include "base/error.h"
 #include "checkpoint/run_folder.h"
+#include "comm/ranks.h"
 #include "train/config.h"
 #include "train/profile.h"
 #include "train/stop_request.h"
@@ -21,6 +22,8 @@ struct TrainingJob {
   const std::vector<std::string>& command_line;
   std::optional<ProfileRequest> profile;
   StopRequest* stop = nullptr;
+  Ranks& ranks = Ranks::alone();
+  std::optional<int64_t> trial;  // of a sweep
 };
 
 /// Starts the run, continues it from its newest intact checkpoint, or finds it finished and changes nothing.

@@ -14,10 +14,11 @@ namespace dew {
 TrainingLoop::TrainingLoop(const Parts& parts, RunState state)
     : parts_(parts),
       config_(parts.config),
+      share_(parts.ranks.seat().share_of(config_.train.batch)),
       examples_(config_.examples(parts.data)),
-      learner_(*config_.objective, parts.model.weights(), config_.step_options(parts.micro_batch),
-               parts.profile),
-      examiner_({config_, parts.suites, parts.model, parts.metrics, parts.micro_batch}),
+      learner_(*config_.objective, parts.model.weights(),
+               config_.step_options(parts.micro_batch, parts.ranks.seat()), parts.ranks, parts.profile),
+      examiner_({config_, parts.suites, parts.model, parts.ranks, parts.metrics, parts.micro_batch}),
       state_(std::move(state)),
       result_(StepResult{}),
       last_validation_loss_(state_.validation_loss),
@@ -30,28 +31,32 @@ Examiner::Results TrainingLoop::run() {
     if (has_unsaved_work_) save(/*in_background=*/false);
     parts_.checkpoints.wait();
     throw;
-  } catch (const Unsavable&) {
-    throw;
-  } catch (const DataError&) {
-    if (has_unsaved_work_) rescue();
-    throw;
+  } catch (const std::exception& cause) {
+    throw give_up(cause);
   }
   save(/*in_background=*/false);
   return evaluations_;
 }
 
 /// Damaged data or a log that cannot be written is no reason to lose the steps since the last checkpoint.
-void TrainingLoop::rescue() {
+SharedFailure TrainingLoop::give_up(const std::exception& cause) {
+  const bool spares_weights =
+      dynamic_cast<const Error*>(&cause) != nullptr && dynamic_cast<const Unsavable*>(&cause) == nullptr;
+  SharedFailure failure = parts_.ranks.share(cause);
+  const std::vector<std::string> steps =
+      parts_.ranks.exchange(spares_weights && has_unsaved_work_ ? std::to_string(state_.step) : "");
+  if (steps.front().empty() || std::ranges::count(steps, steps.front()) < std::ssize(steps)) return failure;
   try {
     save(/*in_background=*/false);
     console::note("saved step {} before giving up", state_.step);
-  } catch (const DataError& error) {
-    console::warn("could not save before giving up: {}", error.what());
+  } catch (const Error& error) {
+    console::warn("could not save before giving up: {}", parts_.ranks.share(error).what());
   }
+  return failure;
 }
 
 void TrainingLoop::train_to_end() {
-  if (parts_.stop != nullptr) parts_.stop->begin_work();
+  begin_work();
   if (state_.must_be_examined(config_)) {
     examine();
     if (!state_.has_ended(config_)) save(/*in_background=*/true);  // over the one that lacks the scores
@@ -65,14 +70,14 @@ void TrainingLoop::train_to_end() {
     if (state_.has_ended(config_)) break;
     check_stop();
     if (save_is_near()) parts_.checkpoints.expect_save();
-    if (save_is_due()) save(/*in_background=*/true);
+    if (parts_.ranks.lead_finds([&] { return save_is_due(); })) save(/*in_background=*/true);
   }
 }
 
 std::vector<Example> TrainingLoop::batch_at(int64_t step) const {
-  std::vector<Example> batch(config_.train.batch);
+  std::vector<Example> batch(share_.size());
   const Random noise = Random(config_.train.seed).fork("examples");
-  int64_t place = (step - 1) * config_.train.batch;
+  int64_t place = (step - 1) * config_.train.batch + share_.begin;
   for (Example& example : batch) {
     const Mixture::Draw draw = parts_.data.draw(config_.train.seed, place, examples_);
     example = {&parts_.data.parts()[draw.part].dataset->split("train"), draw.index, noise.bits(place++)};
@@ -83,7 +88,7 @@ std::vector<Example> TrainingLoop::batch_at(int64_t step) const {
 void TrainingLoop::take_step() {
   const Stopwatch clock;
   const int64_t step = state_.step + 1;
-  const Tally tally = learner_.accumulate(step, batch_at(step));
+  const Tally tally = learner_.accumulate(step, batch_at(step), share_.begin);
   if (std::ranges::max(tally.counts) == 0 && !std::exchange(has_met_empty_batch_, true)) {
     console::warn(
         "step {}: its batch holds no target, so it teaches nothing; if that is common, check the objective's "
@@ -110,11 +115,12 @@ void TrainingLoop::await_step() {
   interval_.seconds += clock.seconds();
   if (result_->refused == 0) return;
   const int64_t step = state_.step - result_->refused + 1;
-  refuse_divergence(step, learner_.first_bad_value(step, batch_at(step)));
+  refuse_divergence(step, learner_.first_bad_value(step, batch_at(step), share_.begin));
 }
 
 void TrainingLoop::log_step() {
   await_step();
+  if (parts_.metrics == nullptr) return;
   const auto examples = static_cast<double>(interval_.steps * config_.train.batch);
   last_logged_ = {.loss = result_->loss,
                   .lr = config_.optimizer.lr * config_.schedule.scale_at(state_.step, config_.train.steps),
@@ -125,8 +131,9 @@ void TrainingLoop::log_step() {
   const Weights& weights = parts_.model.weights();
   const std::optional<double> peak = weights.backend().traits().peak_flops;
   if (peak && weights.compute() == DType::bf16)
-    last_logged_.utilization = last_logged_.flops_per_second / *peak;
-  parts_.metrics.add(state_.step, last_logged_);
+    last_logged_.utilization =
+        last_logged_.flops_per_second / *peak / static_cast<double>(parts_.ranks.count());
+  parts_.metrics->add(state_.step, last_logged_);
   interval_ = {};
   show_progress();
   parts_.after_logging();
@@ -164,22 +171,30 @@ bool TrainingLoop::save_is_due() const {
 
 void TrainingLoop::save(bool in_background) {
   await_step();
-  parts_.metrics.sync();
+  if (parts_.metrics != nullptr) parts_.metrics->sync();
   in_background ? parts_.checkpoints.save_in_background(state_) : parts_.checkpoints.save(state_);
   has_unsaved_work_ = false;
   since_save_.restart();
 }
 
+void TrainingLoop::stop_if_any_rank_must(const std::string& reason) {
+  if (std::string first = parts_.ranks.first_given(reason); !first.empty()) throw Stop{std::move(first)};
+}
+
+void TrainingLoop::begin_work() {
+  if (parts_.stop != nullptr) stop_if_any_rank_must(parts_.stop->begin_work());
+}
+
 void TrainingLoop::check_stop() {
   parts_.checkpoints.poll();
-  if (parts_.stop != nullptr) parts_.stop->check(parts_.checkpoints.seconds_to_save());
+  if (parts_.stop == nullptr) return;
+  stop_if_any_rank_must(parts_.stop->check(parts_.ranks.leads() ? parts_.checkpoints.seconds_to_save() : 0));
 }
 
 /// Previews start again after a stop. If the time limit could end those that open a launch, short launches
 /// would never get past them.
 void TrainingLoop::check_stop_in_previews() {
-  if (has_advanced_) return check_stop();
-  if (parts_.stop != nullptr) parts_.stop->begin_work();
+  has_advanced_ ? check_stop() : begin_work();
 }
 
 void TrainingLoop::show_progress() {

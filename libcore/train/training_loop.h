@@ -20,8 +20,9 @@ class TrainingLoop {
     const Suites& suites;
     Trainee& model;
     RunCheckpoints& checkpoints;
-    MetricsLog& metrics;
+    Ranks& ranks;
     FunctionRef<void()> after_logging;
+    MetricsLog* metrics = nullptr;  // the lead's
     int64_t micro_batch = 1;
     StopRequest* stop = nullptr;
     Profile* profile = nullptr;
@@ -45,7 +46,8 @@ class TrainingLoop {
   };
 
   void train_to_end();
-  void rescue();
+  SharedFailure give_up(const std::exception& cause);
+  /// This rank's share of it.
   std::vector<Example> batch_at(int64_t step) const;
   void take_step();
   void await_step();
@@ -54,12 +56,15 @@ class TrainingLoop {
   bool save_is_near() const;
   bool save_is_due() const;
   void save(bool in_background);
+  void stop_if_any_rank_must(const std::string& reason);
+  void begin_work();
   void check_stop();
   void check_stop_in_previews();
   void show_progress();
 
   Parts parts_;
   const TrainConfig& config_;
+  Range share_;                    // of each batch
   std::vector<int64_t> examples_;  // of each dataset
   Learner learner_;
   Examiner examiner_;

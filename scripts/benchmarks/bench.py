@@ -15,6 +15,7 @@ import corpora
 import decoding
 import fine_tuning
 import flights
+import ranks
 import saving
 import scaling
 import tokenizing
@@ -32,6 +33,7 @@ class Workload:
 WORKLOADS = {
     **{name: Workload(training.train_speed, corpora.DICTIONARY_PACKAGES) for name in training.SHAPES},
     "time-to-loss": Workload(training.time_to_loss, []),
+    "ranks": Workload(ranks.two_ranks, corpora.DICTIONARY_PACKAGES),
     "save-stall": Workload(saving.save_stall, corpora.DICTIONARY_PACKAGES),
     "lora": Workload(fine_tuning.speed, []),
     "lora-format": Workload(fine_tuning.reply_format, []),

@@ -148,7 +148,7 @@ def require_agreement(dew: Sample, peer: Sample) -> None:
     for name, ours in dew.facts.items():
         tolerance = 0 if name == "parameters" else LOSS_TOLERANCE
         if not math.isclose(float(ours), float(peer.facts[name]), rel_tol=tolerance):
-            raise BenchError(f"{name} is {ours} in dew and {peer.facts[name]} in PyTorch")
+            raise BenchError(f"{name} is {ours} in dew and {peer.facts[name]} in its peer")
 
 
 def train_speed(workload: str, bench: Bench) -> list[Comparison]:

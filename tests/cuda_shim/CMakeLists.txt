@@ -1,9 +1,9 @@
-# The CUDA back end as host C++, with the stand-ins in place of the runtime and of cuBLASLt's loader.
+# The CUDA back end as host C++, with the stand-ins in place of the runtime and of the libraries' loaders.
 set(back_end ${PROJECT_SOURCE_DIR}/libcore/backend/cuda)
 file(GLOB kernels CONFIGURE_DEPENDS ${back_end}/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 file(GLOB sources CONFIGURE_DEPENDS ${back_end}/*.cpp *.cpp)
-list(REMOVE_ITEM sources ${back_end}/cublaslt.cpp)
+list(REMOVE_ITEM sources ${back_end}/cublaslt.cpp ${back_end}/nccl.cpp)
 add_library(cuda_shim STATIC ${kernels} ${sources})
 dew_join(cuda_shim)
 target_compile_definitions(cuda_shim PUBLIC DEW_CUDA_SHIM)
@@ -22,3 +22,9 @@ target_link_libraries(cuda-shim-tests PRIVATE cuda_shim backend_tests)
 # Finite differences test the reference alone, which the unit tests have done.
 catch_discover_tests(cuda-shim-tests TEST_SPEC "~*differences" TEST_PREFIX "cuda-shim/"
   PROPERTIES LABELS cuda-shim TIMEOUT 900)
+
+# dew-train on stand-in GPUs, for the tests that start several ranks of it.
+add_executable(dew-train-shim ${PROJECT_SOURCE_DIR}/tools/train/main.cpp host/gpus.cpp)
+target_link_libraries(dew-train-shim PRIVATE tools_common cuda_shim)
+add_dependencies(tool-tests dew-train-shim)
+target_compile_definitions(tool-tests PRIVATE DEW_WITH_SHIM)

@@ -29,6 +29,7 @@ struct Settings {
   const char* broken_file = nullptr;
 };
 
+inline int current_device = 0;
 inline Counters counters;
 inline Settings settings;
 

@@ -67,7 +67,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return device >= 0 && device < settings.devices ? cudaSuccess : cudaErrorInvalidDevice;
+  if (device < 0 || device >= settings.devices) return cudaErrorInvalidDevice;
+  current_device = device;
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
@@ -77,7 +79,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   properties->major = 8;
   properties->multiProcessorCount = kMultiprocessors;
   properties->sharedMemPerBlockOptin = kMostSharedBytes;
-  return cudaSetDevice(device);
+  return device >= 0 && device < settings.devices ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {

@@ -127,6 +127,10 @@ void forbid_during_capture(std::string_view call) {
   }
 }
 
+void run_queued(cudaStream_t stream) {
+  run_until(end_of(stream_of(stream)));
+}
+
 void synchronize(cudaStream_t stream) {
   if (is_capturing(stream)) fault("waiting for a stream is illegal during capture");
   order_with_default_stream(stream_of(stream));

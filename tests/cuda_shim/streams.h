@@ -27,6 +27,8 @@ bool is_capturing(cudaStream_t stream);
 /// For the calls that CUDA refuses while any stream is capturing.
 void forbid_during_capture(std::string_view call);
 
+/// Lets a stream catch up, as a device might at any time. It counts as no wait.
+void run_queued(cudaStream_t stream);
 void synchronize(cudaStream_t stream);
 void synchronize_device();
 

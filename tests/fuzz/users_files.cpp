@@ -69,7 +69,7 @@ void fuzz_config(const Scratch& scratch, std::string_view input) {
   while (input.starts_with(kSet)) overrides.push_back(take_line(input).substr(kSet.size()));
   if (extends_elsewhere(input)) return;
   if (!scratch.has("base.json")) scratch.write("base.json", R"({"train": {"epochs": 2}})");
-  const Json given = load_config(scratch.write("config.json", input), overrides);
+  const Json given = with_overrides(load_config(scratch.write("config.json", input)), overrides);
   static const Mixture data({source_path("tests/data/dataset-v1").string()});
   const TrainConfig config = read_train_config(given, "config", data);
   try {

@@ -161,6 +161,34 @@ TEST_CASE("rows of 10 and 100 and 0 targets give one gradient however they are b
   });
 }
 
+// Hidden: a test of the tools starts it under mpirun.
+TEST_CASE("each of three ranks takes one row of 10 or 100 or 0 targets", "[.three-ranks]") {
+  Ranks ranks(60);
+  REQUIRE(ranks.count() == 3);
+  const Seat seat = ranks.seat();
+  for_each_family([&](Fixture& fixture, const Subject& subject) {
+    lengthen(fixture, 100, {10, 100, 0});
+    const Trained whole = train(fixture, subject, {.micro_batch = 3});
+    ModelTrial trial(subject, fixture.model, fixture.rows, fixture.initial);
+    Learner learner(trial.objective, trial.weights, {.optimizer = fixture.optimizer, .seat = seat}, ranks);
+    CHECK(learner.accumulate(1, rows_from(seat.rank, 1), seat.rank).counts.front() == 110);
+
+    const Arrays gradients = trial.read(pools::kGradients);
+    const Shards shards = shards_for(fixture.optimizer, trial.weights.layout(), seat);
+    for (const auto& [name, expected] : whole.gradients) {
+      const int64_t offset = trial.weights.layout().at(name).offset;
+      for (const Range own : shards.own_in({offset, offset + std::ssize(expected)})) {
+        const auto part = [&](const std::vector<float>& all) {
+          return std::span(all).subspan(own.begin - offset, own.size());
+        };
+        CHECK(relative_error(part(gradients.at(name)), part(expected)) <= tolerance(subject));
+      }
+    }
+    learner.update(1, 1);
+    CHECK(learner.result().loss == Approx(whole.loss).epsilon(1e-6));
+  });
+}
+
 TEST_CASE("the loss is a mean over targets and not over rows") {
   for_each_family([](Fixture& fixture, const Subject& subject) {
     lengthen(fixture, 100, {10, 100, 0});

@@ -14,17 +14,17 @@ TEST_CASE("a config lies over its base and --set over both") {
   const Path file = scratch.write("second.json",
                                   "\xef\xbb\xbf{\"extends\": \"base/first.json\", /* more */\r\n"
                                   R"("model": {"layers": 3}, "train": {"epochs": 2}})");
-  CHECK(load_config(file, {}) ==
+  CHECK(load_config(file) ==
         Json::parse(R"({"model": {"layers": 3, "width": 64}, "train": {"batch": 3, "epochs": 2}})"));
 
-  const Json set = load_config(
-      file, {"train.tokens=1e6", "model.family=gpt2", R"(model.bias=["qkv"])", "checkpoint.every=30m"});
+  const Json set = with_overrides(load_config(file), {"train.tokens=1e6", "model.family=gpt2",
+                                                      R"(model.bias=["qkv"])", "checkpoint.every=30m"});
   CHECK(set["train"] == Json::parse(R"({"batch": 3, "tokens": 1e6})"));
   CHECK(set["model"]["family"] == "gpt2");
   CHECK(set["model"]["bias"] == Json::array({"qkv"}));
   CHECK(set["checkpoint"]["every"] == "30m");
-  CHECK(load_config(file, {"optimizer.lr=.01"})["optimizer"]["lr"] == 0.01);
-  CHECK(load_config(file, {"optimizer.lr=nan"})["optimizer"]["lr"] == "nan");
+  CHECK(with_overrides(load_config(file), {"optimizer.lr=.01"})["optimizer"]["lr"] == 0.01);
+  CHECK(with_overrides(load_config(file), {"optimizer.lr=nan"})["optimizer"]["lr"] == "nan");
 }
 
 TEST_CASE("each schedule warms up to the peak and ends at its final ratio") {

@@ -36,7 +36,7 @@ TEST_CASE("losses of 3 1 2 and 2.5 with a restart keep the best and the last") {
 
   RunState state{.step = 7};
   const auto launch = [&](std::initializer_list<double> losses) {
-    RunCheckpoints checkpoints({run, config, data, model.weights(), 1 << 30});
+    RunCheckpoints checkpoints({run, config, data, model.weights(), Ranks::alone(), 1 << 30});
     state = checkpoints.restore().value_or(state);
     for (const double loss : losses) {
       CHECK_FALSE(state.has_ended(config));

@@ -20,6 +20,7 @@ constexpr size_t kMostSettingColumns = 4;
 struct CompareArguments {
   std::vector<std::string> runs;
   bool json = false;
+  bool best = false;
 };
 
 /// Logs are read as doubles, but a count is printed without a fraction.
@@ -86,6 +87,12 @@ ExitStatus compare(const CompareArguments& arguments) {
   rank_runs(runs);
   if (tokenizers_differ(runs))
     console::note("the tokenizers differ, so losses do not compare: the order is by bits per byte");
+  if (arguments.best) {
+    if (runs.front().best_scores.empty())
+      throw DataError("none of the runs has a score yet, so there is no best");
+    output::line("{}", runs.front().name);
+    return ExitStatus::done;
+  }
   const Row differing = differing_settings(runs);
   if (arguments.json) {
     for (const RunRecord& run : runs) output::line("{}", to_line(comparison_json(run, differing)));
@@ -102,8 +109,9 @@ void add_compare_command(Command tool) {
       tool.subcommand("compare", "Rank runs by their best scores, with the settings that differ");
   auto arguments = std::make_shared<CompareArguments>();
   command.option("RUN", arguments->runs, kRunsHelp).required();
-  command.flag("--json", arguments->json, "Print JSON, one object per run");
-  command.examples({"dew-ckpt compare runs/*", "dew-ckpt compare runs/* --json | head -n 1 | jq -r .run"});
+  const Option json = command.flag("--json", arguments->json, "Print JSON, one object per run");
+  command.flag("--best", arguments->best, "Print only the path of the first run").excludes(json);
+  command.examples({"dew-ckpt compare runs/*", "dew-sample generate $(dew-ckpt compare runs/* --best)"});
   command.on_run([arguments] { return compare(*arguments); });
 }
 

@@ -6,7 +6,6 @@
 #include <charconv>
 #include <cmath>
 #include <csignal>
-#include <filesystem>
 #include <map>
 #include <optional>
 
@@ -14,15 +13,19 @@
 #include "base/nearest.h"
 #include "base/parallel.h"
 #include "base/version.h"
+#include "common/outline.h"
 #include "io/output.h"
 
 namespace dew {
 namespace {
 
+constexpr auto kCommonGroup = "Every tool";
+
 struct Invocation {
   std::vector<std::string> words;
   std::map<const CLI::App*, std::function<ExitStatus()>> actions;
-  std::map<const CLI::App*, std::string> examples;  // not CLI11's footer, which newer versions fill as prose
+  std::map<const CLI::App*, std::vector<std::string>>
+      examples;  // not CLI11's footer, which newer versions fill as prose
   std::optional<int64_t> threads;
   bool quiet = false;
 };
@@ -58,7 +61,7 @@ constexpr bool kIsText =
     std::is_same_v<Value, std::string> || std::is_same_v<Value, std::optional<std::string>>;
 
 void add_common_options(CLI::App& app, const std::string& tool) {
-  const std::string group = "Every tool";
+  const std::string group = kCommonGroup;
   app.set_help_flag("-h,--help", "Show this help")->group(group);
   app.set_version_flag("--version", fmt::format("{} {} (built with: {})", tool, version(), built_features()),
                        "Show the version and what this build holds")
@@ -68,6 +71,25 @@ void add_common_options(CLI::App& app, const std::string& tool) {
       .range(1, kMaxThreads);
   app.get_option("--threads")->group(group)->trigger_on_parse();
   app.add_flag("-q,--quiet", invocation().quiet, "Print no progress or notes")->group(group);
+}
+
+Outline outline_of(const CLI::App& app) {
+  Outline outline{
+      .name = app.get_name(), .summary = app.get_description(), .examples = invocation().examples[&app]};
+  for (const CLI::Option* option : app.get_options()) {
+    Outline::Entry entry{.value = option->get_expected_max() == 0 ? "" : option->get_type_name(),
+                         .help = option->get_description(),
+                         .is_required = option->get_required(),
+                         .repeats = option->get_expected_max() > 1};
+    for (const std::string& name : option->get_snames()) entry.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) entry.names.push_back("--" + name);
+    if (entry.names.empty()) entry.names.push_back(option->get_name());
+    if (!option->get_default_str().empty() && !entry.value.empty())
+      entry.help += fmt::format(" (default: {})", option->get_default_str());
+    (option->get_group() == kCommonGroup ? outline.common : outline.entries).push_back(entry);
+  }
+  for (const CLI::App* child : app.get_subcommands({})) outline.commands.push_back(outline_of(*child));
+  return outline;
 }
 
 CLI::App& chosen_command(CLI::App& app) {
@@ -100,21 +122,32 @@ ExitStatus parse_and_run(const Tool& tool, int argc, char** argv) {
   tool.define(Command(&app));
   add_common_options(app, tool.name);
   for (CLI::App* child : app.get_subcommands({})) add_common_options(*child, tool.name);
+  std::string document;
+  Command(&app)
+      .option("--generate", document, "Print the man page, or the completion script")
+      .choices({"man", "bash"});
+  app.get_option("--generate")->group(kCommonGroup)->trigger_on_parse();
+  const auto generate = [&] {
+    output::write((document == "man" ? man_page : bash_completion)(outline_of(app)));
+    return ExitStatus::done;
+  };
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
     std::string help = app.help();
-    output::line("{}\n\n{}", help.erase(help.find_last_not_of('\n') + 1),
-                 invocation().examples[&chosen_command(app)]);
+    output::line("{}\n\nExamples:\n  {}", help.erase(help.find_last_not_of('\n') + 1),
+                 fmt::join(invocation().examples[&chosen_command(app)], "\n  "));
     return ExitStatus::done;
   } catch (const CLI::CallForVersion& request) {
     output::line("{}", request.what());
     return ExitStatus::done;
   } catch (const CLI::ParseError& error) {
-    refuse_extras(app);  // a mistyped option is the likelier cause of a missing one
+    if (!document.empty()) return generate();  // which needs no other argument
+    refuse_extras(app);                        // a mistyped option is the likelier cause of a missing one
     throw UsageError("{}; see --help", error.what());
   }
   refuse_extras(app);
+  if (!document.empty()) return generate();
 
   const auto action = invocation().actions.find(&chosen_command(app));
   if (action == invocation().actions.end()) throw UsageError("a command is needed; see --help");
@@ -140,15 +173,9 @@ ExitStatus run_guarded(const Tool& tool, int argc, char** argv) {
     return status;
   } catch (const output::PipeClosed&) {
     return status;
-  } catch (const Error& error) {
+  } catch (const std::exception& exception) {
+    const Error error = as_error(exception);
     return report_failure(error.status(), error.what());
-  } catch (const std::filesystem::filesystem_error& error) {
-    return report_failure(ExitStatus::bad_data,
-                          fmt::format("{}: {}", error.path1().string(), error.code().message()));
-  } catch (const std::bad_alloc&) {
-    return report_failure(ExitStatus::bad_data, "out of memory");
-  } catch (const std::exception& error) {
-    return report_failure(ExitStatus::bad_data, fmt::format("a fault in dew itself: {}", error.what()));
   }
 }
 
@@ -235,9 +262,7 @@ Option Command::flag(const std::string& names, bool& target, const std::string& 
 }
 
 void Command::examples(const std::vector<std::string>& lines) {
-  std::string footer = "Examples:";
-  for (const std::string& line : lines) footer += "\n  " + line;
-  invocation().examples[app_] = footer;
+  invocation().examples[app_] = lines;
 }
 
 void Command::on_run(std::function<ExitStatus()> action) {

@@ -34,11 +34,20 @@ void DeviceOption::add_to(Command command) {
   command.flag("--no-flash-attention", no_flash_attention, "On a GPU, compute attention by matrix products");
 }
 
-std::unique_ptr<Backend> DeviceOption::open() const {
+std::unique_ptr<Backend> DeviceOption::open(Seat on_host) const {
   if (name == "cpu") return make_cpu_backend();
   const bool chooses = name == "auto";
-  const std::optional<int> gpu = chooses ? 0 : gpu_named(name);
+  std::optional<int> gpu = chooses ? 0 : gpu_named(name);
   if (!gpu) throw UsageError("--device: {} is not a device; use auto, cpu, cuda or cuda:N", shown(name));
+  // A launcher may show each rank its own GPU alone.
+  if (const int visible = visible_gpus(); visible > 1) {
+    if (*gpu<visible&& * gpu + on_host.ranks> visible) {
+      throw UsageError(
+          "--device {}: this host has {} ranks and only {} GPUs for them; start one rank for each GPU", name,
+          on_host.ranks, visible - *gpu);
+    }
+    *gpu += static_cast<int>(on_host.rank);
+  }
 
   if (const std::optional<std::string> obstacle = cuda_obstacle(*gpu)) {
     if (!chooses) throw DataError("--device {}: {}; --device cpu needs no GPU", name, *obstacle);

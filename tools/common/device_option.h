@@ -17,8 +17,8 @@ struct DeviceOption {
   /// This object must outlive the parse.
   void add_to(Command command);
 
-  /// For "auto", says what it chose.
-  std::unique_ptr<Backend> open() const;
+  /// For "auto", says what it chose. Each rank of a host takes the GPU after that of the one before.
+  std::unique_ptr<Backend> open(Seat on_host = {}) const;
 };
 
 }  // namespace dew

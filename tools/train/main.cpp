@@ -1,8 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/units.h"
+#include "comm/launcher.h"
 #include "common/command.h"
 #include "common/device_option.h"
+#include "io/output.h"
 #include "train/base_model.h"
 #include "train/config_file.h"
 #include "train/dry_run.h"
@@ -19,58 +21,111 @@ struct Arguments {
   std::optional<std::string> base;
   DeviceOption device;
   std::optional<std::string> time_limit;
+  std::optional<int64_t> trial;
+  bool list_trials = false;
+  std::string rank_timeout = "10m";
+  bool alone = false;
   bool dry_run = false;
   bool json = false;
   bool profile = false;
   std::optional<std::string> profile_steps;
 };
 
-std::optional<double> parse_time_limit(const std::optional<std::string>& text) {
-  if (!text) return std::nullopt;
-  const std::optional<double> seconds = parse_duration(*text);
-  if (seconds > 0) return seconds;
-  throw UsageError("--time-limit: '{}' is not a duration; write it as 90s, 30m or 3h50m", *text);
+double parse_seconds(const char* option, const std::string& text) {
+  const std::optional<double> seconds = parse_duration(text);
+  if (seconds > 0) return *seconds;
+  throw UsageError("{}: '{}' is not a duration; write it as 90s, 30m or 3h50m", option, text);
+}
+
+ExitStatus list_trials(const Arguments& arguments) {
+  const Sweep sweep =
+      sweep_of(with_overrides(load_config(arguments.config), arguments.overrides), arguments.config);
+  for (int64_t trial = 0; trial < sweep.trials(); ++trial) {
+    const Json values = sweep.values_of(trial);
+    if (arguments.json) {
+      output::line("{}", to_line({{"trial", trial}, {"settings", values}}));
+      continue;
+    }
+    std::string line = std::to_string(trial);
+    for (const auto& entry : values.items())
+      line += fmt::format("\t{}={}", entry.key(), to_line(entry.value()));
+    output::line("{}", line);
+  }
+  return ExitStatus::done;
+}
+
+/// The lead alone reads the file, since only it gets stdin.
+Json given_config(const Arguments& arguments, Ranks& ranks) {
+  const Json file = parse_json(ranks.from_lead(ranks.leads() ? to_line(load_config(arguments.config)) : ""),
+                               arguments.config);
+  std::vector<std::string> overrides = arguments.overrides;
+  if (arguments.base) overrides.push_back("train.init_from=" + to_line(*arguments.base));
+  return choose_trial(file, overrides, arguments.trial, arguments.config);
+}
+
+std::string source_name(const Arguments& arguments) {
+  return arguments.config + (arguments.trial ? fmt::format(" in trial {}", *arguments.trial) : "") +
+         (arguments.overrides.empty() ? "" : " with --set");
+}
+
+void check_usage(const Arguments& arguments) {
+  if (arguments.data.empty()) throw UsageError("--data is required; see --help");
+  if (!arguments.run && !arguments.dry_run) throw UsageError("--output is required; see --help");
+  if (arguments.json && !arguments.dry_run)
+    throw UsageError("--json: is for --dry-run and --list-trials; a run's figures are in RUN/metrics.jsonl");
 }
 
 ExitStatus run(const Arguments& arguments) {
-  if (!arguments.run && !arguments.dry_run) throw UsageError("--output is required; see --help");
-  if (arguments.json && !arguments.dry_run)
-    throw UsageError("--json: is for --dry-run; a run's figures are in RUN/metrics.jsonl");
+  if (arguments.list_trials) return list_trials(arguments);
+  check_usage(arguments);
   std::optional<ProfileRequest> profile;
   if (arguments.profile || arguments.profile_steps) profile = ProfileRequest::parse(arguments.profile_steps);
-  const std::optional<double> time_limit = parse_time_limit(arguments.time_limit);
-  std::vector<std::string> overrides = arguments.overrides;
-  if (arguments.base) overrides.push_back("train.init_from=" + to_line(*arguments.base));
-  const Json given = load_config(arguments.config, overrides);
+  std::optional<double> time_limit;
+  if (arguments.time_limit) time_limit = parse_seconds("--time-limit", *arguments.time_limit);
+  const double rank_timeout = parse_seconds("--rank-timeout", arguments.rank_timeout);
 
+  // Signals are caught before MPI starts, which may take long, but not while a config is being typed.
   std::optional<StopRequest> stop;
-  if (!arguments.dry_run) stop.emplace(time_limit);
-  const Mixture data(arguments.data);
-  const RunFolder folder(arguments.run.value_or(""));
-  const std::string source = arguments.config + (arguments.overrides.empty() ? "" : " with --set");
-  const TrainConfig config = read_train_config(inherit_from_base(given, source, data, folder), source, data);
-  const std::unique_ptr<Backend> backend = arguments.device.open();
-  if (arguments.dry_run) {
-    dry_run(config, data, *backend, arguments.json);
-    return ExitStatus::done;
+  std::optional<Ranks> several;
+  if (!arguments.alone && is_one_of_several()) {
+    if (!arguments.dry_run) stop.emplace(time_limit);
+    several.emplace(rank_timeout);
   }
-  return train({.config = config,
-                .data = data,
-                .run = folder,
-                .backend = *backend,
-                .command_line = command_line(),
-                .profile = profile,
-                .stop = &*stop});
+  Ranks& ranks = several ? *several : Ranks::alone();
+  return ranks.run([&] {
+    const Json given = given_config(arguments, ranks);
+    if (!arguments.dry_run && !stop) stop.emplace(time_limit);
+    const Mixture data(arguments.data);
+    const RunFolder folder(arguments.run.value_or(""));
+    const std::string source = source_name(arguments);
+    const TrainConfig config =
+        read_train_config(inherit_from_base(given, source, data, folder), source, data);
+    const std::unique_ptr<Backend> backend = arguments.device.open(ranks.local_seat());
+    if (arguments.dry_run) {
+      dry_run(config, data, *backend, ranks, arguments.json);
+      return ExitStatus::done;
+    }
+    return train({.config = config,
+                  .data = data,
+                  .run = folder,
+                  .backend = *backend,
+                  .command_line = command_line(),
+                  .profile = profile,
+                  .stop = &*stop,
+                  .ranks = ranks,
+                  .trial = arguments.trial});
+  });
 }
 
 void define(Command command) {
   const auto arguments = std::make_shared<Arguments>();
-  command.option("CONFIG", arguments->config, "The training config: JSON with comments, or - for stdin")
+  command
+      .option("CONFIG", arguments->config,
+              "A JSON file, a shipped config's name such as tiny, or - for stdin")
       .required();
   command
       .option("--data", arguments->data, "The dataset, as dew-window wrote it; several are mixed by weight")
-      .value_name("DIR[:WEIGHT]")
-      .required();
+      .value_name("DIR[:WEIGHT]");
   command.option("-o,--output", arguments->run, "The run's folder; one that holds a run is resumed")
       .value_name("RUN");
   command.option("--set", arguments->overrides, "Change a config key; the value is JSON or a bare word")
@@ -84,21 +139,32 @@ void define(Command command) {
       .option("--time-limit", arguments->time_limit,
               "Save and exit with status 75 before this long has passed")
       .value_name("DURATION");
+  command.option("--trial", arguments->trial, "Make this trial of the config's sweep, counted from 0")
+      .range(0, 1e6);
+  command.flag("--list-trials", arguments->list_trials, "Print the number and the values of each trial");
+  command
+      .option("--rank-timeout", arguments->rank_timeout,
+              "With several ranks, end the job once one has not answered for this long")
+      .value_name("DURATION")
+      .show_default();
+  command.flag("--alone", arguments->alone,
+               "Under mpirun or srun, train without joining the other processes");
   command.flag("--dry-run", arguments->dry_run,
                "Print the resolved config, the parameters, the memory and the FLOPs, and write nothing");
-  command.flag("--json", arguments->json, "With --dry-run, print one JSON object");
+  command.flag("--json", arguments->json, "With --dry-run or --list-trials, print JSON");
   command.flag("--profile", arguments->profile,
                "Time each op of a few steps: print a table, and write RUN/trace.json");
   command
       .option("--profile-steps", arguments->profile_steps,
               "Profile these steps, in place of three after warming up")
       .value_name("FIRST:LAST");
-  command.examples({"dew-train configs/tiny.json --data data -o run",
-                    "dew-train configs/tiny.json --data data -o run --set train.epochs=3",
-                    "dew-train configs/llama-135m.json --data web:3 --data books:1 -o run --time-limit 3h50m",
-                    "dew-train configs/lora.json --data talks --base SmolLM2-135M-Instruct -o run",
-                    "dew-train configs/gpt2-124m.json --data data --dry-run",
-                    "echo {} | dew-train - --data data -o run --set model.family=gpt2 --set model.layers=6"});
+  command.examples(
+      {"dew-train tiny --data data -o run", "dew-train tiny --data data -o run --set train.epochs=3",
+       "dew-train llama-135m --data web:3 --data books:1 -o run --time-limit 3h50m",
+       "dew-train lora --data talks --base SmolLM2-135M-Instruct -o run",
+       "dew-train gpt2-124m --data data --dry-run", "mpirun -n 4 dew-train gpt2-124m --data data -o run",
+       "dew-train sweep --trial 3 --data data -o runs/3",
+       "echo {} | dew-train - --data data -o run --set model.family=gpt2 --set model.layers=6"});
   command.on_run([arguments] { return run(*arguments); });
 }
 

@@ -5,6 +5,7 @@
 namespace dew {
 
 void add_text_command(Command tool);
+void add_merge_command(Command tool);
 void add_chat_command(Command tool);
 void add_table_command(Command tool);
 void add_info_command(Command tool);

@@ -6,6 +6,7 @@ void define(dew::Command tool) {
   dew::add_text_command(tool);
   dew::add_chat_command(tool);
   dew::add_table_command(tool);
+  dew::add_merge_command(tool);
   dew::add_info_command(tool);
   dew::add_show_command(tool);
   dew::add_verify_command(tool);

@@ -1,8 +1,10 @@
+#include <charconv>
 #include <memory>
 
 #include "base/console.h"
 #include "base/counted.h"
 #include "common/input_options.h"
+#include "data/text_shards.h"
 #include "data/text_windowing.h"
 #include "data/windows.h"
 #include "io/output.h"
@@ -20,9 +22,29 @@ struct TextArguments {
   InputArguments input;
   DatasetArguments dataset;
   std::optional<int64_t> stride;
+  std::optional<std::string> shard;
   bool no_eos = false;
   bool json = false;
 };
+
+struct MergeArguments {
+  std::vector<std::string> shards;
+  std::string output;
+  bool json = false;
+};
+
+Seat parse_shard(std::string_view text) {
+  Seat shard;
+  const char* end = text.data() + text.size();
+  const auto first = std::from_chars(text.data(), end, shard.rank);
+  const bool has_slash = first.ec == std::errc() && first.ptr != end && *first.ptr == '/';
+  const auto second = std::from_chars(has_slash ? first.ptr + 1 : end, end, shard.ranks);
+  if (second.ec == std::errc() && second.ptr == end && shard.rank >= 0 && shard.rank < shard.ranks &&
+      shard.ranks <= kMaxShards)
+    return shard;
+  throw UsageError("--shard: '{}' is not I/N with I from 0 to N-1 and N at most {}, such as 0/8", text,
+                   kMaxShards);
+}
 
 void warn_of_skew(const Manifest& manifest, const Ratios& ratios) {
   double total = 0;
@@ -59,6 +81,13 @@ ExitStatus run(const TextArguments& arguments) {
                              .stride = arguments.stride,
                              .add_eos = !arguments.no_eos};
   dataset.apply_to(options);
+  if (arguments.shard) {
+    options.input.shard = parse_shard(*arguments.shard);
+    const ShardSummary summary = write_text_shard(dataset.tokenizer.load(), options, dataset.output);
+    console::note("shard {}: {} from {}", *arguments.shard, counted(summary.tokens, "token"),
+                  counted(summary.documents, "document"));
+    return ExitStatus::done;
+  }
 
   const Manifest manifest = write_text_dataset(dataset.tokenizer.load(), options, dataset.output);
   report(manifest, options);
@@ -66,7 +95,26 @@ ExitStatus run(const TextArguments& arguments) {
   return ExitStatus::done;
 }
 
+ExitStatus merge(const MergeArguments& arguments) {
+  const MergedDataset merged = merge_text_shards(arguments.shards, arguments.output);
+  report(merged.manifest, merged.options);
+  if (arguments.json) output::line("{}", summary_line(merged.manifest, merged.manifest.splits));
+  return ExitStatus::done;
+}
+
 }  // namespace
+
+void add_merge_command(Command tool) {
+  const auto arguments = std::make_shared<MergeArguments>();
+  Command command = tool.subcommand("merge", "Join the shards of 'text --shard' into a dataset");
+  command.option("SHARD", arguments->shards, "Every shard's folder, in any order").required();
+  command.option("-o,--output", arguments->output, "The dataset folder to write")
+      .value_name("DIR")
+      .required();
+  command.flag("--json", arguments->json, "Print what 'info --json' would");
+  command.examples({"dew-window merge shards/* -o data"});
+  command.on_run([arguments] { return merge(*arguments); });
+}
 
 void add_text_command(Command tool) {
   const auto arguments = std::make_shared<TextArguments>();
@@ -79,12 +127,16 @@ void add_text_command(Command tool) {
   command.flag("--no-eos", arguments->no_eos, "Put no end-of-text token after each document");
   arguments->dataset.add_splitting_to(command, "document", "Keep documents whole, or cut the joined text");
   arguments->input.add_to(command);
-  command.flag("--json", arguments->json, "Print what 'info --json' would");
+  const Option json = command.flag("--json", arguments->json, "Print what 'info --json' would");
+  command.option("--shard", arguments->shard, "Encode only share I of N, counted from 0, for 'merge' to join")
+      .value_name("I/N")
+      .excludes(json);
   command.examples(
       {"dew-window text book.txt -t tok.json -o data --context 128",
        "dew-window text web/*.jsonl -t tok.json -o data --context 1024 --ratios 0.98,0.01,0.01",
        "dew-window text train.txt --val valid.txt -t tok.json -o data --context 256 --stride 64",
-       "dew-window text stories.txt.gz --separator '<|endoftext|>' -t tok.json -o data --context 512"});
+       "dew-window text stories.txt.gz --separator '<|endoftext|>' -t tok.json -o data --context 512",
+       "dew-window text web/ -t tok.json -o shards/3 --context 1024 --shard 3/8"});
   command.on_run([arguments] { return run(*arguments); });
 }
 

@@ -1,39 +1,31 @@
 #include "backend/cuda/cublaslt.h"
 
-#include <dlfcn.h>
+#include <fmt/format.h>
 
-#include <string>
-
-#include "base/error.h"
+#include "base/shared_library.h"
 
 namespace dew::cuda {
 namespace {
 
 CublasLt load() {
   // Only the major version of the headers is sure to match them.
-  const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
-  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw DataError("{}; add cuBLAS's folder to LD_LIBRARY_PATH", dlerror());
-
-  const auto find = [&]<class Function>(Function& function, const char* symbol) {
-    function = reinterpret_cast<Function>(dlsym(library, symbol));
-    if (function == nullptr) throw DataError("{} has no {}", name, symbol);
-  };
+  const SharedLibrary library(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
+                              "add cuBLAS's folder to LD_LIBRARY_PATH");
   CublasLt table{};
-  find(table.create, "cublasLtCreate");
-  find(table.destroy, "cublasLtDestroy");
-  find(table.status_string, "cublasLtGetStatusString");
-  find(table.create_matmul, "cublasLtMatmulDescCreate");
-  find(table.destroy_matmul, "cublasLtMatmulDescDestroy");
-  find(table.set_matmul, "cublasLtMatmulDescSetAttribute");
-  find(table.create_layout, "cublasLtMatrixLayoutCreate");
-  find(table.destroy_layout, "cublasLtMatrixLayoutDestroy");
-  find(table.set_layout, "cublasLtMatrixLayoutSetAttribute");
-  find(table.create_preference, "cublasLtMatmulPreferenceCreate");
-  find(table.destroy_preference, "cublasLtMatmulPreferenceDestroy");
-  find(table.set_preference, "cublasLtMatmulPreferenceSetAttribute");
-  find(table.heuristic, "cublasLtMatmulAlgoGetHeuristic");
-  find(table.matmul, "cublasLtMatmul");
+  library.find(table.create, "cublasLtCreate");
+  library.find(table.destroy, "cublasLtDestroy");
+  library.find(table.status_string, "cublasLtGetStatusString");
+  library.find(table.create_matmul, "cublasLtMatmulDescCreate");
+  library.find(table.destroy_matmul, "cublasLtMatmulDescDestroy");
+  library.find(table.set_matmul, "cublasLtMatmulDescSetAttribute");
+  library.find(table.create_layout, "cublasLtMatrixLayoutCreate");
+  library.find(table.destroy_layout, "cublasLtMatrixLayoutDestroy");
+  library.find(table.set_layout, "cublasLtMatrixLayoutSetAttribute");
+  library.find(table.create_preference, "cublasLtMatmulPreferenceCreate");
+  library.find(table.destroy_preference, "cublasLtMatmulPreferenceDestroy");
+  library.find(table.set_preference, "cublasLtMatmulPreferenceSetAttribute");
+  library.find(table.heuristic, "cublasLtMatmulAlgoGetHeuristic");
+  library.find(table.matmul, "cublasLtMatmul");
   return table;
 }
 

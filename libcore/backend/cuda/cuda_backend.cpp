@@ -10,6 +10,7 @@
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/matmul.h"
+#include "backend/cuda/nccl_collectives.h"
 #include "backend/cuda/program.h"
 #include "backend/cuda/stream.h"
 #include "base/console.h"
@@ -59,6 +60,10 @@ class CudaBackend final : public Backend {
       tasks.push_back(std::visit([&](const auto& one) { return task_of(one, workspace); }, op));
     return std::make_unique<TaskProgram>(std::move(tasks), Context{stream_.get(), workspace},
                                          options_.graphs);
+  }
+
+  std::unique_ptr<Collectives> connect(const Rendezvous& rendezvous) override {
+    return connect_gpus(stream_.get(), rendezvous);
   }
 
  private:

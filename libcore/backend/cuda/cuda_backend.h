@@ -21,6 +21,9 @@ struct CudaOptions {
   int64_t attention_bytes = int64_t{256} << 20;
 };
 
+/// The GPUs that this process sees; 0 where CUDA cannot start.
+int visible_gpus();
+
 /// Why that GPU cannot be used (no driver, no device, too old, no cuBLASLt, a build without CUDA), if so.
 /// Otherwise it becomes the calling thread's device.
 std::optional<std::string> cuda_obstacle(int device);

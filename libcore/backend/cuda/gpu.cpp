@@ -92,6 +92,14 @@ BackendTraits describe_gpu(int device) {
 
 }  // namespace cuda
 
+int visible_gpus() {
+  try {
+    return cuda::count_devices();
+  } catch (const DataError&) {
+    return 0;
+  }
+}
+
 std::optional<std::string> cuda_obstacle(int device) {
   try {
     cuda::require_usable(device);

@@ -27,21 +27,23 @@ void free_when_idle(std::byte* memory) {
 
 }  // namespace
 
-Stream::Stream() {
+Owned<cudaStream_t> make_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  stream_ = {stream, cudaStreamDestroy};
+  return {stream, cudaStreamDestroy};
+}
 
+Owned<cudaEvent_t> make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync), "create an event");
+  return {event, cudaEventDestroy};
+}
+
+Stream::Stream() : stream_(make_stream()) {
   void* pinned = nullptr;
   check(cudaMallocHost(&pinned, kSlots * kSlotBytes), "pin host memory");
   pinned_ = {pinned, cudaFreeHost};
-
-  for (Owned<cudaEvent_t>& owned : slot_was_read_) {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
-          "create an event");
-    owned = {event, cudaEventDestroy};
-  }
+  for (Owned<cudaEvent_t>& event : slot_was_read_) event = make_event();
 }
 
 Stream::~Stream() {

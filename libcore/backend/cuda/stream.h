@@ -9,7 +9,10 @@
 
 namespace dew::cuda {
 
-/// The one queue of the current device's work, with the memory and transfers that are ordered by it.
+Owned<cudaStream_t> make_stream();
+Owned<cudaEvent_t> make_event();
+
+/// The queue of the current device's work, with the memory and transfers that are ordered by it.
 class Stream {
  public:
   Stream();

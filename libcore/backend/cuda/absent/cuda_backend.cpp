@@ -11,6 +11,10 @@ constexpr auto kAbsent = "this build has no CUDA back end";
 
 }  // namespace
 
+int visible_gpus() {
+  return 0;
+}
+
 std::optional<std::string> cuda_obstacle(int /*device*/) {
   return kAbsent;
 }

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/function_ref.h"
+#include "base/seat.h"
+
+namespace dew {
+
+/// Floats in a back end's memory that every rank has, and that one of them is in charge of.
+struct Parcel {
+  float* data = nullptr;
+  int64_t size = 0;
+  int64_t owner = 0;
+};
+
+/// Moves a back end's memory between ranks, beside its other work. Each transfer follows the work that was
+/// given to the back end before it. Every rank must make the same calls in the same order.
+class Collectives {
+ public:
+  virtual ~Collectives() = default;
+
+  /// Each owner gets the sum over the ranks. The others' values stay as they are.
+  virtual void start_sums(std::span<const Parcel> parcels) = 0;
+  /// Every rank gets the owner's values.
+  virtual void start_copies(std::span<const Parcel> parcels) = 0;
+  /// Later work waits for what was started. Until then nothing may write the parcels, or read what they get.
+  virtual void join() = 0;
+};
+
+/// How the back ends of a job's ranks find each other.
+struct Rendezvous {
+  Seat seat;
+  /// Gives every rank what the first passed in.
+  FunctionRef<std::string(const std::string&)> from_first;
+};
+
+}  // namespace dew

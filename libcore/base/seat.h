@@ -1,0 +1,32 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace dew {
+
+/// The indices from `begin` up to `end`.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  constexpr int64_t size() const { return std::max<int64_t>(end - begin, 0); }
+  constexpr bool empty() const { return end <= begin; }
+  constexpr Range overlap(Range other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
+};
+
+/// One process's place among those that share a job.
+struct Seat {
+  int64_t rank = 0;
+  int64_t ranks = 1;
+
+  /// Its part of `count` items. The parts differ by one at most, and the first is a largest.
+  constexpr Range share_of(int64_t count) const {
+    const auto start = [&](int64_t of) { return of * (count / ranks) + std::min(of, count % ranks); };
+    return {start(rank), start(rank + 1)};
+  }
+};
+
+}  // namespace dew

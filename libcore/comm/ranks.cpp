@@ -1,0 +1,204 @@
+#include "comm/ranks.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <numeric>
+#include <set>
+
+#include "base/allocation.h"
+#include "base/console.h"
+#include "comm/link.h"
+
+namespace dew {
+namespace {
+
+using Lane = Transport::Lane;
+
+/// All of most messages, so that an exchange is usually one gather.
+struct Envelope {
+  ExitStatus status = ExitStatus::done;
+  int size = 0;
+  std::array<char, 120> text{};
+
+  bool holds_all() const { return size <= std::ssize(text); }
+};
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+bool share_a_cpu(const std::string& one, const std::string& other) {
+  for (size_t cpu = 0; cpu < std::min(one.size(), other.size()); ++cpu) {
+    if (one[cpu] == '1' && other[cpu] == '1') return true;
+  }
+  return false;
+}
+
+class HostCollectives final : public Collectives {
+ public:
+  explicit HostCollectives(Link& link) : link_(link) {}
+
+  void start_sums(std::span<const Parcel> parcels) override { start(parcels, &Transport::sum); }
+  void start_copies(std::span<const Parcel> parcels) override { start(parcels, &Transport::copy); }
+  void join() override { link_.wait(Lane::bulk); }
+
+ private:
+  void start(std::span<const Parcel> parcels, void (Transport::*post)(std::span<float>, int64_t)) {
+    link_.start(Lane::bulk, [&](Transport& transport) {
+      for (const Parcel& one : parcels)
+        (transport.*post)({one.data, static_cast<size_t>(one.size)}, one.owner);
+    });
+  }
+
+  Link& link_;
+};
+
+}  // namespace
+
+Ranks::Ranks() = default;
+Ranks::~Ranks() = default;
+
+Ranks& Ranks::alone() {
+  static Ranks one;
+  return one;
+}
+
+Ranks::Ranks(double timeout) : link_(std::make_unique<Link>(timeout)), seat_(link_->seat()) {
+  if (!leads()) console::mute();
+  meet();
+}
+
+void Ranks::meet() {
+  const std::vector<std::string> hosts = exchange(host_name());
+  const std::vector<std::string> affinities = exchange(cpu_affinity());
+  Sharers sharers{.of_host = 0, .of_cpus = 0};
+  for (int64_t rank = 0; rank < count(); ++rank) {
+    if (hosts[rank] != hosts[seat_.rank]) continue;
+    if (rank == seat_.rank) local_seat_.rank = sharers.of_host;
+    ++sharers.of_host;
+    if (share_a_cpu(affinities[rank], affinities[seat_.rank])) ++sharers.of_cpus;
+  }
+  local_seat_.ranks = sharers.of_host;
+  hosts_ = std::ssize(std::set(hosts.begin(), hosts.end()));
+  set_sharers(sharers);
+  link_->set_hosts(hosts);
+}
+
+std::vector<Ranks::Message> Ranks::gather(const Message& mine) {
+  if (!link_) return {mine};
+  const auto pass_round = [&](std::span<const char> own, std::span<char> all, std::span<const int> sizes) {
+    link_->start(Lane::talk, [&](Transport& transport) { transport.gather(own, all, sizes); });
+    link_->wait(Lane::talk);
+  };
+  Envelope own{.status = mine.status, .size = static_cast<int>(mine.text.size())};
+  mine.text.copy(own.text.data(), own.text.size());
+  std::vector<Envelope> envelopes(count());
+  pass_round({reinterpret_cast<char*>(&own), sizeof own},
+             {reinterpret_cast<char*>(envelopes.data()), envelopes.size() * sizeof own}, {});
+
+  std::vector<int> long_sizes;
+  long_sizes.reserve(envelopes.size());
+  for (const Envelope& one : envelopes) long_sizes.push_back(one.holds_all() ? 0 : one.size);
+  std::string long_texts(std::reduce(long_sizes.begin(), long_sizes.end()), '\0');
+  if (!long_texts.empty())
+    pass_round(std::span(mine.text).first(long_sizes[seat_.rank]), long_texts, long_sizes);
+
+  std::vector<Message> messages;
+  const char* next_long = long_texts.data();
+  for (const Envelope& one : envelopes) {
+    messages.push_back({one.status, std::string(one.holds_all() ? one.text.data() : next_long, one.size)});
+    if (!one.holds_all()) next_long += one.size;
+  }
+  return messages;
+}
+
+/// It names the rank, unless the lead has failed: most of what fails there, such as a write, is the job's
+/// own.
+SharedFailure Ranks::first_failure(const std::vector<Message>& messages) const {
+  const auto first =
+      std::ranges::find_if(messages, [](const Message& one) { return one.status != ExitStatus::done; });
+  if (first == messages.begin()) return {first->status, first->text};
+  return {first->status, fmt::format("{}: {}", link_->name_of(first - messages.begin()), first->text)};
+}
+
+std::vector<std::string> Ranks::exchange(std::string_view mine) {
+  const std::vector<Message> messages = gather({.text = std::string(mine)});
+  std::vector<std::string> texts;
+  for (const Message& one : messages) {
+    if (one.status != ExitStatus::done) throw first_failure(messages);
+    texts.push_back(one.text);
+  }
+  return texts;
+}
+
+std::string Ranks::first_given(std::string_view mine) {
+  for (const std::string& text : exchange(mine)) {
+    if (!text.empty()) return text;
+  }
+  return "";
+}
+
+int64_t Ranks::least(int64_t mine) {
+  for (const std::string& text : exchange(std::to_string(mine)))
+    mine = std::min<int64_t>(mine, std::stoll(text));
+  return mine;
+}
+
+void Ranks::require_same(std::string_view what, std::string_view value, std::string_view remedy) {
+  const std::vector<std::string> values = exchange(value);
+  for (int64_t rank = 1; rank < count(); ++rank) {
+    if (values[rank] == values.front()) continue;
+    throw SharedFailure(
+        ExitStatus::bad_usage,
+        fmt::format("the ranks differ in {}: {} has {}, and {} has {}; {}", what, link_->name_of(0),
+                    values.front(), link_->name_of(rank), values[rank], remedy));
+  }
+}
+
+void Ranks::lead_and_serve(FunctionRef<void()> work, FunctionRef<void(const std::string&)> serve) {
+  if (leads()) work();
+  for (std::string request; !(request = from_lead("")).empty();) serve(request);
+}
+
+void Ranks::hand_to_lead(std::span<float> values, int64_t owner) {
+  if (owner == 0) return;
+  link_->start(Lane::bulk, [&](Transport& transport) {
+    leads() ? transport.receive(values, owner) : transport.send(values, 0);
+  });
+  link_->wait(Lane::bulk);
+}
+
+SharedFailure Ranks::share(const std::exception& exception) {
+  if (const auto* shared = dynamic_cast<const SharedFailure*>(&exception)) return *shared;
+  const Error error = as_error(exception);
+  if (link_) link_->begin_failing(error);
+  return first_failure(gather({error.status(), error.what()}));
+}
+
+ExitStatus Ranks::run(FunctionRef<ExitStatus()> job) {
+  if (!link_) return job();
+  try {
+    const ExitStatus status = job();
+    exchange("");  // the lead may yet fail to write
+    return status;
+  } catch (const std::exception& exception) {
+    // Printed before MPI ends, since the launcher kills every rank as soon as one exits with a failure.
+    const SharedFailure failure = share(exception);
+    if (leads()) console::print(console::Level::error, failure.what());
+    return failure.status();
+  }
+}
+
+std::unique_ptr<Collectives> Ranks::connect(Backend& backend) {
+  if (!link_) return nullptr;
+  const auto from_first = [&](const std::string& mine) { return from_lead(mine); };
+  std::unique_ptr<Collectives> own = backend.connect({seat_, from_first});
+  return own ? std::move(own) : std::make_unique<HostCollectives>(*link_);
+}
+
+}  // namespace dew

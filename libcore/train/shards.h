@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "base/seat.h"
+#include "graph/parameters.h"
+
+namespace dew {
+
+/// Which rank updates each trainable weight, and keeps the optimiser's state for it.
+class Shards {
+ public:
+  struct Shard {
+    Range range;  // of the flat buffer
+    int64_t owner = 0;
+  };
+
+  /// The parameters before `whole_end` are dealt out whole, so that Muon's work is even. The rest is cut
+  /// evenly.
+  Shards(const ParameterLayout& layout, int64_t whole_end, Seat seat);
+
+  Seat seat() const { return seat_; }
+
+  /// Each gives its part of `range`, in order.
+  std::vector<Shard> all_in(Range range) const;
+  std::vector<Range> own_in(Range range) const;
+  std::vector<Range> others_in(Range range) const;
+  int64_t own_size(Range range) const;
+
+ private:
+  void deal(const ParameterLayout& layout, int64_t whole_end);
+  void add(int64_t end, int64_t owner);
+
+  Seat seat_;
+  std::vector<Shard> shards_;
+};
+
+}  // namespace dew
