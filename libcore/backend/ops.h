@@ -3,6 +3,7 @@
 #include <string_view>
 #include <variant>
 
+#include "backend/item_ops.h"
 #include "backend/layer_ops.h"
 #include "backend/optimizer_ops.h"
 #include "backend/packed_ops.h"
@@ -13,8 +14,9 @@ namespace dew {
 using Op = std::variant<op::Fill, op::Copy, op::Axpby, op::Reduce, op::Matmul, op::SumRows, op::Gather,
                         op::ScatterAdd, op::Norm, op::NormBackward, op::Activate, op::ActivateBackward,
                         op::Dropout, op::Rope, op::RopeBackward, op::Attention, op::AttentionBackward,
-                        op::DecodeAttention, op::CrossEntropy, op::Regression, op::Linear, op::Lookup,
-                        op::Clip, op::AdamW, op::MuonMomentum, op::Normalize, op::MuonApply>;
+                        op::DecodeAttention, op::CrossEntropy, op::Regression, op::Modulate,
+                        op::ModulateBackward, op::Pool, op::PoolBackward, op::Linear, op::Lookup, op::Clip,
+                        op::AdamW, op::MuonMomentum, op::Normalize, op::MuonApply>;
 
 std::string_view name_of(const Op& op);
 

@@ -222,6 +222,30 @@ void check(const Regression& op, const Checker& need) {
   need.maybe("distances", op.distances, kF32, column);
 }
 
+void check(const Modulate& op, const Checker& need) {
+  need.real("x", op.x);
+  need.is("x", op.x, op.scale.dtype, {op.scale.rows * op.length, op.scale.cols});
+  need.maybe("shift", op.shift, op.scale.dtype, op.scale.shape());
+  need.like("out", op.out, op.x);
+}
+
+void check(const ModulateBackward& op, const Checker& need) {
+  check(Modulate{.x = op.x, .scale = op.scale, .shift = op.d_shift, .out = op.d_out, .length = op.length},
+        need);
+  need.like("d_x", op.d_x, op.x);
+  need.like("d_scale", op.d_scale, op.scale);
+}
+
+void check(const Pool& op, const Checker& need) {
+  need.real("x", op.x);
+  need.is("x", op.x, op.out.dtype, {op.out.rows * op.length, op.out.cols});
+  need.is("weights", op.weights, kF32, {op.x.rows, 1});
+}
+
+void check(const PoolBackward& op, const Checker& need) {
+  check(Pool{.x = op.d_x, .weights = op.weights, .out = op.d_out, .length = op.length}, need);
+}
+
 void check(const Linear& op, const Checker& need) {
   need.is("x", op.x, kF32, op.x.shape());
   need.is("out", op.out, kF32, {op.x.rows, op.out.cols});

@@ -26,15 +26,15 @@ Metadata to_metadata(const CheckpointInfo& info) {
                        {"version", std::to_string(kCheckpointVersion)},
                        {"step", std::to_string(info.step)},
                        {"config", info.config}};
-  if (info.codec.is_text()) {
+  if (info.codec.has_tokenizer()) {
     const Tokenizer& tokenizer = info.codec.tokenizer();
     const MarkerNames markers = tokenizer.marker_names();
     metadata.insert({{"tokenizer", tokenizer.serialize()},
                      {"bos_token", markers.bos.value_or("")},
                      {"eos_token", markers.eos.value_or("")}});
-  } else {
-    metadata["table"] = to_line(info.codec.schema().to_json());
   }
+  if (info.codec.is_table()) metadata["table"] = to_line(info.codec.schema().to_json());
+  if (info.codec.is_items()) metadata["schema"] = to_line(info.codec.items().to_json());
   if (!info.state.empty()) metadata["state"] = info.state;
   if (info.base) metadata.insert({{"base_path", info.base->path}, {"base_hash", info.base->hash}});
   metadata.insert(info.other_metadata.begin(), info.other_metadata.end());
@@ -101,6 +101,13 @@ class MetadataParser {
       const std::string source = file_ + ": its table";
       return TableSchema::from_json(parse_json(text("table"), source), source);
     }
+    if (!metadata_.contains("schema")) return tokenizer();
+    return ItemSchema::from_json(parse_json(json_object("schema"), file_),
+                                 metadata_.contains("tokenizer") ? std::optional(tokenizer()) : std::nullopt,
+                                 file_);
+  }
+
+  Tokenizer tokenizer() {
     try {
       return Tokenizer::parse(text("tokenizer"), file_ + ": its tokenizer",
                               {.bos = text("bos_token"), .eos = text("eos_token")});
@@ -206,9 +213,10 @@ Checkpoint::Checkpoint(Path path, CheckpointInfo info, std::vector<TensorEntry> 
 const Tokenizer& Checkpoint::tokenizer() const {
   if (info_.codec.is_text()) return info_.codec.tokenizer();
   throw DataError(
-      "{}: is a model of a table, where one of text is needed; dew-sample predict, embed and score --data "
-      "take it",
-      path_.string());
+      "{}: is a model of {}, where one of text is needed; dew-sample {}predict, embed and score --data take "
+      "it",
+      path_.string(), info_.codec.subject(),
+      info_.codec.has_tokenizer() || info_.codec.is_table() ? "" : "generate, ");
 }
 
 std::vector<TensorEntry> Checkpoint::weights() const {

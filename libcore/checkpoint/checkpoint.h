@@ -98,7 +98,7 @@ class Checkpoint {
 
   const Path& path() const { return path_; }
   const CheckpointInfo& info() const { return info_; }
-  /// Refuses a model of a table.
+  /// Refuses any but a model of text.
   const Tokenizer& tokenizer() const;
   int64_t file_bytes() const { return file_bytes_; }
   /// False once the file has been decompressed.

@@ -12,7 +12,7 @@ namespace {
 
 /// The names of a mixture's parts and of columns may both hold dots.
 std::optional<size_t> figure_start(std::string_view name) {
-  constexpr std::array kWhole = {"loss", "perplexity", "bits_per_byte", "accuracy"};
+  constexpr std::array kWhole = {"loss", "perplexity", "bits_per_byte", "accuracy", "mae"};
   constexpr std::array kOfColumn = {"loss/", "accuracy/", "mae/"};
   for (std::string_view rest = name;; rest.remove_prefix(rest.find('.') + 1)) {
     const auto opens = [&](std::string_view figure) { return rest.starts_with(figure); };

@@ -27,7 +27,7 @@ struct Metric {
   static std::optional<Metric> parse(const std::string& text);
   static Metric read(Settings& settings, const std::string& key);
   static constexpr auto kForm =
-      "loss, perplexity, bits_per_byte or accuracy, or for a table's column loss/NAME, accuracy/NAME or "
+      "loss, perplexity, bits_per_byte, accuracy or mae, or for a table's column loss/NAME, accuracy/NAME or "
       "mae/NAME, alone or after a suite's name and a dot";
 
   std::string suite() const;

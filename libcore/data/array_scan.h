@@ -20,7 +20,7 @@ void scan_array(const ArrayReader& reader, Progress& progress, const Visit& visi
   Sha256 hash;
   std::vector<Value> values;
   for (int64_t item = 0, place = 0; item < array.items;) {
-    const int64_t items = std::min(kBytesPerRead / array.item_bytes, array.items - item);
+    const int64_t items = std::clamp<int64_t>(kBytesPerRead / array.item_bytes, 1, array.items - item);
     values.resize(items * array.item_bytes / sizeof(Value));
     reader.read(item, writable_bytes_of(std::span(values)));
     hash.add(bytes_of(std::span(values)));

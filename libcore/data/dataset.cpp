@@ -1,15 +1,20 @@
 #include "data/dataset.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "data/items/item_dataset.h"
+#include "data/manifest_file.h"
 #include "data/table/table_dataset.h"
 #include "data/text_dataset.h"
 
 namespace dew {
 
 std::unique_ptr<Dataset> Dataset::open(const Path& folder) {
-  if (is_table_dataset(folder)) return std::make_unique<TableDataset>(folder);
+  const Json kind = open_manifest(folder).value("kind", Json());
+  if (kind == kTableKind) return std::make_unique<TableDataset>(folder);
+  if (kind == kImagesKind || kind == kLabelledTextKind) return std::make_unique<ItemDataset>(folder);
   return std::make_unique<TextDataset>(folder);
 }
 
@@ -29,9 +34,9 @@ const Split& Dataset::split(std::string_view name) const {
 void require_codec(const Dataset& dataset, const Codec& wanted, const std::string& owner) {
   const Codec& found = dataset.codec();
   if (found.describe() == wanted.describe()) return;
-  const std::string remedy = found.is_text() != wanted.is_text() ? "text and tables do not go together"
-                             : found.is_text()                   ? "make both with the same one"
-                                               : "make it again with dew-window table --like " + owner;
+  std::string remedy = found.is_text() ? "make both with the same one" : "make it again with --like " + owner;
+  if (std::string_view(found.subject()) != wanted.subject())
+    remedy = fmt::format("{} and {} do not go together", found.subject(), wanted.subject());
   throw DataError("{} has {}, and {} has {}; {}", dataset.folder().string(), found.describe(), owner,
                   wanted.describe(), remedy);
 }

@@ -140,6 +140,8 @@ Manifest read_manifest(const Path& folder) {
   if (root.value("kind", Json()) == Json("table")) {
     throw DataError("{}: holds a table of events, where a text dataset is needed", folder.string());
   }
+  if (root.contains("schema"))
+    throw DataError("{}: holds images or labelled text, where a text dataset is needed", folder.string());
   if (root.value("kind", Json()) == Json(kShardKind))
     throw DataError("{}: is one shard of a dataset; join them all with dew-window merge", folder.string());
   if (const Json kind = root.value("kind", Json()); kind != "text" && kind != "chat") {

@@ -63,6 +63,14 @@ Tensor Builder::parameter(const std::string& name, bool master) {
   const Parameter& parameter = layout_.at(name);
   if (parameter.is_packed()) throw InternalError("{} is packed", name);
   const DType dtype = master ? DType::f32 : options_.compute;
+  if (reads_average_ && parameter.trainable) {
+    const Tensor average =
+        pooled(name, {pools::kAverage, layout_.trainable_size(), parameter.offset, parameter.padded});
+    if (dtype == DType::f32) return average;
+    const Tensor rounded = fixed_value(name, dtype, parameter.padded);
+    emit(op::Copy{.x = average, .out = rounded});
+    return rounded;
+  }
   const std::string& pool = dtype == DType::f32 ? pools::kWeights : pools::kRoundedWeights;
   const Tensor weights = pooled(name, {pool, layout_.size(), parameter.offset, parameter.padded, dtype});
   if (options_.training && parameter.trainable) {
@@ -97,6 +105,13 @@ Tensor Builder::value(const std::string& name, const Tensor& model, int64_t cols
 
 Tensor Builder::value_like(const std::string& name, const Tensor& model) {
   return value(name, model, model.cols, model.dtype);
+}
+
+Tensor Builder::item_value(const std::string& name, DType dtype, Shape item_shape) {
+  return add({.name = name,
+              .dtype = dtype,
+              .shape = {options_.items * item_shape.rows, item_shape.cols},
+              .item_rows = item_shape.rows});
 }
 
 Tensor Builder::fixed_value(const std::string& name, DType dtype, Shape shape) {
@@ -155,6 +170,12 @@ void Builder::recomputable(FunctionRef<void()> build) {
   open_region_ = options_.recompute ? ++regions_ : 0;
   build();
   open_region_ = 0;
+}
+
+void Builder::as_teacher(FunctionRef<void()> build) {
+  reads_average_ = std::exchange(options_.training, false);
+  build();
+  options_.training = std::exchange(reads_average_, false);
 }
 
 Tensor Builder::gradient(const Tensor& tensor) const {

@@ -57,6 +57,7 @@ class Builder {
   /// A value with the rows of `model`, which shrinks as that does.
   Tensor value(const std::string& name, const Tensor& model, int64_t cols, DType dtype);
   Tensor value_like(const std::string& name, const Tensor& model);
+  Tensor item_value(const std::string& name, DType dtype, Shape item_shape);
   Tensor fixed_value(const std::string& name, DType dtype, Shape shape);
   Tensor slice(const Tensor& tensor, int64_t first_row, int64_t rows);
   /// Keeps a value for the host to download.
@@ -72,6 +73,10 @@ class Builder {
   void emit(const Op& op);
   /// With options().recompute, what `build` computes is dropped and computed again for the backward pass.
   void recomputable(FunctionRef<void()> build);
+
+  /// What `build` computes reads the weights' moving average, and has neither dropout nor gradients. Outside
+  /// training the weights are that average already.
+  void as_teacher(FunctionRef<void()> build);
 
   /// Whether a path leads from this value to a trainable parameter.
   bool needs_gradient(const Tensor& tensor) const { return tensor && notes_[tensor.value].needs_gradient; }
@@ -111,6 +116,7 @@ class Builder {
   uint64_t sites_ = 0;
   int regions_ = 0;
   int open_region_ = 0;
+  bool reads_average_ = false;
 };
 
 }  // namespace dew

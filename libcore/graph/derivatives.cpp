@@ -1,6 +1,7 @@
 #include "graph/derivatives.h"
 
 #include "base/error.h"
+#include "graph/layers.h"
 
 namespace dew {
 namespace {
@@ -31,9 +32,12 @@ void backward(Builder& graph, const op::Matmul& op, Tensor d_out) {
 void backward(Builder& graph, const op::Gather& op, const Tensor& d_out) {
   graph.add_gradient(op.addend, d_out);
   if (!graph.needs_gradient(op.table)) return;
-  if (graph.info(op.table).storage != Storage::pool)
-    throw InternalError("gather: the table must be a parameter");
-  graph.emit(op::ScatterAdd{.x = d_out, .ids = op.ids, .table = graph.gradient(op.table)});
+  if (graph.info(op.table).storage == Storage::pool)
+    return graph.emit(op::ScatterAdd{.x = d_out, .ids = op.ids, .table = graph.gradient(op.table)});
+  const Tensor sums = graph.value("d_" + graph.info(op.table).name, op.table, op.table.cols, DType::f32);
+  graph.emit(op::Fill{.out = sums});
+  graph.emit(op::ScatterAdd{.x = d_out, .ids = op.ids, .table = sums});
+  graph.add_gradient(op.table, layers::cast(graph, sums, op.table.dtype));
 }
 
 void backward(Builder& graph, const op::Norm& op, const Tensor& d_out) {
@@ -65,6 +69,26 @@ void backward(Builder& graph, const op::Dropout& op, const Tensor& d_out) {
   same_mask.out = new_gradient(graph, op.x);
   graph.emit(same_mask);
   graph.add_gradient(op.x, same_mask.out);
+}
+
+void backward(Builder& graph, const op::Modulate& op, const Tensor& d_out) {
+  const op::ModulateBackward back{.x = op.x,
+                                  .scale = op.scale,
+                                  .d_out = d_out,
+                                  .d_x = new_gradient(graph, op.x),
+                                  .d_scale = new_gradient(graph, op.scale),
+                                  .d_shift = op.shift ? new_gradient(graph, op.shift) : Tensor{},
+                                  .length = op.length};
+  graph.emit(back);
+  graph.add_gradient(op.x, back.d_x);
+  graph.add_gradient(op.scale, back.d_scale);
+  graph.add_gradient(op.shift, back.d_shift);
+}
+
+void backward(Builder& graph, const op::Pool& op, const Tensor& d_out) {
+  const Tensor d_x = new_gradient(graph, op.x);
+  graph.emit(op::PoolBackward{.weights = op.weights, .d_out = d_out, .d_x = d_x, .length = op.length});
+  graph.add_gradient(op.x, d_x);
 }
 
 void backward(Builder& graph, const op::Rope& op, const Tensor& d_out) {

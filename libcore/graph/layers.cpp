@@ -114,6 +114,47 @@ Tensor gate(Builder& graph, const std::string& name, const Tensor& x, op::Activa
   return out;
 }
 
+Tensor activate(Builder& graph, const std::string& name, const Tensor& x, op::Activation activation) {
+  const Tensor out = graph.value_like(name, x);
+  graph.forward(op::Activate{.x = x, .out = out, .activation = activation});
+  return out;
+}
+
+Tensor take_rows(Builder& graph, const std::string& name, const Tensor& x, const Tensor& rows) {
+  const Tensor out = graph.value(name, rows, x.cols, x.dtype);
+  graph.forward(op::Gather{.table = x, .ids = rows, .out = out});
+  return out;
+}
+
+Tensor pool(Builder& graph, const std::string& name, const Tensor& x, const Tensor& weights, int64_t length) {
+  const Tensor out = graph.item_value(name, x.dtype, {graph.info(x).item_rows / length, x.cols});
+  graph.forward(op::Pool{.x = x, .weights = weights, .out = out, .length = length});
+  return out;
+}
+
+Tensor modulate(Builder& graph, const std::string& name, const Tensor& x, const Tensor& condition) {
+  if (!condition) return x;
+  const op::Modulate modulation{.x = x,
+                                .scale = linear(graph, name + ".scale", condition),
+                                .shift = graph.layout().has(name + ".shift.weight")
+                                             ? linear(graph, name + ".shift", condition)
+                                             : Tensor{},
+                                .out = graph.value_like(name + ".modulated", x),
+                                .length = x.rows / condition.rows};
+  graph.forward(modulation);
+  return modulation.out;
+}
+
+Tensor standardize(Builder& graph, const std::string& name, const Tensor& x) {
+  const op::Norm norm{.x = x,
+                      .gain = graph.constant(name + ".ones", {1, x.cols}, std::vector<float>(x.cols, 1)),
+                      .out = graph.value_like(name, x),
+                      .stats = graph.value(name + ".stats", x, 2, DType::f32),
+                      .kind = op::NormKind::layer};
+  graph.emit(norm);
+  return norm.out;
+}
+
 Tensor dropout(Builder& graph, const Tensor& x, float rate) {
   if (rate == 0 || !graph.options().training) return x;
   const Tensor out = graph.value_like(graph.info(x).name + ".dropout", x);

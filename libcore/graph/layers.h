@@ -21,6 +21,18 @@ Tensor cast(Builder& graph, const Tensor& x, DType dtype);
 /// activation(gate) * up, for rows of [gate, up].
 Tensor gate(Builder& graph, const std::string& name, const Tensor& x, op::Activation activation);
 
+Tensor activate(Builder& graph, const std::string& name, const Tensor& x, op::Activation activation);
+
+/// Row r is row rows[r] of `x`.
+Tensor take_rows(Builder& graph, const std::string& name, const Tensor& x, const Tensor& rows);
+/// The weighted sum of each run of `length` rows.
+Tensor pool(Builder& graph, const std::string& name, const Tensor& x, const Tensor& weights, int64_t length);
+/// x * (1 + scale) + shift, where each of those is the linear layer NAME.scale or NAME.shift of a row of
+/// `condition` for each item. The layout need not have a shift. With no condition it is `x`.
+Tensor modulate(Builder& graph, const std::string& name, const Tensor& x, const Tensor& condition);
+/// Each row with a mean of 0 and a variance of 1. No gradient flows back.
+Tensor standardize(Builder& graph, const std::string& name, const Tensor& x);
+
 /// Nothing at all unless the graph is for training.
 Tensor dropout(Builder& graph, const Tensor& x, float rate);
 
@@ -61,7 +73,7 @@ struct Head {
 Tensor logits(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head);
 
 struct Targets {
-  Tensor values;   // [rows, 1]: i32 ids, or f32 numbers
+  Tensor values;   // i32 [rows, 1] of ids, or f32 [rows, outputs] of numbers
   Tensor weights;  // f32 [rows, 1]
   Tensor scale;    // f32 [1, 1], for training: what the sum of the losses is multiplied by
 };
@@ -76,7 +88,7 @@ struct Scores {
 Scores cross_entropy(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
                      const Targets& targets);
 
-/// The same for a head with one output, and its squared or absolute error.
+/// The same for the mean squared or absolute error of a head's outputs.
 Scores regression(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
                   const Targets& targets, bool absolute);
 

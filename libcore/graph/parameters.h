@@ -15,9 +15,10 @@ inline const std::string kWeights = "weights";
 inline const std::string kRoundedWeights = "weights in bf16";
 inline const std::string kPackedWeights = "packed weights";
 inline const std::string kGradients = "gradients";
+inline const std::string kAverage = "average";
 }  // namespace pools
 
-/// Decides how a parameter is optimised.
+/// Decides how a parameter is optimised. A head is any linear map that Muon leaves to AdamW.
 enum class Role : uint8_t { matrix, head, embedding, vector };
 
 struct ParameterSpec {

@@ -22,7 +22,7 @@ Json train_setting(const Checkpoint& checkpoint, const char* key) {
 ModelConfig adapted_model(const Checkpoint& checkpoint) {
   const std::string name = checkpoint.path();
   const int64_t ids = checkpoint.tokenizer().vocab_size();
-  ModelConfig model = stored_model_config(checkpoint.info().config, name, ids);
+  ModelConfig model = stored_model_config(checkpoint.info().config, name, {.vocab_size = ids});
   try {
     const Json train = {{"lora", train_setting(checkpoint, "lora")}};
     Settings settings(train, name, "train");

@@ -52,6 +52,9 @@ void read_and_pack(const ModelSource& source, Weights& weights) {
 }  // namespace
 
 void read_masters(const Checkpoint& source, Weights& weights) {
+  // Before any memory is taken for sizes that only the config claims.
+  for (const Parameter& parameter : weights.layout().all())
+    source.require(parameter.name, parameter.dimensions());
   weights.edit([&](std::span<float> flat) {
     std::vector<StoredTensor> tensors;
     for (const Parameter& parameter : weights.layout().all()) {

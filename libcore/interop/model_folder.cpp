@@ -50,7 +50,8 @@ ForeignModel describe_model(const Path& folder, Json model, const Json& generati
   const std::string config = to_line(whole);
   return {.folder = folder,
           .info = {.config = config, .codec = tokenizer},
-          .config = stored_model_config(config, source + ", under dew's keys", tokenizer.vocab_size())};
+          .config = stored_model_config(config, source + ", under dew's keys",
+                                        {.vocab_size = tokenizer.vocab_size()})};
 }
 
 bool is_model_folder(const std::string& model) {

@@ -47,12 +47,12 @@ ModelSource::ModelSource(Checkpoint whole, const ContextExtension& extension)
     : checkpoint_(std::move(whole)),
       name_(checkpoint_.path().string()),
       config_(checkpoint_.info().config),
-      model_config_(stored_model_config(config_, name_, tokenizer().vocab_size())),
+      model_config_(stored_model_config(config_, name_, {.vocab_size = tokenizer().vocab_size()})),
       generation_(read_generation_defaults(parse_json(config_, name_).value("generation", Json()), name_,
                                            model_config_.vocab_size)) {
   if (extension.kind != RopeScaling::Kind::none) {
     config_ = extended(config_, model_config_, extension, name_);
-    model_config_ = stored_model_config(config_, name_, tokenizer().vocab_size());
+    model_config_ = stored_model_config(config_, name_, {.vocab_size = tokenizer().vocab_size()});
   }
   for (const ParameterSpec& spec : language_model_parameters(model_config_)) {
     weights_.push_back(checkpoint_.require(spec.name, spec.dimensions()));

@@ -1,11 +1,11 @@
 #include "interop/npz.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <utility>
 
 #include "base/error.h"
+#include "io/npy.h"
 
 namespace dew {
 namespace {
@@ -13,13 +13,11 @@ namespace {
 constexpr std::string_view kEndMark = "PK\5\6";
 constexpr std::string_view kWideLocatorMark = "PK\6\7";
 constexpr std::string_view kEntryMark = "PK\1\2";
-constexpr std::string_view kNpyMark = "\x93NUMPY";
 constexpr int64_t kWideLocatorBytes = 20;
 constexpr int64_t kInWideField = 0xffffffff;
 constexpr int64_t kDeflateMethod = 8;
 /// Deflate cannot shrink data more than this.
 constexpr int64_t kMaxDeflateRatio = 1032;
-constexpr int64_t kMaxNpyHeaderBytes = 1 << 16;
 
 /// The offsets are those of the zip format's records, in PKWARE's APPNOTE, section 4.3.
 class NpzReader {
@@ -93,41 +91,14 @@ class NpzReader {
     return array(extent, content_bytes);
   }
 
-  /// What lies between `opening` and `closing`, after `key`, in an npy header's Python dictionary.
-  std::string_view value_of(std::string_view header, std::string_view key, char opening, char closing) const {
-    const size_t place = header.find(key);
-    require(place != std::string_view::npos);
-    const size_t begin = header.find(opening, place + key.size());
-    const size_t end = header.find(closing, begin + 1);
-    require(begin != std::string_view::npos && end != std::string_view::npos);
-    return header.substr(begin + 1, end - begin - 1);
-  }
-
-  std::vector<int64_t> sizes_in(std::string_view list) const {
-    std::vector<int64_t> sizes;
-    for (size_t next = 0; (next = list.find_first_not_of(", ", next)) != std::string_view::npos;) {
-      const auto [end, fault] = std::from_chars(&list[next], list.data() + list.size(), sizes.emplace_back());
-      require(fault == std::errc() && sizes.back() >= 0);
-      next = end - list.data();
-    }
-    return sizes;
-  }
-
   ForeignTensor array(const Extent& extent, int64_t content_bytes) const {
-    const auto stream = extent.open(0);
-    std::string opening;
-    require(stream->append_to(opening, 8) && opening.starts_with(kNpyMark));
-    require(stream->append_to(opening, opening[6] == 1 ? 2 : 4));
-    int64_t length = 0;
-    std::memcpy(&length, &opening[8], opening.size() - 8);
-    std::string header;
-    require(length <= kMaxNpyHeaderBytes && stream->append_to(header, length));
-
+    const NpyHeader header = read_npy_header(*extent.open(0)).value_or(NpyHeader());
+    require(header.bytes > 0);
     ForeignTensor tensor{.extent = extent,
-                         .start = std::ssize(opening) + length,
-                         .dtype = std::string(value_of(header, "'descr'", '\'', '\'')),
-                         .shape = sizes_in(value_of(header, "'shape'", '(', ')')),
-                         .column_major = value_of(header, "'fortran_order'", ' ', ',') == "True"};
+                         .start = header.bytes,
+                         .dtype = header.dtype,
+                         .shape = header.shape,
+                         .column_major = header.column_major};
     if (tensor.dtype != "<f4" && tensor.dtype != "<f2") return tensor;
     tensor.encoding = tensor.dtype == "<f4" ? Encoding::f32 : Encoding::f16;
     int64_t bytes = encoded_bytes(*tensor.encoding, 1);

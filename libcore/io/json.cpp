@@ -118,6 +118,10 @@ std::string to_document(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string as_json_keeps(const std::string& text) {
+  return Json::parse(to_line(text));
+}
+
 double shortest(float value) {
   return std::strtod(fmt::format("{}", value).c_str(), nullptr);
 }

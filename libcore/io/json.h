@@ -25,6 +25,9 @@ Json read_json_file(const Path& path);
 std::string to_line(const Json& value);
 std::string to_document(const Json& value);
 
+/// A text as it comes back from JSON, which a file's name or a flag's value need not be.
+std::string as_json_keeps(const std::string& text);
+
 /// The double with the shortest digits that still read back as `value`: 0.1, not 0.10000000149011612.
 double shortest(float value);
 

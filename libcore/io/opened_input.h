@@ -23,6 +23,9 @@ struct OpenedInput {
 /// "-" is stdin. The stored bytes that are read, now and later, are added to `bytes_read`.
 OpenedInput open_input(const std::string& path, InputFormat given, int64_t& bytes_read);
 
+/// The same input's bytes, only decompressed.
+std::unique_ptr<ByteStream> open_binary(const std::string& path, int64_t& bytes_read);
+
 /// The summed size of the inputs, or 0 where one is unknown. Refuses one that is missing or cannot be read.
 int64_t check_inputs(const std::vector<std::string>& paths, InputFormat given);
 

@@ -31,9 +31,7 @@ Tensor event_model(Builder& graph, const ModelConfig& config, const EventShape& 
 }
 
 layers::Head event_head(Builder& graph, const EventShape::Field& target) {
-  return {.weight = part_name(target, "head.weight"),
-          .bias = graph.parameter(part_name(target, "head.bias")),
-          .classes = std::max<int64_t>(target.classes, 1)};
+  return biased_head(graph, part_name(target, "head"));
 }
 
 std::vector<ParameterSpec> event_model_parameters(const ModelConfig& config, const EventShape& shape) {
@@ -52,14 +50,8 @@ std::vector<ParameterSpec> event_model_parameters(const ModelConfig& config, con
     // Without it, the first norm would hide the size of a lone real input.
     add_input("reals.bias", {1, config.width}, Role::vector);
   }
-  for (const EventShape::Field& field : shape.targets) {
-    const int64_t outputs = std::max<int64_t>(field.classes, 1);
-    specs.push_back(head_parameter(config, part_name(field, "head.weight"), outputs));
-    specs.push_back({.name = part_name(field, "head.bias"),
-                     .shape = {1, outputs},
-                     .role = Role::vector,
-                     .per_class = true});
-  }
+  for (const EventShape::Field& field : shape.targets)
+    add_biased_head(specs, config, part_name(field, "head"), std::max<int64_t>(field.classes, 1));
   return specs;
 }
 

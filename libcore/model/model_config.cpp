@@ -15,6 +15,8 @@ constexpr int64_t kMaxWidth = 1 << 17;
 constexpr int64_t kMaxHeads = 1024;
 constexpr int64_t kMaxHeadDim = 1024;
 constexpr int64_t kMaxClasses = 1 << 22;
+/// A grid is far shorter along any axis than a text is.
+constexpr double kGridRopeTheta = 100;
 
 /// Heads of 64 where the width allows several, else of 32, else one.
 int64_t default_heads(int64_t width) {
@@ -80,7 +82,8 @@ void read_position(Settings& settings, bool llama, ModelConfig& config) {
   config.position = settings.choice<Position>(
       "position", llama ? "rope" : "learned",
       {{"rope", Position::rope}, {"learned", Position::learned}, {"none", Position::none}});
-  config.rope_theta = settings.number("rope_theta", config.rope_theta, {.least = 1});
+  config.rope_theta =
+      settings.number("rope_theta", config.grid ? kGridRopeTheta : config.rope_theta, {.least = 1});
   settings.section("rope_scaling",
                    [&](Settings& nested) { config.rope_scaling = read_rope_scaling(nested); });
   if (config.position == Position::rope && config.heads.dim % 2 != 0) {
@@ -112,7 +115,9 @@ ModelConfig read_model_config(Settings& settings, DataShape data) {
   config.width = settings.integer("width", 128, 1, kMaxWidth);
   config.heads = read_heads(settings, config.width);
   read_mlp(settings, llama, config);
-  config.context = settings.integer("context", data.context, 1, kMaxModelContext);
+  if (data.image) config.grid = PatchGrid::read(settings, *data.image);
+  config.context =
+      config.grid ? config.grid->count() : settings.integer("context", data.context, 1, kMaxModelContext);
   config.norm.kind = settings.choice<op::NormKind>(
       "norm", llama ? "rms" : "layer", {{"rms", op::NormKind::rms}, {"layer", op::NormKind::layer}});
   config.norm.epsilon = static_cast<float>(settings.number("norm_eps", 1e-5, {.least = 1e-30, .most = 1}));
@@ -126,15 +131,15 @@ ModelConfig read_model_config(Settings& settings, DataShape data) {
   return config;
 }
 
-ModelConfig stored_model_config(std::string_view config, const std::string& source, int64_t vocab_size) {
+ModelConfig stored_model_config(std::string_view config, const std::string& source, DataShape data) {
   const Json whole = parse_json(config, source);
   ModelConfig model;
   try {
     const Json part = {{"model", whole.contains("model") ? whole["model"] : Json()}};
     Settings stored(part, source);
     stored.section("model", [&](Settings& settings) {
-      if (!settings.has("context")) settings.refuse("context", "is missing");
-      model = read_model_config(settings, {.vocab_size = vocab_size});
+      if (!data.image && !settings.has("context")) settings.refuse("context", "is missing");
+      model = read_model_config(settings, data);
     });
     stored.finish();
   } catch (const UsageError& error) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/layers.h"
+#include "model/patch_grid.h"
 
 namespace dew {
 
@@ -66,17 +67,28 @@ struct ModelConfig {
   bool tie_embeddings = false;
   float dropout = 0;
   Init init = Init::modern;
+  /// In a model of images, whose context is then the number of patches.
+  std::optional<PatchGrid> grid;
+  /// Opens the names of the parameters, for a second transformer beside the main one.
+  std::string prefix;
+  /// Whether its norms and branches are modulated by a vector for each item (adaLN).
+  bool is_conditioned = false;
   /// With one, the model's own weights are frozen, and an adapter lies over them.
   std::optional<LoraConfig> lora;
 
+  /// Where a patch lies matters in itself, which turning by distance alone cannot say.
+  bool has_position_table() const {
+    return position == Position::learned || (grid && position == Position::rope);
+  }
   /// Whether embeddings start at unit variance, and so need a larger learning rate than the rest.
   bool has_unit_embeddings() const { return init == Init::modern && !tie_embeddings; }
 };
 
 /// What a dataset or a tokenizer decides about a model.
 struct DataShape {
-  int64_t vocab_size = 0;  // 0 for a table, whose columns have embeddings and heads of their own
+  int64_t vocab_size = 0;  // 0 for images, and for a table, whose columns have embeddings of their own
   int64_t context = 0;     // the default
+  std::optional<ImageShape> image;
 };
 
 /// Reads a config's `model` section.
@@ -84,6 +96,6 @@ ModelConfig read_model_config(Settings& settings, DataShape data);
 
 /// From the JSON text of a whole config that dew stored. A fault is a DataError that names `source`.
 /// An imported model whose embedding has more rows than its tokenizer has ids says so in model.vocab_size.
-ModelConfig stored_model_config(std::string_view config, const std::string& source, int64_t vocab_size);
+ModelConfig stored_model_config(std::string_view config, const std::string& source, DataShape data);
 
 }  // namespace dew

@@ -13,7 +13,7 @@ class Table {
   explicit Table(const ModelConfig& config) : config_(config), modern_(config.init == Init::modern) {}
 
   void token_embedding() {
-    specs_.push_back({.name = "token_embedding.weight",
+    specs_.push_back({.name = config_.prefix + "token_embedding.weight",
                       .shape = {config_.vocab_size, config_.width},
                       .role = Role::embedding,
                       .initial_deviation = embedding_deviation(config_),
@@ -21,14 +21,15 @@ class Table {
   }
 
   void trunk() {
-    if (config_.position == Position::learned) {
-      specs_.push_back({.name = "position_embedding.weight",
+    if (config_.has_position_table()) {
+      specs_.push_back({.name = config_.prefix + "position_embedding.weight",
                         .shape = {config_.context, config_.width},
                         .role = Role::embedding,
                         .initial_deviation = embedding_deviation(config_)});
     }
-    for (int64_t layer = 0; layer < config_.layers; ++layer) block("blocks." + std::to_string(layer));
-    norm("final_norm");
+    for (int64_t layer = 0; layer < config_.layers; ++layer)
+      block(config_.prefix + "blocks." + std::to_string(layer));
+    norm(config_.prefix + "final_norm");
   }
 
   void block(const std::string& name) {
@@ -50,6 +51,8 @@ class Table {
     linear(name + (config_.gated ? ".mlp.gate_up" : ".mlp.up"),
            {config_.ffn_width * (config_.gated ? 2 : 1), width}, inward, config_.bias.mlp);
     linear(name + ".mlp.down", {width, config_.ffn_width}, outward, config_.bias.mlp);
+    modulation(name + ".attention.scale");
+    modulation(name + ".mlp.scale");
   }
 
   void head() {
@@ -68,6 +71,15 @@ class Table {
   void norm(const std::string& name) {
     vector(name + ".weight", config_.width, 1);
     if (config_.norm.kind == op::NormKind::layer) vector(name + ".bias", config_.width, 0);
+    modulation(name + ".scale");
+    modulation(name + ".shift");
+  }
+
+  /// It starts by changing nothing.
+  void modulation(const std::string& name) {
+    if (config_.is_conditioned)
+      specs_.push_back(
+          {.name = name + ".weight", .shape = {config_.width, config_.width}, .role = Role::head});
   }
 
   void linear(const std::string& name, Shape shape, float deviation, bool bias) {
@@ -92,6 +104,19 @@ ParameterSpec head_parameter(const ModelConfig& config, const std::string& name,
           .role = Role::head,
           .initial_deviation = config.init == Init::modern ? 0 : kGpt2Deviation,
           .per_class = true};
+}
+
+void add_biased_head(std::vector<ParameterSpec>& specs, const ModelConfig& config, const std::string& name,
+                     int64_t outputs) {
+  specs.push_back(head_parameter(config, name + ".weight", outputs));
+  specs.push_back({.name = name + ".bias", .shape = {1, outputs}, .role = Role::vector, .per_class = true});
+}
+
+std::vector<ParameterSpec> text_encoder_parameters(const ModelConfig& config) {
+  Table table(config);
+  table.token_embedding();
+  table.trunk();
+  return table.take();
 }
 
 std::vector<ParameterSpec> trunk_parameters(const ModelConfig& config) {

@@ -34,10 +34,13 @@ double rope_frequency(const ModelConfig& config, int64_t pair) {
 std::vector<float> rope_angles(const ModelConfig& config, int64_t positions) {
   const int64_t dim = config.heads.dim;
   std::vector<float> table(positions * dim);
+  // In a grid the pairs take the axes in turn, and each axis has the whole range of rates.
+  const int64_t axes = !config.grid ? 1 : config.grid->extent()[2] > 1 ? 3 : 2;
   for (int64_t pair = 0; pair < dim / 2; ++pair) {
-    const double step = rope_frequency(config, pair);
+    const double step = rope_frequency(config, pair / axes * axes);
     for (int64_t position = 0; position < positions; ++position) {
-      const double angle = static_cast<double>(position) * step;
+      const int64_t place = config.grid ? config.grid->place_of(position)[pair % axes] : position;
+      const double angle = static_cast<double>(place) * step;
       table[position * dim + pair] = static_cast<float>(std::cos(angle));
       table[position * dim + dim / 2 + pair] = static_cast<float>(std::sin(angle));
     }

@@ -8,28 +8,36 @@ namespace {
 
 class Trunk {
  public:
-  Trunk(Builder& graph, const ModelConfig& config, const Attending& attending)
-      : graph_(graph), config_(config), attending_(attending) {
+  Trunk(Builder& graph, const ModelConfig& config, const Attending& attending, const Tensor& condition)
+      : graph_(graph), config_(config), attending_(attending), condition_(condition) {
     if (config.position == Position::rope) {
-      angles_ = graph.constant("rope_angles", {attending.length, config.heads.dim},
-                               rope_angles(config, attending.length));
+      const int64_t positions = config.grid ? config.context : attending.length;
+      angles_ = graph.constant("rope_angles", {positions, config.heads.dim}, rope_angles(config, positions));
     }
   }
 
   Tensor operator()(const Tensor& embedded) const {
     layers::Stream stream{.sum = layers::dropout(graph_, embedded, config_.dropout)};
     for (int64_t layer = 0; layer < config_.layers; ++layer) {
-      graph_.recomputable([&] { block("blocks." + std::to_string(layer), stream); });
+      graph_.recomputable([&] { block(config_.prefix + "blocks." + std::to_string(layer), stream); });
     }
-    return layers::add_and_norm(graph_, "final_norm", stream, config_.norm);
+    return norm(config_.prefix + "final_norm", stream);
   }
 
  private:
   void block(const std::string& name, layers::Stream& stream) const {
-    Tensor x = layers::add_and_norm(graph_, name + ".attention_norm", stream, config_.norm);
-    stream.branch = layers::dropout(graph_, attention(name + ".attention", x), config_.dropout);
-    x = layers::add_and_norm(graph_, name + ".mlp_norm", stream, config_.norm);
-    stream.branch = layers::dropout(graph_, mlp(name + ".mlp", x), config_.dropout);
+    stream.branch =
+        branch(name + ".attention", attention(name + ".attention", norm(name + ".attention_norm", stream)));
+    stream.branch = branch(name + ".mlp", mlp(name + ".mlp", norm(name + ".mlp_norm", stream)));
+  }
+
+  Tensor norm(const std::string& name, layers::Stream& stream) const {
+    return layers::modulate(graph_, name, layers::add_and_norm(graph_, name, stream, config_.norm),
+                            condition_);
+  }
+
+  Tensor branch(const std::string& name, const Tensor& x) const {
+    return layers::modulate(graph_, name, layers::dropout(graph_, x, config_.dropout), condition_);
   }
 
   Tensor attention(const std::string& name, const Tensor& x) const {
@@ -74,6 +82,7 @@ class Trunk {
   Builder& graph_;
   const ModelConfig& config_;
   const Attending& attending_;
+  Tensor condition_;
   Tensor angles_;
 };
 
@@ -89,19 +98,26 @@ void fill_whole_item(Inputs& inputs, int64_t item, int64_t first, int64_t end) {
   }
 }
 
-Tensor trunk(Builder& graph, const ModelConfig& config, const Tensor& embedded, const Attending& attending) {
-  const Tensor x = config.position == Position::learned
-                       ? layers::embed(graph, "position_embedding", attending.positions, embedded)
-                       : embedded;
-  return Trunk(graph, config, attending)(x);
+Tensor trunk(Builder& graph, const ModelConfig& config, const Tensor& embedded, const Attending& attending,
+             const Tensor& condition) {
+  const Tensor x = config.has_position_table() ? layers::embed(graph, config.prefix + "position_embedding",
+                                                               attending.positions, embedded)
+                                               : embedded;
+  return Trunk(graph, config, attending, condition)(x);
 }
 
 Tensor language_model(Builder& graph, const ModelConfig& config, const Tensor& ids,
                       const Attending& attending) {
   place_trained_rows(graph, config);
-  const Tensor x = layers::embed(graph, "token_embedding", ids);
+  const Tensor x = layers::embed(graph, config.prefix + "token_embedding", ids);
   learn_embedded_rows(graph, config, ids, x);
   return trunk(graph, config, x, attending);
+}
+
+layers::Head biased_head(Builder& graph, const std::string& name) {
+  return {.weight = name + ".weight",
+          .bias = graph.parameter(name + ".bias"),
+          .classes = graph.layout().at(name + ".weight").shape.rows};
 }
 
 layers::Head language_head(Builder& graph, const ModelConfig& config) {

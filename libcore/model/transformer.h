@@ -10,7 +10,7 @@ namespace dew {
 
 /// What each row attends to: the rows of its own sequence or, for decoding, a key-value cache.
 struct Attending {
-  Tensor positions;    // i32 [rows, 1], each below `length`
+  Tensor positions;    // i32 [rows, 1], each below `length`, or any of a grid's
   int64_t length = 0;  // of every sequence; with a cache, the most that one may reach
   bool causal = true;
   Tensor bounds;  // optional; see op::Attention
@@ -24,7 +24,9 @@ struct Attending {
 void fill_whole_item(Inputs& inputs, int64_t item, int64_t first, int64_t end);
 
 /// The positions, the blocks and the last norm, which every kind of input shares: [rows, width] in and out.
-Tensor trunk(Builder& graph, const ModelConfig& config, const Tensor& embedded, const Attending& attending);
+/// `condition`, [items, width], is for a conditioned model.
+Tensor trunk(Builder& graph, const ModelConfig& config, const Tensor& embedded, const Attending& attending,
+             const Tensor& condition = {});
 
 /// Ids, i32 [rows, 1], to the normalised last hidden state, [rows, width]. The one definition of the model,
 /// for training, scoring and decoding.
@@ -36,6 +38,12 @@ layers::Head language_head(Builder& graph, const ModelConfig& config);
 std::vector<ParameterSpec> trunk_parameters(const ModelConfig& config);
 /// What a token's embedding starts with.
 float embedding_deviation(const ModelConfig& config);
+/// Those of language_model(), which has no head.
+std::vector<ParameterSpec> text_encoder_parameters(const ModelConfig& config);
+/// Adds the weights and the bias of the linear layer `name`, from the model's width.
+void add_biased_head(std::vector<ParameterSpec>& specs, const ModelConfig& config, const std::string& name,
+                     int64_t outputs);
+layers::Head biased_head(Builder& graph, const std::string& name);
 ParameterSpec head_parameter(const ModelConfig& config, const std::string& name, int64_t outputs);
 
 /// The one table of a language model's parameters: names, shapes and starting values.

@@ -13,6 +13,7 @@ Graph Evaluator::build(Weights& weights, int64_t batch) {
   for (const LossTerm& term : terms_) {
     graph.output(term.scores.losses);
     if (term.scores.marks) graph.output(term.scores.marks);
+    if (term.outputs) graph.output(term.outputs);
   }
   return graph.finish();
 }
@@ -57,13 +58,18 @@ void Evaluator::add_batch(int64_t items, const Tally& tally, Evaluation& totals)
     totals.terms[index].weight = term.weight;
     add_rows(term.scores.losses, items, totals.terms[index].loss_sum);
     if (term.scores.marks) add_rows(term.scores.marks, items, totals.terms[index].mark_sum);
+    if (term.outputs) objective_.review(inputs_, download(term.outputs, items), items, totals.tally);
   }
 }
 
+std::span<const float> Evaluator::download(const Tensor& tensor, int64_t items) {
+  rows_.resize(tensor.size() / batch() * items);
+  executor_.download(tensor, std::span(rows_));
+  return rows_;
+}
+
 void Evaluator::add_rows(const Tensor& column, int64_t items, double& total) {
-  rows_.resize(column.rows / batch() * items);
-  executor_.download(column, std::span(rows_));
-  for (const float value : rows_) total += value;
+  for (const float value : download(column, items)) total += value;
 }
 
 }  // namespace dew

@@ -44,6 +44,7 @@ class Evaluator {
 
  private:
   Graph build(Weights& weights, int64_t batch);
+  std::span<const float> download(const Tensor& tensor, int64_t items);
   void add_rows(const Tensor& column, int64_t items, double& total);
 
   const Objective& objective_;

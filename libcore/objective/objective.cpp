@@ -6,13 +6,14 @@
 #include "io/settings.h"
 #include "objective/causal.h"
 #include "objective/event_objective.h"
+#include "objective/items/item_objective.h"
 #include "objective/masked_text.h"
 
 namespace dew {
 
-layers::Targets LossTerm::declare_targets(Builder& graph, DType dtype, int64_t length) const {
+layers::Targets LossTerm::declare_targets(Builder& graph, DType dtype, int64_t length, int64_t width) const {
   return {
-      .values = graph.item_input(targets_input(), dtype, {length, 1}),
+      .values = graph.item_input(targets_input(), dtype, {length, width}),
       .weights = graph.item_input(weights_input(), DType::f32, {length, 1}),
       .scale = graph.options().training ? graph.fixed_input(scale_input(), DType::f32, {1, 1}) : Tensor{}};
 }
@@ -29,9 +30,15 @@ Json Objective::figures(const Evaluation& evaluation) const {
           {"targets", std::llround(evaluation.targets())}};
 }
 
+DataShape data_shape(const Codec& codec, int64_t context) {
+  if (codec.is_items() && codec.items().image) return {.image = codec.items().image};
+  return {.vocab_size = codec.has_tokenizer() ? codec.tokenizer().vocab_size() : 0, .context = context};
+}
+
 std::unique_ptr<Objective> read_objective(Settings& settings, const ModelConfig& model,
                                           const Dataset& dataset) {
-  if (!dataset.codec().is_text()) return read_event_objective(settings, model, dataset);
+  if (dataset.codec().is_items()) return read_item_objective(settings, model, dataset.codec().items());
+  if (dataset.codec().is_table()) return read_event_objective(settings, model, dataset);
   using Reader = std::unique_ptr<Objective> (*)(Settings&, const ModelConfig&, const Dataset&);
   const auto read = settings.choice<Reader>(
       "kind", "causal", {{"causal", read_causal_objective}, {"masked", read_masked_text_objective}});

@@ -10,6 +10,7 @@
 #include "graph/executor.h"
 #include "graph/layers.h"
 #include "model/model_config.h"
+#include "model/weights.h"
 #include "objective/evaluation.h"
 
 namespace dew {
@@ -31,12 +32,20 @@ struct LossTerm {
   std::string name;
   float weight = 1;
   layers::Scores scores;
+  Tensor outputs;  // optional, f32, and only outside training: what Objective::review() is shown
 
   std::string scale_input() const { return name + ".scale"; }
   std::string targets_input() const { return name + ".targets"; }
   std::string weights_input() const { return name + ".weights"; }
   /// Declares those inputs, for items of `length` rows.
-  layers::Targets declare_targets(Builder& graph, DType dtype, int64_t length) const;
+  layers::Targets declare_targets(Builder& graph, DType dtype, int64_t length, int64_t width = 1) const;
+};
+
+/// What an objective needs to run graphs of its own between steps.
+struct Inspection {
+  Weights& weights;
+  const Dataset& dataset;
+  FunctionRef<void()> pause;  // to be called between replays; it may throw
 };
 
 /// How a batch becomes a loss. It knows no back end, and the trainer knows nothing else about it.
@@ -65,7 +74,29 @@ class Objective {
 
   /// Whether the model that it trains can continue a prompt.
   virtual bool writes_text() const { return true; }
+  /// Where it reads the weights' moving average as a teacher: the default of train.ema. Else 0.
+  virtual double teacher_decay() const { return 0; }
+
+  /// Adds to `tally` what a batch's LossTerm::outputs show, [items, any width].
+  virtual void review(Inputs& /*inputs*/, std::span<const float> /*outputs*/, int64_t /*items*/,
+                      Tally& /*tally*/) const {}
+  /// For figures that need all of `count` examples at once. It gives the Tally::extras of their evaluation.
+  virtual bool has_probes() const { return false; }
+  virtual std::vector<double> probe(const Inspection& /*inspection*/, const Split& /*split*/,
+                                    int64_t /*count*/) const {
+    return {};
+  }
+  /// For previews: a sheet of samples with its title. `prompts` may be empty.
+  virtual bool draws() const { return false; }
+  virtual void check_prompt(const std::string& /*prompt*/) const {}
+  virtual std::pair<std::string, Image> draw(const Inspection& /*inspection*/,
+                                             const std::vector<std::string>& /*prompts*/) const {
+    return {};
+  }
 };
+
+/// `context` is the data's own.
+DataShape data_shape(const Codec& codec, int64_t context = 0);
 
 /// The objective that a config's `objective` section names, for a model and the dataset that it will read.
 std::unique_ptr<Objective> read_objective(Settings& settings, const ModelConfig& model,

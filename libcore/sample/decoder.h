@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/stage.h"
 #include "interop/language_model.h"
-#include "sample/stage.h"
 
 namespace dew {
 

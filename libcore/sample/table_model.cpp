@@ -14,9 +14,9 @@ constexpr int64_t kMostHeadRows = 256;
 constexpr int64_t kMostLogits = 1 << 22;
 
 const TableSchema& schema_of(const Checkpoint& checkpoint) {
-  if (!checkpoint.info().codec.is_text()) return checkpoint.info().codec.schema();
+  if (checkpoint.info().codec.is_table()) return checkpoint.info().codec.schema();
   throw DataError(
-      "{}: is a model of text, where one of a table is needed; dew-sample generate continues text",
+      "{}: is a model of text, which has no labels or columns to predict; dew-sample generate continues text",
       checkpoint.path().string());
 }
 
@@ -32,12 +32,9 @@ EventTask task_of(const Checkpoint& checkpoint, int64_t context) {
 TableModel::TableModel(const Checkpoint& checkpoint, Backend& backend)
     : name(checkpoint.path().string()),
       schema(schema_of(checkpoint)),
-      config(stored_model_config(checkpoint.info().config, name, 0)),
+      config(stored_model_config(checkpoint.info().config, name, {})),
       task(task_of(checkpoint, config.context)),
       weights(backend, event_model_parameters(config, task.shape(schema))) {
-  // Before any memory is taken for sizes that only the config claims.
-  for (const Parameter& parameter : weights.layout().all())
-    checkpoint.require(parameter.name, parameter.dimensions());
   read_masters(checkpoint, weights);
 }
 

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "graph/stage.h"
 #include "model/weights.h"
 #include "objective/event_feed.h"
 #include "objective/event_task.h"
-#include "sample/stage.h"
 
 namespace dew {
 

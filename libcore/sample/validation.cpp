@@ -24,7 +24,9 @@ Json validate(const TrainedModel& trained, const Dataset& dataset, std::string_v
       std::max<int64_t>(1, std::min(kBatchItems / objective->tokens_per_example(), examples));
   Evaluator evaluator(*objective, trained.weights, batch);
   Progress progress({.label = "scoring", .unit = "windows", .total = examples});
-  const Evaluation result = evaluator.evaluate(split, [&](int64_t count) { progress.advance(count); });
+  Evaluation result = evaluator.evaluate(split, [&](int64_t count) { progress.advance(count); });
+  if (objective->has_probes())
+    result.tally.extras = objective->probe({trained.weights, dataset, [] {}}, split, examples);
   if (result.targets() > 0) return objective->figures(result);
   throw DataError("{}: its split {} holds no target of the model's objective", dataset.folder().string(),
                   split.name());

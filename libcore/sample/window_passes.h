@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "graph/stage.h"
 #include "interop/language_model.h"
-#include "sample/stage.h"
 
 namespace dew {
 

@@ -13,6 +13,7 @@
 #include "text/chat_template.h"
 #include "train/experiment.h"
 #include "train/inheritance.h"
+#include "train/item_base.h"
 #include "train/table_base.h"
 
 namespace dew {
@@ -77,8 +78,10 @@ Json inherit_from_base(Json given, const std::string& source, const Mixture& dat
   const Json::json_pointer key("/train/init_from");
   if (!given.contains(key) || !given[key].is_string() || given[key] == "") return given;
   const std::optional<Experiment> saved = Experiment::open_if_saved(run);
-  if (!data.codec().is_text())
-    return inherit_from_table_base(given, source, data, saved ? &saved->config() : nullptr);
+  if (!data.codec().is_text()) {
+    const auto inherit = data.codec().is_table() ? inherit_from_table_base : inherit_from_item_base;
+    return inherit(given, source, data, saved ? &saved->config() : nullptr);
+  }
   if (saved) {
     for (const char* section : {"model", "generation"})
       lay_under(given, section, saved->config().value(section, Json()));

@@ -52,7 +52,9 @@ TrainConfig::Train read_train(Settings& settings, const Objective& objective, in
   train.precision = settings.choice<std::optional<DType>>(
       "precision", "auto", {{"auto", std::nullopt}, {"fp32", DType::f32}, {"bf16", DType::bf16}});
   train.recompute = settings.boolean("recompute", train.recompute);
-  train.ema = settings.number("ema", train.ema, Settings::kBelowOne);
+  train.ema = settings.number("ema", objective.teacher_decay(), Settings::kBelowOne);
+  if (train.ema == 0 && objective.teacher_decay() > 0)
+    settings.refuse("ema", "must be above 0, since the average is this objective's teacher");
   train.init_from = settings.text("init_from");
   train.log_every = settings.integer("log_every", train.log_every, 1, kMaxSteps);
   return train;
@@ -79,11 +81,6 @@ TrainConfig::Saving read_saving(Settings& settings) {
 
 int64_t vocabulary_of(const Codec& codec) {
   return codec.is_text() ? codec.tokenizer().vocab_size() : 0;
-}
-
-ModelConfig read_model(Settings& settings, const Dataset& dataset) {
-  return read_model_config(settings,
-                           {.vocab_size = vocabulary_of(dataset.codec()), .context = dataset.context()});
 }
 
 GenerationDefaults read_generation(Settings& all, const std::string& source, int64_t vocab_size) {
@@ -115,7 +112,7 @@ std::optional<LoraConfig> peek_at_lora(const Json& given, const std::string& sou
   std::optional<LoraConfig> lora;
   Settings(given, source).section("train", [&](Settings& part) {
     if (ids == 0 && part.has("lora"))
-      part.refuse("lora", "is for models of text; drop it to train the whole model");
+      part.refuse("lora", "is for models of running text; drop it to train the whole model");
     lora = read_lora(part, model, ids);
   });
   return lora;
@@ -156,7 +153,9 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
   const Dataset& dataset = data.main();
   TrainConfig config;
   Settings all(given, source);
-  all.section("model", [&](Settings& part) { config.model = read_model(part, dataset); });
+  all.section("model", [&](Settings& part) {
+    config.model = read_model_config(part, data_shape(dataset.codec(), dataset.context()));
+  });
   const int64_t ids = vocabulary_of(data.codec());
   config.model.lora = peek_at_lora(given, source, config.model, ids);
   all.section("objective",
@@ -173,9 +172,9 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
   });
   all.section("eval", [&](Settings& part) {
     config.eval = read_eval_config(part, config.train.batch);
-    if (!config.eval.prompts.empty() && !config.objective->writes_text())
+    if (!config.eval.prompts.empty() && !config.objective->writes_text() && !config.objective->draws())
       part.refuse("prompts",
-                  "needs a model that writes text, and this objective trains another kind; drop it");
+                  "needs a model that writes text or draws, and this objective trains another kind; drop it");
   });
   all.section("checkpoint", [&](Settings& part) { config.checkpoint = read_saving(part); });
   if (data.codec().is_text()) {

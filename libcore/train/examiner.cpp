@@ -41,31 +41,25 @@ Examiner::Examiner(const Parts& parts) : parts_(parts), config_(parts.config) {
 }
 
 bool Examiner::is_due(int64_t step) const {
-  return step == config_.train.steps ||
-         (!config_.eval.prompts.empty() && is_due_at(step, config_.eval.every)) ||
+  return step == config_.train.steps || (has_previews(config_) && is_due_at(step, config_.eval.every)) ||
          std::ranges::any_of(parts_.suites.all(),
                              [&](const Suite& suite) { return is_due_at(step, suite.every); });
 }
 
 bool Examiner::wants_previews(const RunState& state) const {
-  return !config_.eval.prompts.empty() &&
-         (state.has_ended(config_) || is_due_at(state.step, config_.eval.every));
+  return has_previews(config_) && (state.has_ended(config_) || is_due_at(state.step, config_.eval.every));
 }
 
 Examiner::Results Examiner::examine(RunState& state, const Pauses& pauses) {
   if (!state.passes) state.passes.emplace();
   Results results;
-  std::vector<std::string> previews;
+  std::vector<Preview> previews;
   const auto work = [&] {
-    results = score_all({state, pauses.between_batches});
+    results = score_all({state, pauses});
     if (!wants_previews(state)) return;
-    const auto pause = [&] {
-      parts_.ranks.ask("pause");
-      pauses.between_tokens();
-    };
-    parts_.ranks.lead_and_serve(
-        [&] { previews = write_previews(config_.eval, parts_.model.language_model(), pause); },
-        [&](const std::string& /*request*/) { pauses.between_tokens(); });
+    on_lead(pauses, [&](FunctionRef<void()> pause) {
+      previews = make_previews(config_, parts_.model, parts_.data.main(), pause);
+    });
   };
   average_ ? average_->during(work) : work();
 
@@ -77,11 +71,29 @@ Examiner::Results Examiner::examine(RunState& state, const Pauses& pauses) {
   return results;
 }
 
-void Examiner::log(int64_t step, const Results& results, const std::vector<std::string>& previews) const {
+void Examiner::log(int64_t step, const Results& results, const std::vector<Preview>& previews) const {
   for (const auto& [name, evaluation] : results)
     parts_.metrics->add(step, name, config_.objective->figures(evaluation));
-  for (size_t index = 0; index < previews.size(); ++index)
-    parts_.metrics->add_preview(step, config_.eval.prompts[index], previews[index]);
+  for (const Preview& preview : previews) parts_.metrics->add_preview(step, preview);
+}
+
+void Examiner::on_lead(const Pauses& pauses, FunctionRef<void(FunctionRef<void()>)> work) {
+  const auto pause = [&] {
+    parts_.ranks.ask("pause");
+    pauses.in_lead_work();
+  };
+  parts_.ranks.lead_and_serve([&] { work(pause); },
+                              [&](const std::string& /*request*/) { pauses.in_lead_work(); });
+}
+
+void Examiner::probe(const Suite::Part& part, EvaluationPass& pass, const Pauses& pauses) {
+  if (!config_.objective->has_probes() || !pass.totals.tally.extras.empty()) return;
+  Tally found;
+  on_lead(pauses, [&](FunctionRef<void()> pause) {
+    found.extras =
+        config_.objective->probe({parts_.model.weights(), *part.dataset, pause}, *part.split, pass.count);
+  });
+  pass.totals.tally += total_over(parts_.ranks, found);
 }
 
 Examiner::Results Examiner::score_all(const Sitting& sitting) {
@@ -129,10 +141,11 @@ void Examiner::score(const Suite& suite, int64_t most, const Sitting& sitting, R
         refuse_divergence(sitting.state.step,
                           suite.name == kValidation ? "the validation loss" : "the loss on " + suite.name);
       }
-      sitting.between_batches();
+      sitting.pauses.between_batches();
     };
     const auto total = [&](const Evaluation& own) { return total_over(parts_.ranks, own); };
     evaluator_->finish(*part.split, pass, after_batch, {parts_.ranks.seat(), total});
+    probe(part, pass, sitting.pauses);
     if (pass.totals.targets() == 0) {
       console::warn("{} of {} holds no target of this objective, so its loss of 0 means nothing",
                     part.split->name(), part.dataset->folder().string());

@@ -23,6 +23,7 @@ class Examiner {
  public:
   struct Parts {
     const TrainConfig& config;
+    const Mixture& data;
     const Suites& suites;
     Trainee& model;
     Ranks& ranks;
@@ -36,10 +37,10 @@ class Examiner {
   bool is_due(int64_t step) const;
 
   /// Either may throw. Nothing is logged then, and state.passes holds the scoring so far, for a later call on
-  /// the same step to go on from. Previews start again.
+  /// the same step to go on from. Previews and probes start again.
   struct Pauses {
     FunctionRef<void()> between_batches;
-    FunctionRef<void()> between_tokens;
+    FunctionRef<void()> in_lead_work;
   };
 
   /// Records what it finds in `state` and in the log.
@@ -48,13 +49,16 @@ class Examiner {
  private:
   struct Sitting {
     RunState& state;
-    FunctionRef<void()> between_batches;
+    const Pauses& pauses;
   };
 
   Results score_all(const Sitting& sitting);
   void score(const Suite& suite, int64_t most, const Sitting& sitting, Results& results);
+  void probe(const Suite::Part& part, EvaluationPass& pass, const Pauses& pauses);
+  /// The others wait, and pause whenever `work` calls what it is given.
+  void on_lead(const Pauses& pauses, FunctionRef<void(FunctionRef<void()>)> work);
   bool wants_previews(const RunState& state) const;
-  void log(int64_t step, const Results& results, const std::vector<std::string>& previews) const;
+  void log(int64_t step, const Results& results, const std::vector<Preview>& previews) const;
 
   Parts parts_;
   const TrainConfig& config_;

@@ -106,7 +106,7 @@ void Experiment::check_continues(const TrainConfig& config, const Mixture& data)
         "folder",
         run, to_line(field("/dataset/path")), what, to_line(stored), data.describe(), what, given);
   };
-  if (data.codec().is_text() && !record_->contains("columns"))
+  if (data.codec().is_text() && record_->contains("tokenizer"))
     check_identity("tokenizer", "/tokenizer/fingerprint", data.codec().fingerprint());
   check_identity("dataset", "/dataset/fingerprint", data.fingerprint());
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/atomic.h"
+#include "io/base64.h"
 
 namespace dew {
 namespace {
@@ -80,9 +81,11 @@ void MetricsLog::add(int64_t step, const std::string& split, const Json& figures
   events_.flush();
 }
 
-void MetricsLog::add_preview(int64_t step, std::string_view prompt, std::string_view text) {
+void MetricsLog::add_preview(int64_t step, const Preview& preview) {
   if (!previews_) previews_ = File::open_to_append(previews_of(run_));
-  const std::string json = to_line({{"step", step}, {"prompt", prompt}, {"text", text}}) + "\n";
+  Json record = {{"step", step}, {"prompt", preview.prompt}};
+  record[preview.png.empty() ? "text" : "png"] = preview.png.empty() ? preview.text : to_base64(preview.png);
+  const std::string json = to_line(record) + "\n";
   previews_->write(json);
   read_log_lines(json, [&](const LogLine& line) { events_.add_preview(line.preview()); });
   events_.flush();

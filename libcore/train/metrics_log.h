@@ -31,7 +31,7 @@ class MetricsLog {
   /// `split` is "train", "val" or a suite's name.
   void add(int64_t step, const std::string& split, const Json& figures);
   /// Bytes that are not UTF-8 become U+FFFD.
-  void add_preview(int64_t step, std::string_view prompt, std::string_view text);
+  void add_preview(int64_t step, const Preview& preview);
 
   /// Call before saving a checkpoint, which must not get ahead of the log.
   void sync();

@@ -8,10 +8,6 @@
 // An exponential moving average of the trainable weights, for evaluation and sampling.
 namespace dew {
 
-namespace pools {
-inline const std::string kAverage = "average";
-}
-
 /// The share of the average that `step`'s weights take. It starts high, so that the first weights are soon
 /// forgotten, and falls to 1 - decay.
 double average_rate(double decay, int64_t step);

@@ -27,8 +27,8 @@ void check_plan(const TrainConfig& config, const Mixture& data, Trainee& model) 
         "model.layers",
         tensors, kMaxJsonKeys);
   }
-  if (!config.eval.prompts.empty()) check_prompts(config.eval, model.language_model());
-  if (config.model.context > data.main().context() && !config.train.init_from) {
+  check_prompts(config, model);
+  if (!config.model.grid && config.model.context > data.main().context() && !config.train.init_from) {
     console::warn(
         "model.context is {0}, but the windows of {1} hold {2} tokens, so later positions are never trained; "
         "make the dataset with --context {0}",

@@ -1,20 +1,22 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "base/function_ref.h"
-#include "interop/language_model.h"
-#include "train/eval_config.h"
+#include "train/config.h"
+#include "train/tracking/log_reader.h"
+#include "train/trainee.h"
 
 namespace dew {
 
-/// Refuses a prompt that the model cannot take.
-void check_prompts(const EvalConfig& eval, const LanguageModel& model);
+/// A model of images has them with no prompts too.
+inline bool has_previews(const TrainConfig& config) {
+  return !config.eval.prompts.empty() || config.objective->draws();
+}
 
-/// What the model now writes after each of eval.prompts. The draws are the same every time, so that only the
-/// model makes two previews differ. `between_tokens` may throw.
-std::vector<std::string> write_previews(const EvalConfig& eval, LanguageModel& model,
-                                        FunctionRef<void()> between_tokens);
+/// Refuses a prompt that the model cannot take.
+void check_prompts(const TrainConfig& config, Trainee& model);
+
+/// What the model now makes of eval.prompts. The draws are the same every time, so that only the model makes
+/// two previews differ. `pause` may throw.
+std::vector<Preview> make_previews(const TrainConfig& config, Trainee& model, const Dataset& dataset,
+                                   FunctionRef<void()> pause);
 
 }  // namespace dew

@@ -26,7 +26,9 @@ Suites::Suites(const TrainConfig& config, const Mixture& data) {
     if (config.objective->measures(metric.figure())) continue;
     throw UsageError(
         "the metric {} is not measured for this objective and its targets; text has loss, perplexity, "
-        "bits_per_byte and accuracy, and a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN",
+        "bits_per_byte and accuracy; a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN; "
+        "supervised has loss "
+        "and accuracy or mae; and jepa has loss, accuracy/linear and accuracy/knn",
         metric.name);
   }
   if (plateau.patience > 0 && source_of(plateau.metric, "eval.plateau").every == 0) {

@@ -10,6 +10,7 @@
 #include "interop/adapter.h"
 #include "io/sha256.h"
 #include "train/base_model.h"
+#include "train/item_base.h"
 #include "train/preflight.h"
 #include "train/run_claim.h"
 #include "train/run_plan.h"
@@ -98,6 +99,8 @@ void set_first_weights(const TrainingJob& job, Trainee& model, RunCheckpoints& c
   model.weights().initialize(config.train.seed);
   if (base) {
     start_from_base(*base, model.language_model());
+  } else if (config.train.init_from && job.data.codec().is_items()) {
+    start_from_item_base(*config.train.init_from, job.data.codec().items(), model.weights());
   } else if (config.train.init_from) {
     start_from_table_base(*config.train.init_from, model.weights());
   }
@@ -114,7 +117,7 @@ void announce(const Launch& launch, const ParameterLayout& layout) {
       launch.ranks.count() > 1 ? fmt::format("{} ranks of {}", launch.ranks.count(), launch.device.hardware)
                                : launch.device.hardware,
       train.steps, train.batch, launch.config.objective->tokens_per_example(),
-      launch.data.codec().items_noun(), fmt::join(epochs_of(launch.config, launch.data), ", "),
+      launch.data.codec().positions_noun(), fmt::join(epochs_of(launch.config, launch.data), ", "),
       launch.micro_batch);
 }
 

@@ -18,7 +18,8 @@ TrainingLoop::TrainingLoop(const Parts& parts, RunState state)
       examples_(config_.examples(parts.data)),
       learner_(*config_.objective, parts.model.weights(),
                config_.step_options(parts.micro_batch, parts.ranks.seat()), parts.ranks, parts.profile),
-      examiner_({config_, parts.suites, parts.model, parts.ranks, parts.metrics, parts.micro_batch}),
+      examiner_(
+          {config_, parts.data, parts.suites, parts.model, parts.ranks, parts.metrics, parts.micro_batch}),
       state_(std::move(state)),
       result_(StepResult{}),
       last_validation_loss_(state_.validation_loss),
@@ -146,8 +147,8 @@ void TrainingLoop::examine() {
     has_advanced_ = true;
     check_stop();
   };
-  const auto between_tokens = [&] { check_stop_in_previews(); };
-  evaluations_ = examiner_.examine(state_, {between_batches, between_tokens});
+  const auto in_lead_work = [&] { check_stop_in_previews(); };
+  evaluations_ = examiner_.examine(state_, {between_batches, in_lead_work});
   if (state_.validation_loss) last_validation_loss_ = state_.validation_loss;
   show_progress();
 }

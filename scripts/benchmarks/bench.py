@@ -13,6 +13,7 @@ from typing import Any
 
 import corpora
 import decoding
+import fashion
 import fine_tuning
 import flights
 import ranks
@@ -42,6 +43,7 @@ WORKLOADS = {
     "scale": Workload(scaling.scale, corpora.MIXED_PACKAGES),
     "window-table": Workload(windowing.window_table, []),
     "flights": Workload(flights.next_destination, []),
+    "fashion": Workload(fashion.three_objectives, [fashion.PACKAGE]),
     "decode": Workload(decoding.one_request, corpora.TUTORIAL_PACKAGES),
     "prefill": Workload(decoding.one_request, []),
     "decode-batch": Workload(decoding.decode_batch, []),

@@ -4,7 +4,7 @@ file(GLOB_RECURSE parsers CONFIGURE_DEPENDS ${libcore}/*.cpp)
 set(names array_reader byte_stream checkpoint config config_file dataset decompression documents eval_config
   foreign_files json json_field json_lines jsonl manifest model_config pre_tokenizer_reader rank_file regex_syntax safetensors
   separated_text settings stretches tokenizer_reader units vocabulary word_level zstd_reader)
-list(APPEND names "table/[a-z_]+")
+list(APPEND names npy number_array "(image|table)/[a-z_]+")
 list(JOIN names "|" names)
 list(FILTER parsers INCLUDE REGEX "/(${names})\\.cpp$")
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

@@ -119,7 +119,8 @@ void fuzz_checkpoint(const Scratch& scratch, std::string_view input) {
   expect(info.step >= 0 && info.tokens().value_or(0) >= 0, "counts are not negative");
   info.validation_loss();
   checkpoint.verify();
-  const ModelConfig config = stored_model_config(info.config, "model", info.codec.tokenizer().vocab_size());
+  const ModelConfig config =
+      stored_model_config(info.config, "model", {.vocab_size = info.codec.tokenizer().vocab_size()});
   for (const ParameterSpec& spec : language_model_parameters(config)) {
     std::vector<float> values(checkpoint.require(spec.name, spec.dimensions()).elements());
     checkpoint.read(std::vector{StoredTensor{spec.name, spec.dimensions(), values}});

@@ -15,7 +15,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"conversations", fuzz_conversations},
                                                               {"csv", fuzz_csv},
                                                               {"duration", fuzz_duration},
-                                                              {"jinja", fuzz_jinja},
+                                                              {"image", fuzz_image}, {"jinja", fuzz_jinja},
                                                               {"json", fuzz_json},
                                                               {"jsonl", fuzz_jsonl},
                                                               {"manifest", fuzz_manifest},

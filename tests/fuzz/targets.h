@@ -40,6 +40,7 @@ void fuzz_jinja(const Scratch& scratch, std::string_view input);
 void fuzz_csv(const Scratch& scratch, std::string_view input);
 void fuzz_jsonl(const Scratch& scratch, std::string_view input);
 void fuzz_conversations(const Scratch& scratch, std::string_view input);
+void fuzz_image(const Scratch& scratch, std::string_view input);
 void fuzz_text(const Scratch& scratch, std::string_view input);
 
 }  // namespace dew::test

@@ -17,6 +17,7 @@
 #include "support/paths.h"
 #include "train/config.h"
 #include "train/config_file.h"
+#include "io/image/image_reader.h"
 
 namespace dew::test {
 namespace {
@@ -124,6 +125,12 @@ void fuzz_conversations(const Scratch& scratch, std::string_view input) {
 }
 
 /// The first line is the separator.
+void fuzz_image(const Scratch& scratch, std::string_view input) {
+  read_images({.paths = {scratch.write("image", input)}, .framing = Framing{5, 4}}, [](const Image& image, const ImageOrigin& /*origin*/) {
+    expect(image.shape.width == 5 && std::ssize(image.bytes) == image.shape.size(), "an image has the size that was asked for");
+  });
+}
+
 void fuzz_text(const Scratch& scratch, std::string_view input) {
   const std::string separator = take_line(input);
   read_in_two_sizes({.paths = {scratch.write("input.txt", input)}, .separator = separator});

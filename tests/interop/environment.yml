@@ -10,6 +10,7 @@ dependencies:
   - llama.cpp =8646=cpu*
   - numpy
   - peft =0.18.1
+  - pillow =12
   - pytorch-cpu =2.10.0
   - safetensors =0.8.0
   - tensorboard =2.20.0

@@ -9,8 +9,10 @@
 #include "support/byte_vocabulary.h"
 #include "support/catch.h"
 #include "support/paths.h"
+#include "objective/items/diffusion.h"
+#include "objective/items/jepa.h"
 
-// scripts/fixtures/make_event_fixtures.py writes and describes the files.
+// scripts/fixtures/make_event_fixtures.py and make_item_fixtures.py write and describe the files.
 namespace dew::test {
 namespace {
 
@@ -46,15 +48,22 @@ TableSchema shop_schema() {
 }
 
 struct ObjectiveFixture : StoredFixture {
-  ObjectiveFixture(const std::string& name, int64_t vocab_size)
+  ObjectiveFixture(const std::string& name, int64_t vocab_size = 0)
       : StoredFixture(source_path("tests/data/objectives/" + name + ".safetensors")) {
-    Json section = parse_json(config, name)["model"];
-    if (vocab_size == 0) section.erase("tie_embeddings");
+    const Json whole = parse_json(config, name);
+    DataShape data{.vocab_size = vocab_size};
+    if (whole.contains("schema")) {
+      std::optional<Tokenizer> tokenizer;
+      if (whole["schema"].contains("text_length")) tokenizer = Tokenizer::parse(byte_vocabulary(), "bytes");
+      schema = ItemSchema::from_json(whole["schema"], tokenizer, name);
+      data = data_shape(Codec(schema));
+    }
+    Json section = whole["model"];
     Settings settings(section, name);
-    model = read_model_config(settings, {.vocab_size = vocab_size});
+    model = read_model_config(settings, data);
   }
 
-  int64_t examples() const { return std::ssize(arrays.at("pads")); }
+  int64_t examples() const { return std::ssize(arrays.at(arrays.contains("pads") ? "pads" : "labels")); }
   int64_t at(const char* array, int64_t example) const { return std::llround(arrays.at(array)[example]); }
 
   Hiding hiding(int64_t example, int64_t first_row, int64_t end_row) const {
@@ -64,8 +73,24 @@ struct ObjectiveFixture : StoredFixture {
     return result;
   }
 
+  template <class Value>
+  std::vector<Value> row(const char* array, int64_t example) const {
+    const std::vector<float>& all = arrays.at(array);
+    const int64_t size = std::ssize(all) / examples();
+    return {all.begin() + example * size, all.begin() + (example + 1) * size};
+  }
+
+  Item item(int64_t example) const {
+    Item result{.ids = row<TokenId>("ids", example), .label = arrays.at("labels")[example]};
+    result.ids.resize(at("lengths", example));
+    if (!schema.image) return result;
+    result.image = Image(*schema.image);
+    result.image.bytes = row<uint8_t>("pixels", example);
+    return result;
+  }
+
   /// Checks the loss and every gradient, over two micro-batches.
-  Evaluation check(const Objective& objective, const Subject& subject) const {
+  Evaluation check(const Objective& objective, const Subject& subject, bool recompute = false) const {
     INFO("on " << subject.name << " in " << name_of(subject.compute));
     const std::unique_ptr<Backend> backend = subject.make();
     Weights weights(*backend, objective.parameters(), subject.compute);
@@ -73,15 +98,24 @@ struct ObjectiveFixture : StoredFixture {
     Evaluator evaluator(objective, weights, examples());
     Evaluation totals;
     evaluator.add_batch(examples(), objective.fill(evaluator.inputs(), rows_from(0, examples())), totals);
-    CHECK(std::abs(totals.loss() / arrays.at("loss")[0] - 1) <= tolerance(subject));
+    // In an evaluation the weights are their own teacher.
+    const Arrays teacher = under("teacher.");
+    if (teacher.empty()) CHECK(std::abs(totals.loss() / arrays.at("loss")[0] - 1) <= tolerance(subject));
 
-    Learner learner(objective, weights, {.micro_batch = examples() - 1});
+    HostView average(weights.memory(), pools::kAverage, weights.layout().trainable_size());
+    for (const auto& [name, values] : teacher) std::ranges::copy(values, part_of(average.values(), weights.layout().at(name)).begin());
+    average.push();
+
+    Learner learner(objective, weights, {.micro_batch = examples() - 1, .recompute = recompute});
     learner.accumulate(1, rows_from(0, examples()));
     check_close(read_pool(weights, pools::kGradients), under("gradient."), tolerance(subject));
+    learner.update(1, 1);
+    CHECK(std::abs(learner.result().loss / arrays.at("loss")[0] - 1) <= tolerance(subject));
     return totals;
   }
 
   ModelConfig model;
+  ItemSchema schema;
 };
 
 Events events_of(const ObjectiveFixture& fixture, int64_t example) {
@@ -137,6 +171,24 @@ TEST_CASE("the masked objective of text agrees with PyTorch") {
     return objective.fill_item(inputs, item, ids, fixture.hiding(example, 0, std::ssize(ids)));
   });
   for (const Subject& subject : subjects()) fixture.check(fed, subject);
+}
+
+TEST_CASE("each objective of images and labelled text agrees with PyTorch") {
+  const std::string name = GENERATE("supervised-classes", "supervised-clips", "supervised-text", "supervised-causal", "flow", "cosine-v", "cosine-noise", "jepa");
+  INFO(name);
+  const ObjectiveFixture fixture(name);
+  std::unique_ptr<ItemObjective> objective;
+  read_stored_section(fixture.config, name, "objective", [&](Settings& part) { objective = read_item_objective(part, fixture.model, fixture.schema); });
+  const Fed fed(*objective, [&](Inputs& inputs, int64_t slot, int64_t example) {
+    const Item item = fixture.item(example);
+    if (const auto* jepa = dynamic_cast<const JepaObjective*>(objective.get()))
+      return jepa->fill_masked(inputs, slot, item, fixture.row<int32_t>("visible", example));
+    if (const auto* diffusion = dynamic_cast<const DiffusionObjective*>(objective.get())) {
+      return diffusion->fill_corrupted(inputs, slot, item, {fixture.arrays.at("times")[example], fixture.row<float>("noise", example), fixture.at("dropped", example) == 1});
+    }
+    return objective->fill_item(inputs, slot, item, Random(0));
+  });
+  for (const Subject& subject : subjects()) fixture.check(fed, subject, /*recompute=*/name == "cosine-v" || name == "jepa");
 }
 
 TEST_CASE("a future or padded event never changes a causal prediction") {

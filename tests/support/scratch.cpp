@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "base/error.h"
 #include "support/paths.h"
@@ -73,6 +75,13 @@ std::string Scratch::must_run(const std::string& command) const {
   const Outcome outcome = run(command);
   if (outcome.status != 0) throw InternalError("`{}` exited {}: {}", command, outcome.status, outcome.err);
   return outcome.out;
+}
+
+std::vector<Json> Scratch::json_lines(const std::string& command) const {
+  std::vector<Json> lines;
+  std::istringstream text(must_run(command));
+  for (std::string line; std::getline(text, line);) lines.push_back(parse_json(line, command));
+  return lines;
 }
 
 }  // namespace dew::test

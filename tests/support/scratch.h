@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/file.h"
+#include "io/json.h"
 
 namespace dew::test {
 
@@ -36,6 +37,8 @@ class Scratch {
   Outcome run(const std::string& command) const;
   /// Returns stdout, and throws with stderr unless the command exits 0.
   std::string must_run(const std::string& command) const;
+  /// The same, for a command that prints JSON on each line.
+  std::vector<Json> json_lines(const std::string& command) const;
 
  private:
   Path root_;

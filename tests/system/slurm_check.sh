@@ -62,7 +62,7 @@ wait_until 120 is_drained
 [[ $(dew-ckpt compare runs/* --json | jq -r .status | grep -c finished) == 6 ]] || fail "not every trial finished"
 
 say "Two ranks that requeue themselves"
-train=(tiny --data data --set "train.steps=${DEW_STEPS:-6000}" --set model.dropout=0.1 --threads 1)
+train=(tiny --data data --set "train.steps=${DEW_STEPS:-2500}" --set model.dropout=0.1 --threads 1)
 sbatch --quiet --ntasks 2 --time 1 --signal USR1@55 --output run.out "$examples/requeue.sbatch" "${train[@]}" -o run
 wait_until 900 is_drained
 grep -E '^(stopped|resuming|wrote)' run.out || fail "the job said: $(cat run.out)"

@@ -49,13 +49,6 @@ class TableWorkshop : public Scratch {
     return "dew-train config.json --data data --device cpu -o " + folder + " " + extra;
   }
 
-  std::vector<Json> json_lines(const std::string& command) const {
-    std::vector<Json> lines;
-    std::istringstream text(must_run(command));
-    for (std::string line; std::getline(text, line);) lines.push_back(parse_json(line, command));
-    return lines;
-  }
-
   Json validation(const std::string& folder) const {
     return read_json_file(*this / folder / "experiment.json")["final_metrics"]["val"];
   }

@@ -71,7 +71,10 @@ ExitStatus diff(const DiffArguments& arguments) {
   }
   const Codec& codec = first.info().codec;
   if (const std::string other = second.info().codec.fingerprint(); other != codec.fingerprint()) {
-    console::warn("the {} differ: {} in A, {} in B", codec.is_text() ? "tokenizers" : "columns",
+    console::warn("the {} differ: {} in A, {} in B",
+                  codec.is_text()    ? "tokenizers"
+                  : codec.is_table() ? "columns"
+                                     : "schemas",
                   codec.fingerprint(), other);
   }
   const std::vector<WeightDifference> differences = weight_differences(first, second);

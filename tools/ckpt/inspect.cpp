@@ -51,6 +51,7 @@ std::string loss_text(const CheckpointInfo& info) {
 
 std::string codec_text(const Codec& codec) {
   if (codec.is_text()) return fmt::format("{}, {} ids", codec.fingerprint(), codec.tokenizer().vocab_size());
+  if (codec.is_items()) return fmt::format("{}: {}", codec.fingerprint(), codec.items().describe());
   return output::printable(
       fmt::format("{}: {}", codec.fingerprint(), fmt::join(codec.schema().names(), ", ")));
 }

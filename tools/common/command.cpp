@@ -261,6 +261,20 @@ Option Command::flag(const std::string& names, bool& target, const std::string& 
   return Option(app_->add_flag(names, target, help));
 }
 
+void Command::refuse(const std::vector<std::string>& names, const std::string& reason) const {
+  for (const std::string& name : names) {
+    if (app_->get_option(name)->count() > 0) throw UsageError("{}: {}; drop it", name, reason);
+  }
+}
+
+void Command::refuse_all_but(const std::vector<std::string>& names, const std::string& reason) const {
+  for (const CLI::Option* option : app_->get_options()) {
+    if (option->get_positional() || option->get_group() == kCommonGroup) continue;
+    if (const std::string name = "--" + option->get_lnames().front(); std::ranges::count(names, name) == 0)
+      refuse({name}, reason);
+  }
+}
+
 void Command::examples(const std::vector<std::string>& lines) {
   invocation().examples[app_] = lines;
 }

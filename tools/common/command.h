@@ -45,6 +45,10 @@ class Command {
   Option option(const std::string& names, Target& target, const std::string& help);
   Option flag(const std::string& names, bool& target, const std::string& help);
 
+  /// After the parse, each refuses an option that was given, as "OPTION: REASON". Names are long ones.
+  void refuse(const std::vector<std::string>& names, const std::string& reason) const;
+  void refuse_all_but(const std::vector<std::string>& names, const std::string& reason) const;
+
   /// The command lines that end --help.
   void examples(const std::vector<std::string>& lines);
 

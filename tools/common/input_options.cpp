@@ -24,13 +24,12 @@ bool names_records(const std::vector<std::string>& inputs) {
 
 }  // namespace
 
-void InputArguments::add_to(Command command, bool or_tables) {
+void InputArguments::add_to(Command command, bool or_tables, const std::string& kinds) {
   std::vector<std::string> names;
   names.reserve(kNamedFormats.size());
   for (const InputFormat format : kNamedFormats) names.emplace_back(name_of(format));
   if (or_tables) names.insert(names.end(), {"csv", "tsv"});
-  command.option("INPUT", paths_,
-                 "Text, JSONL or Parquet files, also as gzip or zstd, or folders; '-' or none means stdin");
+  command.option("INPUT", paths_, kinds + ", also as gzip or zstd, or folders; '-' or none means stdin");
   command.option("--input-format", format_, "How to read the inputs (default: by file extension, else text)")
       .choices(names);
   command.option("--field", field_, "The JSONL key or Parquet column that holds the text (default: text)")
@@ -49,7 +48,7 @@ InputOptions InputArguments::options(std::string label, const std::vector<std::s
     if (format_ == name_of(format)) options.format = format;
   }
   if (format_ && options.format == InputFormat::by_extension)
-    throw UsageError("--input-format: {} is for a model of a table", *format_);
+    throw UsageError("--input-format: {} is for tables and labelled text", *format_);
   if (separator_ && separator_->empty())
     throw UsageError("--separator is empty; give the text between documents");
   if (separator_ && has_records(options.format)) {

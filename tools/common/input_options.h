@@ -14,7 +14,8 @@ class InputArguments {
  public:
   /// This object must outlive the parse.
   /// With `or_tables`, --input-format also takes the names that only tables have.
-  void add_to(Command command, bool or_tables = false);
+  void add_to(Command command, bool or_tables = false,
+              const std::string& kinds = "Text, JSONL or Parquet files");
 
   /// After the parse. `label` names the work in the progress bar. `other_paths` are the inputs that other
   /// options name, and that are read in the same way.
@@ -23,6 +24,7 @@ class InputArguments {
   /// As given: empty where there is no INPUT.
   const std::vector<std::string>& paths() const { return paths_; }
   const std::optional<std::string>& format() const { return format_; }
+  std::string field() const { return field_.value_or(InputOptions().field); }
   bool skips_bad() const { return skip_bad_; }
   bool has_text_options() const { return field_ || separator_; }
 

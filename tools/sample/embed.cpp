@@ -3,14 +3,16 @@
 #include <memory>
 #include <optional>
 
+#include "base/unit_length.h"
 #include "common/input_options.h"
 #include "common/table_options.h"
 #include "io/atomic.h"
-#include "io/npy.h"
+#include "io/npy_writer.h"
 #include "io/output.h"
 #include "sample/commands.h"
 #include "sample/document_ids.h"
 #include "sample/embedding.h"
+#include "sample/item_inputs.h"
 #include "sample/model_arguments.h"
 #include "sample/sequence_arguments.h"
 #include "sample/sequence_embedding.h"
@@ -26,26 +28,27 @@ struct EmbedArguments {
   EmbeddingOptions options;
   std::string pooling = "mean";
   TableArguments table;
+  ImageArguments images;
   SequenceArguments sequences;
   TableOutputArguments output;
   bool json = false;
 };
 
-std::string matrix_header(int64_t rows, int64_t width) {
-  return npy_header(width * size_of(DType::f32), rows, {.kind = 'f', .columns = width});
-}
-
 void write_npy(const Path& path, LanguageModel& model, DocumentReader& documents,
                const EmbeddingOptions& options) {
-  AtomicFile out(path);
-  out.file().write(matrix_header(0, model.config.width));
-  int64_t rows = 0;
-  embed_documents(model, documents, options, [&](const Embedding& embedding) {
-    out.file().write(bytes_of(std::span(embedding.values)));
-    ++rows;
-  });
-  out.file().write_at(0, matrix_header(rows, model.config.width));
-  out.commit();
+  NpyWriter writer(path, "<f4", {model.config.width});
+  embed_documents(model, documents, options,
+                  [&](const Embedding& embedding) { writer.add(bytes_of(std::span(embedding.values))); });
+  writer.finish();
+}
+
+/// Empty for stdout.
+std::string npy_path(const EmbedArguments& arguments) {
+  std::string path = arguments.output.destination().path;
+  if (!path.empty() && !path.ends_with(".npy"))
+    throw UsageError("-o: writes a NumPy file, so end its name in .npy; JSONL goes to stdout");
+  if (!path.empty() && arguments.json) throw UsageError("--json excludes --output, which is a NumPy file");
+  return path;
 }
 
 void print_lines(LanguageModel& model, DocumentReader& documents, const EmbeddingOptions& options) {
@@ -58,12 +61,10 @@ void print_lines(LanguageModel& model, DocumentReader& documents, const Embeddin
 }
 
 void embed_text(const EmbedArguments& arguments, const EmbeddingOptions& options, Checkpoint checkpoint) {
-  const auto [path, format] = arguments.output.destination();
-  if (format || arguments.table.has_reading_options() || arguments.sequences.id || arguments.sequences.order)
+  if (arguments.output.destination().format || arguments.table.has_reading_options() ||
+      arguments.sequences.id || arguments.sequences.order)
     throw UsageError("{} is a model of text; drop the options that are for tables", arguments.model.model);
-  if (!path.empty() && !path.ends_with(".npy"))
-    throw UsageError("-o: writes a NumPy file, so end its name in .npy; JSONL goes to stdout");
-  if (!path.empty() && arguments.json) throw UsageError("--json excludes --output, which is a NumPy file");
+  const std::string path = npy_path(arguments);
   InputOptions inputs = arguments.inputs.options("embedding");
   inputs.output = path;
   DocumentReader documents(inputs);
@@ -74,7 +75,7 @@ void embed_text(const EmbedArguments& arguments, const EmbeddingOptions& options
 
 void embed_table(const EmbedArguments& arguments, const EmbeddingOptions& options,
                  const Checkpoint& checkpoint) {
-  arguments.model.refuse_for_table();
+  arguments.model.refuse_text_options(checkpoint.info().codec);
   if (options.add_eos || options.window || arguments.inputs.has_text_options())
     throw UsageError("--eos, --window, --field and --separator are for text, and {} is a model of a table",
                      arguments.model.model);
@@ -98,11 +99,33 @@ void embed_table(const EmbedArguments& arguments, const EmbeddingOptions& option
   writer.finish();
 }
 
-ExitStatus embed(const EmbedArguments& arguments) {
+void embed_items(const EmbedArguments& arguments, const Checkpoint& checkpoint) {
+  const std::string path = npy_path(arguments);
+  const std::unique_ptr<Backend> backend = arguments.model.device.open();
+  ItemModel model(checkpoint, *backend);
+  std::optional<NpyWriter> writer;
+  ItemStream stream(model, std::nullopt, [&](const ItemOrigin& origin, std::span<const float> features) {
+    std::vector<float> values(features.begin(), features.end());
+    if (arguments.options.normalize) scale_to_unit_length(values);
+    if (writer) return writer->add(bytes_of(std::span(values)));
+    output::line(R"({{"source":{},"index":{},"embedding":[{}]}})", json_string(origin.source), origin.index,
+                 fmt::join(values, ","));
+  });
+  if (!path.empty()) writer.emplace(path, "<f4", std::vector{model.config.width});
+  ItemInputs{arguments.inputs, arguments.images, arguments.table, path}.feed(model.schema(), stream);
+  if (writer) writer->finish();
+}
+
+ExitStatus embed(const EmbedArguments& arguments, Command command) {
   EmbeddingOptions options = arguments.options;
   options.pooling = arguments.pooling == "last" ? Pooling::last : Pooling::mean;
   Checkpoint checkpoint = open_model(arguments.model.model);
-  if (checkpoint.info().codec.is_text()) {
+  const Codec& codec = checkpoint.info().codec;
+  if (!codec.is_items()) command.refuse({"--fit", "--range"}, "is for a model of images");
+  if (codec.is_items()) {
+    ItemInputs::check_options(command, codec, {"--normalize"});
+    embed_items(arguments, checkpoint);
+  } else if (codec.is_text()) {
     embed_text(arguments, options, std::move(checkpoint));
   } else {
     embed_table(arguments, options, checkpoint);
@@ -114,10 +137,10 @@ ExitStatus embed(const EmbedArguments& arguments) {
 
 void add_embed_command(Command tool) {
   Command command =
-      tool.subcommand("embed", "Turn each document or sequence into a vector of pooled hidden states");
+      tool.subcommand("embed", "Turn each document, sequence or image into a vector of pooled hidden states");
   auto arguments = std::make_shared<EmbedArguments>();
   arguments->model.add_to(command);
-  arguments->inputs.add_to(command, /*or_tables=*/true);
+  arguments->inputs.add_to(command, /*or_tables=*/true, "Texts, tables or images");
   command.option("--pooling", arguments->pooling, "The mean over all tokens, or the last token's state")
       .choices({"mean", "last"})
       .show_default();
@@ -127,12 +150,14 @@ void add_embed_command(Command tool) {
                  "Tokens to read at once (default: the model's context)");
   arguments->sequences.add_to(command);
   arguments->table.add_reading_to(command);
+  arguments->images.add_to(command);
   arguments->output.add_to(command);
   command.flag("--json", arguments->json, "Print one JSON object on each line, as is the default for text");
   command.examples({"dew-sample embed run letters.jsonl --normalize -o letters.npy",
                     "dew-sample embed run titles.txt --separator $'\\n' --pooling last",
-                    "dew-sample embed run events.csv -o users.parquet"});
-  command.on_run([arguments] { return embed(*arguments); });
+                    "dew-sample embed run events.csv -o users.parquet",
+                    "dew-sample embed run photos/ -o features.npy"});
+  command.on_run([arguments, command] { return embed(*arguments, command); });
 }
 
 }  // namespace dew

@@ -8,6 +8,7 @@
 #include "io/output.h"
 #include "sample/commands.h"
 #include "sample/completion_printer.h"
+#include "sample/drawing.h"
 #include "sample/generator.h"
 #include "sample/model_arguments.h"
 #include "sample/request_file.h"
@@ -17,16 +18,17 @@
 namespace dew {
 namespace {
 
-constexpr const char* kPromptHelp = "The text to continue; '-' reads it from stdin";
+constexpr const char* kPromptHelp = "The text to continue, or to draw; '-' reads it from stdin";
 constexpr const char* kTruncateHelp = "Keep the end of a prompt that is longer than the context";
 constexpr const char* kSpecialHelp = "Read the name of a special token in a prompt as that token";
 
 struct GenerateArguments {
   ModelArguments model;
-  std::string prompt;
+  std::optional<std::string> prompt;
   std::optional<std::string> prompts;
   RequestOptions request;
   GeneratorLimits limits;
+  DrawingArguments drawing;
   bool json = false;
   bool stats = false;
 };
@@ -44,9 +46,10 @@ std::string read_prompt(const std::string& argument) {
   return text.substr(text.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0);
 }
 
-void generate_from_file(const GenerateArguments& arguments, const RequestSettings& flags) {
+void generate_from_file(const GenerateArguments& arguments, const RequestSettings& flags,
+                        const ModelSource& source) {
   JsonLines lines(*arguments.prompts, kMaxPromptBytes);
-  OpenModel open(arguments.model);
+  OpenModel open(arguments.model, source);
   make_request(open.model, {0}, flags);  // a wrong flag is no fault of any line
   const auto read = [&](const Json& record, const std::string& place) {
     return read_request(open.model, record, place, flags);
@@ -58,9 +61,10 @@ Request request_for(const LanguageModel& model, const std::string& prompt, const
   return make_request(model, prompt_ids(model, read_prompt(prompt), flags.allow_special), flags);
 }
 
-void generate_from_prompt(const GenerateArguments& arguments, const RequestSettings& flags) {
-  OpenModel open(arguments.model);
-  const Request request = request_for(open.model, arguments.prompt, flags);
+void generate_from_prompt(const GenerateArguments& arguments, const RequestSettings& flags,
+                          const ModelSource& source) {
+  OpenModel open(arguments.model, source);
+  const Request request = request_for(open.model, arguments.prompt.value_or(""), flags);
   const bool json = arguments.json || flags.logprobs;
   Generator generator(open.model, arguments.limits);
   CompletionPrinter printer(open.model.tokenizer, json);
@@ -70,9 +74,35 @@ void generate_from_prompt(const GenerateArguments& arguments, const RequestSetti
   if (arguments.stats) print_stats(generator.stats(), json);
 }
 
-ExitStatus generate(const GenerateArguments& arguments) {
+std::vector<std::string> captions_of(const GenerateArguments& arguments) {
+  if (arguments.prompt) return {read_prompt(*arguments.prompt)};
+  std::vector<std::string> captions;
+  if (!arguments.prompts) return captions;
+  JsonLines lines(*arguments.prompts, kMaxPromptBytes);
+  while (const std::optional<JsonLines::Line> line = lines.next()) {
+    const Json prompt = line->object().value("prompt", Json());
+    if (!prompt.is_string()) throw DataError(R"({}: needs a text under "prompt")", line->place);
+    captions.push_back(prompt);
+  }
+  if (captions.empty()) throw DataError("{}: holds no prompt", *arguments.prompts);
+  return captions;
+}
+
+ExitStatus generate(const GenerateArguments& arguments, Command command) {
   const RequestSettings flags = arguments.request.settings();
-  (arguments.prompts ? generate_from_file : generate_from_prompt)(arguments, flags);
+  Checkpoint checkpoint = open_model(arguments.model.model);
+  if (const Codec& codec = checkpoint.info().codec; codec.is_items() && codec.items().image) {
+    std::vector<std::string> allowed = DrawingArguments::kNames;
+    allowed.insert(allowed.end(), {"--prompt", "--prompts", "--count", "--seed", "--device"});
+    command.refuse_all_but(allowed, "is not for a model of images");
+    const std::unique_ptr<Backend> backend = arguments.model.device.open();
+    ItemModel model(checkpoint, *backend);
+    draw_images(model, arguments.drawing, captions_of(arguments), flags.count, flags.seed);
+    return ExitStatus::done;
+  }
+  command.refuse(DrawingArguments::kNames, "is for a model of images");
+  (arguments.prompts ? generate_from_file : generate_from_prompt)(
+      arguments, flags, OpenModel::causal_source(arguments.model, std::move(checkpoint)));
   return ExitStatus::done;
 }
 
@@ -91,7 +121,7 @@ ExitStatus logits(const LogitsArguments& arguments) {
 }  // namespace
 
 void add_generate_command(Command tool) {
-  Command command = tool.subcommand("generate", "Continue a prompt, or a file of them");
+  Command command = tool.subcommand("generate", "Continue a prompt or a file of them, or draw images");
   auto arguments = std::make_shared<GenerateArguments>();
   arguments->model.add_to(command);
   const Option prompt = command.option("--prompt", arguments->prompt, kPromptHelp);
@@ -107,11 +137,13 @@ void add_generate_command(Command tool) {
   add_limit_options(command, arguments->limits);
   command.flag("--json", arguments->json, "Print JSON, one object per sample, as --prompts always does");
   command.flag("--stats", arguments->stats, "End with the prefill and decode rates, on stderr");
+  arguments->drawing.add_to(command);
   command.examples({"dew-sample generate run --prompt \"The\" --temperature 0.8 --top-p 0.95",
                     "dew-sample generate run:best --count 8 --stop $'\\n' --json",
                     "head -c 200 book.txt | dew-sample generate run --prompt - --greedy",
-                    "dew-sample generate run --prompts prompts.jsonl --stats > answers.jsonl"});
-  command.on_run([arguments] { return generate(*arguments); });
+                    "dew-sample generate run --prompts prompts.jsonl --stats > answers.jsonl",
+                    "dew-sample generate run --class Sandal --count 16 --steps 20 --guidance 3 -o grid.png"});
+  command.on_run([arguments, command] { return generate(*arguments, command); });
 }
 
 void add_logits_command(Command tool) {

@@ -36,10 +36,10 @@ struct ModelArguments {
     return ModelSource(made_whole(std::move(opened), base), context.extension());
   }
 
-  void refuse_for_table() const {
+  void refuse_text_options(const Codec& codec) const {
     if (weights == "f32" && base.empty() && context.extension().kind == RopeScaling::Kind::none) return;
-    throw UsageError("--weights, --base and a longer context are for models of text, and {} is of a table",
-                     model);
+    throw UsageError("--weights, --base and a longer context are for models of text, and {} is of {}", model,
+                     codec.subject());
   }
 
   WeightFormat format() const {
@@ -50,12 +50,13 @@ struct ModelArguments {
 
 struct OpenModel {
   /// For the commands that continue text, or score it from left to right.
-  explicit OpenModel(const ModelArguments& arguments) : OpenModel(arguments, causal_source(arguments)) {}
+  explicit OpenModel(const ModelArguments& arguments)
+      : OpenModel(arguments, causal_source(arguments, open_model(arguments.model))) {}
   OpenModel(const ModelArguments& arguments, const ModelSource& source)
       : backend(arguments.device.open()), model(load_language_model(source, *backend, arguments.format())) {}
 
-  static ModelSource causal_source(const ModelArguments& arguments) {
-    ModelSource source = arguments.source(open_model(arguments.model));
+  static ModelSource causal_source(const ModelArguments& arguments, Checkpoint opened) {
+    ModelSource source = arguments.source(std::move(opened));
     source.require_causal();
     return source;
   }

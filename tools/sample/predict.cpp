@@ -6,7 +6,10 @@
 #include "common/model_argument.h"
 #include "common/table_options.h"
 #include "interop/model_folder.h"
+#include "objective/items/supervised.h"
 #include "sample/commands.h"
+#include "sample/item_inputs.h"
+#include "sample/label_writer.h"
 #include "sample/sequence_arguments.h"
 #include "sample/sequence_writer.h"
 
@@ -19,9 +22,10 @@ constexpr int64_t kMaxTop = 100;
 struct PredictArguments {
   std::string model;
   DeviceOption device;
-  TableArguments input;
+  InputArguments inputs;
+  TableArguments table;
+  ImageArguments images;
   SequenceArguments sequences;
-  SortOptions sorting;
   TableOutputArguments output;
   PredictionOptions options;
   std::optional<int64_t> steps;
@@ -42,20 +46,37 @@ PredictionOptions prediction_options(const PredictArguments& arguments) {
   return options;
 }
 
-ExitStatus predict(const PredictArguments& arguments) {
+void predict_labels(const PredictArguments& arguments, const TableDestination& destination,
+                    const Checkpoint& checkpoint) {
+  const std::unique_ptr<Backend> backend = arguments.device.open();
+  ItemModel model(checkpoint, *backend);
+  if (model.trained_as<SupervisedObjective>() == nullptr)
+    throw DataError(
+        "{}: has learnt no labels; train a supervised model, which may start from it with train.init_from",
+        model.name);
+  LabelWriter writer(destination, model.schema(), {arguments.options.probabilities, arguments.options.top});
+  ItemStream stream(
+      model, SupervisedObjective::kHead,
+      [&](const ItemOrigin& origin, std::span<const float> outputs) { writer.add(origin, outputs); });
+  ItemInputs{arguments.inputs, arguments.images, arguments.table, destination.path}.feed(model.schema(),
+                                                                                         stream);
+  writer.finish();
+}
+
+void predict_events(const PredictArguments& arguments, const TableDestination& destination,
+                    const Checkpoint& checkpoint) {
   const PredictionOptions options = prediction_options(arguments);
-  TableDestination destination = arguments.output.destination();
-  if (arguments.json) destination.format = TableFormat::jsonl;
-  TableOptions input = arguments.input.options();
+  TableArguments table = arguments.table;
+  table.set_inputs(arguments.inputs.paths(), arguments.inputs.format());
+  TableOptions input = table.options();
   input.output = destination.path;
 
-  const Checkpoint checkpoint = open_model(arguments.model);
   const std::unique_ptr<Backend> backend = arguments.device.open();
   TableModel model(checkpoint, *backend);
   arguments.sequences.apply_to(model.schema);
   std::optional<PredictionWriter> writer;
   Predictor predictor(model, options, [&](const Prediction& prediction) { writer->add(prediction); });
-  SequenceReader reader(model.schema, model.task.inputs, input, arguments.sorting);
+  SequenceReader reader(model.schema, model.task.inputs, input, {.skip_bad = arguments.inputs.skips_bad()});
   writer.emplace(destination, model, reader, options, arguments.steps.has_value());
 
   Progress progress({.label = "predicting", .unit = "events", .total = reader.rows()});
@@ -63,6 +84,20 @@ ExitStatus predict(const PredictArguments& arguments) {
     predictor.add(sequence);
   predictor.flush();
   writer->finish();
+}
+
+ExitStatus predict(const PredictArguments& arguments, Command command) {
+  TableDestination destination = arguments.output.destination();
+  if (arguments.json) destination.format = TableFormat::jsonl;
+  const Checkpoint checkpoint = open_model(arguments.model);
+  if (const Codec& codec = checkpoint.info().codec; codec.is_items()) {
+    ItemInputs::check_options(command, codec, {"--probabilities", "--top", "--format"});
+    predict_labels(arguments, destination, checkpoint);
+  } else {
+    command.refuse({"--fit", "--range", "--field", "--separator"},
+                   "is for a model of images or labelled text");
+    predict_events(arguments, destination, checkpoint);
+  }
   return ExitStatus::done;
 }
 
@@ -81,13 +116,15 @@ void add_choice_options(Command command, PredictArguments& arguments) {
 }  // namespace
 
 void add_predict_command(Command tool) {
-  Command command = tool.subcommand("predict", "Predict the next event of each sequence in a table");
+  Command command =
+      tool.subcommand("predict", "Predict each sequence's next event, or each image's or text's label");
   auto arguments = std::make_shared<PredictArguments>();
   PredictionOptions& options = arguments->options;
   command.option("MODEL", arguments->model, kModelHelp).required();
-  arguments->input.add_to(command);
+  arguments->inputs.add_to(command, /*or_tables=*/true, "Tables, images or texts");
+  arguments->table.add_reading_to(command);
+  arguments->images.add_to(command);
   arguments->sequences.add_to(command);
-  command.flag("--skip-bad", arguments->sorting.skip_bad, "Leave out rows that have no id or no order value");
   const Option all =
       command.flag("--all", options.after_every_event, "Predict after every event, not only the last");
   command.option("--stride", arguments->stride, "With --all, go this many times as fast, with a shorter past")
@@ -104,8 +141,9 @@ void add_predict_command(Command tool) {
   arguments->device.add_to(command);
   command.examples({"dew-sample predict run new-events.csv > next.csv",
                     "dew-sample predict run new-events.csv --all --probabilities -o next.parquet",
-                    "dew-sample predict run new-events.csv --steps 10 --temperature 1 --seed 7"});
-  command.on_run([arguments] { return predict(*arguments); });
+                    "dew-sample predict run new-events.csv --steps 10 --temperature 1 --seed 7",
+                    "dew-sample predict run photos/ --top 3"});
+  command.on_run([arguments, command] { return predict(*arguments, command); });
 }
 
 }  // namespace dew

@@ -11,6 +11,7 @@
 #include "sample/choices.h"
 #include "sample/commands.h"
 #include "sample/document_ids.h"
+#include "sample/item_model.h"
 #include "sample/model_arguments.h"
 #include "sample/request.h"
 #include "sample/score_report.h"
@@ -94,6 +95,7 @@ void score_by_objective(const ScoreArguments& arguments, const TrainedModel& tra
   std::vector<std::vector<std::string>> table;
   for (const auto& entry : found.items()) {
     const Json& value = entry.value();
+    if (value.is_array()) continue;  // a confusion matrix is for --json
     table.push_back({output::printable(entry.key()),
                      value.is_number_float() ? fmt::format("{:.5g}", value.get<double>()) : to_line(value)});
   }
@@ -105,11 +107,14 @@ void score_dataset(const ScoreArguments& arguments, const Dataset& dataset, Scor
   const CheckpointInfo& info = checkpoint.info();
   if (!info.codec.is_text() || !dataset.codec().is_text()) {
     require_codec(dataset, info.codec, arguments.model.model);
-    arguments.model.refuse_for_table();
+    arguments.model.refuse_text_options(info.codec);
     const std::unique_ptr<Backend> backend = arguments.model.device.open();
-    TableModel model(checkpoint, *backend);
-    return score_by_objective(arguments, {model.name, info.config, model.config, info.codec, model.weights},
-                              dataset, report);
+    const auto score_with = [&](auto&& model) {
+      score_by_objective(arguments, {model.name, info.config, model.config, info.codec, model.weights},
+                         dataset, report);
+    };
+    return info.codec.is_table() ? score_with(TableModel(checkpoint, *backend))
+                                 : score_with(ItemModel(checkpoint, *backend));
   }
   OpenModel open(arguments.model, arguments.model.source(checkpoint));
   LanguageModel& model = open.model;

@@ -1,12 +1,25 @@
 #include "window/dataset_arguments.h"
 
+#include "data/dataset.h"
+#include "data/manifest.h"
 #include "data/windows.h"
+#include "interop/model_folder.h"
 
 namespace dew {
 
+Codec codec_like(const std::string& path) {
+  if (!std::filesystem::exists(path) && path.find(':') == std::string::npos)
+    throw DataError("--like: {}: no such dataset or model", path);
+  return has_manifest(path) ? Dataset::open(path)->codec() : open_model(path).info().codec;
+}
+
+void DatasetArguments::add_output_to(Command command) {
+  command.option("-o,--output", output, "The dataset folder to write").value_name("DIR").required();
+}
+
 void DatasetArguments::add_required_to(Command command) {
   tokenizer.add_to(command).required();
-  command.option("-o,--output", output, "The dataset folder to write").value_name("DIR").required();
+  add_output_to(command);
   command.option("--context", context, "The tokens that a model sees at once")
       .range(1, kMaxContext)
       .required();

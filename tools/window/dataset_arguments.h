@@ -6,11 +6,13 @@
 
 #include "common/command.h"
 #include "common/tokenizer_option.h"
+#include "data/codec.h"
 #include "data/splitting.h"
 
 namespace dew {
 
-/// The arguments of every command that writes a dataset of tokens. This object must outlive the parse.
+/// The arguments of every command that writes a dataset of tokens or images. This object must outlive the
+/// parse.
 struct DatasetArguments {
   TokenizerOption tokenizer;
   std::string output;
@@ -21,7 +23,8 @@ struct DatasetArguments {
   std::vector<std::string> val_paths;
   std::vector<std::string> test_paths;
 
-  /// -t, -o and --context.
+  void add_output_to(Command command);
+  /// That, -t and --context.
   void add_required_to(Command command);
   /// `item` is what a split is made of, and `split_by_help` says what --split-by chooses between.
   void add_splitting_to(Command command, const std::string& item, const std::string& split_by_help);
@@ -30,13 +33,21 @@ struct DatasetArguments {
   template <class Options>
   void apply_to(Options& options) const {
     options.input.output = output;
+    options.context = context;
+    apply_splitting_to(options);
+  }
+
+  template <class Options>
+  void apply_splitting_to(Options& options) const {
     options.val_paths = val_paths;
     options.test_paths = test_paths;
-    options.context = context;
     options.ratios = Ratios(ratios);
     options.split_by = split_by == name_of(SplitBy::position) ? SplitBy::position : SplitBy::document;
     options.seed = seed;
   }
 };
+
+/// Of the dataset or the model that --like names.
+Codec codec_like(const std::string& path);
 
 }  // namespace dew

@@ -7,9 +7,11 @@
 #include "base/counted.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "common/image_options.h"
 #include "data/text_dataset.h"
 #include "io/output.h"
 #include "window/commands.h"
+#include "window/items.h"
 #include "window/summary.h"
 #include "window/table_report.h"
 
@@ -22,6 +24,7 @@ struct InspectArguments {
   bool json = false;
   uint64_t first = 0;
   std::optional<uint64_t> count;
+  std::optional<std::string> sheet;
 };
 
 std::shared_ptr<InspectArguments> add_arguments(Command command, const std::string& split_help) {
@@ -51,29 +54,38 @@ std::pair<int64_t, int64_t> chosen_windows(const InspectArguments& arguments, co
           arguments.first + std::min(arguments.count.value_or(windows), windows - arguments.first)};
 }
 
-ExitStatus table_info(const InspectArguments& arguments) {
-  const TableDataset dataset(arguments.folder);
-  if (arguments.split) dataset.split(*arguments.split);  // which refuses an unknown one
-  print_table_summary(dataset.manifest(), arguments.split, arguments.json);
-  return ExitStatus::done;
-}
-
-ExitStatus show_table(const InspectArguments& arguments) {
-  const TableDataset dataset(arguments.folder);
+void show_table(const TableDataset& dataset, const InspectArguments& arguments) {
   const TableSplit& split = dataset.split(arguments.split.value_or("train"));
   print_table_windows(dataset.schema(), split, chosen_windows(arguments, split.name(), split.windows()),
                       arguments.json);
-  return ExitStatus::done;
 }
 
-ExitStatus info(const InspectArguments& arguments) {
-  if (is_table_dataset(arguments.folder)) return table_info(arguments);
-  const TextDataset dataset(arguments.folder);
+void show_some_items(const ItemDataset& dataset, InspectArguments arguments) {
+  constexpr uint64_t kUsualImages = 64;
+  const ItemSchema& schema = dataset.manifest().schema;
+  const ItemSplit& split = dataset.split(arguments.split.value_or("train"));
+  if (schema.image && !arguments.count && (arguments.sheet || !arguments.json))
+    arguments.count = kUsualImages;
+  show_items(schema, split, chosen_windows(arguments, split.name(), split.count()), arguments.json,
+             arguments.sheet);
+}
+
+void text_info(const TextDataset& dataset, const InspectArguments& arguments) {
   if (arguments.json) {
     output::line("{}", summary_line(dataset.manifest(), chosen_splits(dataset, arguments)));
   } else {
     print_summary(dataset.manifest(), chosen_splits(dataset, arguments));
   }
+}
+
+ExitStatus info(const InspectArguments& arguments) {
+  const std::unique_ptr<const Dataset> dataset = Dataset::open(arguments.folder);
+  if (arguments.split) dataset->split(*arguments.split);  // which refuses an unknown one
+  if (const auto* text = dynamic_cast<const TextDataset*>(dataset.get())) text_info(*text, arguments);
+  if (const auto* table = dynamic_cast<const TableDataset*>(dataset.get()))
+    print_table_summary(table->manifest(), arguments.split, arguments.json);
+  if (const auto* items = dynamic_cast<const ItemDataset*>(dataset.get()))
+    print_item_summary(items->manifest(), arguments.split, arguments.json);
   return ExitStatus::done;
 }
 
@@ -103,9 +115,7 @@ void show_conversations(const TextDataset& dataset, const TextSplit& split, int6
   }
 }
 
-ExitStatus show(const InspectArguments& arguments) {
-  if (is_table_dataset(arguments.folder)) return show_table(arguments);
-  const TextDataset dataset(arguments.folder);
+void show_text(const TextDataset& dataset, const InspectArguments& arguments) {
   const TextSplit& split = dataset.split(arguments.split.value_or("train"));
   const auto [first, end] = chosen_windows(arguments, split.name(), split.windows());
   std::vector<TokenId> ids(dataset.context() + 1);
@@ -123,6 +133,20 @@ ExitStatus show(const InspectArguments& arguments) {
                    output::printable(dataset.tokenizer().decode(used_ids, /*keep_special=*/true)));
     }
   }
+}
+
+ExitStatus show(const InspectArguments& arguments) {
+  const std::unique_ptr<const Dataset> dataset = Dataset::open(arguments.folder);
+  if (arguments.sheet) {
+    const Codec& codec = dataset->codec();
+    if (!codec.is_items() || !codec.items().image)
+      throw UsageError("-o: draws images, and {} holds {}", arguments.folder, codec.subject());
+    if (arguments.count == 0) throw UsageError("--count: a sheet needs at least one image");
+    check_picture_output(*arguments.sheet);
+  }
+  if (const auto* text = dynamic_cast<const TextDataset*>(dataset.get())) show_text(*text, arguments);
+  if (const auto* table = dynamic_cast<const TableDataset*>(dataset.get())) show_table(*table, arguments);
+  if (const auto* items = dynamic_cast<const ItemDataset*>(dataset.get())) show_some_items(*items, arguments);
   return ExitStatus::done;
 }
 
@@ -155,11 +179,17 @@ void add_info_command(Command tool) {
 
 void add_show_command(Command tool) {
   Command command = tool.subcommand(
-      "show", "Print windows as text, with learnt replies in brackets, or as ids and weights");
+      "show",
+      "Print windows as text, with learnt replies in brackets, or as ids and weights; or draw images");
   const auto arguments = add_arguments(command, "The split to show (default: train)");
   command.option("--first", arguments->first, "The first window to show").show_default();
-  command.option("--count", arguments->count, "How many windows to show (default: all)");
-  command.examples({"dew-window show data --count 3", "dew-window show data --split val --json"});
+  command.option("--count", arguments->count, "How many windows to show (default: all, or 64 images)");
+  command
+      .option("-o,--output", arguments->sheet,
+              "Draw the images as a contact sheet in this PNG; '-' is stdout")
+      .value_name("FILE");
+  command.examples({"dew-window show data --count 3", "dew-window show data --split val --json",
+                    "dew-window show photos -o sheet.png"});
   command.on_run([arguments] { return show(*arguments); });
 }
 

@@ -6,6 +6,7 @@ void define(dew::Command tool) {
   dew::add_text_command(tool);
   dew::add_chat_command(tool);
   dew::add_table_command(tool);
+  dew::add_images_command(tool);
   dew::add_merge_command(tool);
   dew::add_info_command(tool);
   dew::add_show_command(tool);
@@ -14,8 +15,8 @@ void define(dew::Command tool) {
   tool.examples({"dew-window text book.txt -t tok.json -o data --context 128",
                  "dew-window chat talks.jsonl -t base/ -o data --context 512",
                  "dew-window table events.csv -o data --context 32 --id user --order time",
-                 "dew-window info data", "dew-window show data --split val --count 3",
-                 "dew-window verify data"});
+                 "dew-window images photos/ -o data --size 64", "dew-window info data",
+                 "dew-window show data --split val --count 3", "dew-window verify data"});
 }
 
 }  // namespace

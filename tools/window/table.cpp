@@ -9,6 +9,7 @@
 #include "interop/model_folder.h"
 #include "io/output.h"
 #include "window/commands.h"
+#include "window/dataset_arguments.h"
 #include "window/table_report.h"
 
 namespace dew {
@@ -69,13 +70,10 @@ std::vector<int64_t> parse_strides(const std::string& list) {
 }
 
 TableSchema schema_like(const std::string& path) {
-  if (!std::filesystem::exists(path) && path.find(':') == std::string::npos)
-    throw DataError("--like: {}: no such dataset or model", path);
-  if (has_manifest(path)) return read_table_manifest(path).schema;
-  const Checkpoint model = open_model(path);
-  if (model.info().codec.is_text())
-    throw DataError("--like: {} is a model of text, and has no columns", path);
-  return model.info().codec.schema();
+  const Codec codec = codec_like(path);
+  if (!codec.is_table())
+    throw DataError("--like: {} is of {}, where a table is needed", path, codec.subject());
+  return codec.schema();
 }
 
 TableDatasetOptions dataset_options(const TableCommandArguments& arguments) {

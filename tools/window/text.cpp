@@ -4,12 +4,15 @@
 #include "base/console.h"
 #include "base/counted.h"
 #include "common/input_options.h"
+#include "common/table_options.h"
+#include "data/items/item_windowing.h"
 #include "data/text_shards.h"
 #include "data/text_windowing.h"
 #include "data/windows.h"
 #include "io/output.h"
 #include "window/commands.h"
 #include "window/dataset_arguments.h"
+#include "window/items.h"
 #include "window/summary.h"
 
 namespace dew {
@@ -23,6 +26,8 @@ struct TextArguments {
   DatasetArguments dataset;
   std::optional<int64_t> stride;
   std::optional<std::string> shard;
+  std::optional<std::string> label;
+  LabelArguments labelling;
   bool no_eos = false;
   bool json = false;
 };
@@ -73,7 +78,25 @@ void report(const Manifest& manifest, const TextDatasetOptions& options) {
   }
 }
 
-ExitStatus run(const TextArguments& arguments) {
+ExitStatus write_labelled(const TextArguments& arguments, const std::string& label, Command command) {
+  command.refuse({"--stride", "--no-eos", "--shard", "--separator"},
+                 "is not for --label, where each row is one example");
+  const ItemDatasetOptions options = arguments.labelling.options(arguments.dataset);
+  TableArguments table;
+  table.set_inputs(arguments.input.paths(), arguments.input.format());
+  LabelledTextOptions texts{.input = table.options(),
+                            .text_column = arguments.input.field(),
+                            .label_column = label,
+                            .type = arguments.labelling.label_type(options),
+                            .skip_bad = arguments.input.skips_bad()};
+  texts.input.output = options.output;
+  report_items(write_labelled_text_dataset(texts, options), options, arguments.json);
+  return ExitStatus::done;
+}
+
+ExitStatus run(const TextArguments& arguments, Command command) {
+  if (arguments.label) return write_labelled(arguments, *arguments.label, command);
+  command.refuse({"--label-type", "--classes", "--like"}, "is for --label");
   const DatasetArguments& dataset = arguments.dataset;
   std::vector<std::string> held_out = dataset.val_paths;
   held_out.insert(held_out.end(), dataset.test_paths.begin(), dataset.test_paths.end());
@@ -126,7 +149,12 @@ void add_text_command(Command tool) {
       .range(1, kMaxContext);
   command.flag("--no-eos", arguments->no_eos, "Put no end-of-text token after each document");
   arguments->dataset.add_splitting_to(command, "document", "Keep documents whole, or cut the joined text");
-  arguments->input.add_to(command);
+  arguments->input.add_to(command, /*or_tables=*/true);
+  command
+      .option("--label", arguments->label,
+              "The key or column with each text's class or number, to learn from")
+      .value_name("KEY");
+  arguments->labelling.add_to(command, /*or_captions=*/false);
   const Option json = command.flag("--json", arguments->json, "Print what 'info --json' would");
   command.option("--shard", arguments->shard, "Encode only share I of N, counted from 0, for 'merge' to join")
       .value_name("I/N")
@@ -136,8 +164,9 @@ void add_text_command(Command tool) {
        "dew-window text web/*.jsonl -t tok.json -o data --context 1024 --ratios 0.98,0.01,0.01",
        "dew-window text train.txt --val valid.txt -t tok.json -o data --context 256 --stride 64",
        "dew-window text stories.txt.gz --separator '<|endoftext|>' -t tok.json -o data --context 512",
+       "dew-window text reviews.jsonl --label stars -t base/ -o data --context 128",
        "dew-window text web/ -t tok.json -o shards/3 --context 1024 --shard 3/8"});
-  command.on_run([arguments] { return run(*arguments); });
+  command.on_run([arguments, command] { return run(*arguments, command); });
 }
 
 }  // namespace dew

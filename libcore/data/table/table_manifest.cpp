@@ -129,8 +129,4 @@ TableManifest read_table_manifest(const Path& folder) {
   }
 }
 
-bool is_table_dataset(const Path& folder) {
-  return names_table(open_manifest(folder));
-}
-
 }  // namespace dew

@@ -73,7 +73,4 @@ std::string serialize(const TableManifest& manifest);
 /// inconsistent.
 TableManifest read_table_manifest(const Path& folder);
 
-/// Whether the manifest names the kind "table". Throws where the folder is no dataset, or that is damaged.
-bool is_table_dataset(const Path& folder);
-
 }  // namespace dew

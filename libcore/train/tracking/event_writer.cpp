@@ -20,7 +20,8 @@ constexpr size_t kMostUnwritten = 1 << 20;
 constexpr int kEventTime = 1, kEventStep = 2, kEventFileVersion = 3, kEventSummary = 5, kEventSessionLog = 7;
 constexpr int kSessionStatus = 1, kSessionStart = 1;
 constexpr int kSummaryValue = 1;
-constexpr int kValueTag = 1, kValueScalar = 2, kValueTensor = 8, kValueMetadata = 9;
+constexpr int kValueTag = 1, kValueScalar = 2, kValueImage = 4, kValueTensor = 8, kValueMetadata = 9;
+constexpr int kImageBytes = 4;
 constexpr int kMetadataPlugin = 1, kPluginName = 1;
 constexpr int kTensorType = 1, kTensorShape = 2, kTensorStrings = 8, kStringType = 7;
 
@@ -130,9 +131,14 @@ void EventWriter::add_figures(const LogLine& line) {
 }
 
 void EventWriter::add_preview(const Preview& preview) {
-  const auto& [step, prompt, text] = preview;
+  const auto& [step, prompt, text, png] = preview;
   previews_in_step_ = step == preview_step_ ? previews_in_step_ + 1 : 1;
   preview_step_ = step;
+  if (!png.empty()) {
+    Message value;
+    value.nested(kValueTag, "previews/image").nested(kValueImage, Message().nested(kImageBytes, png).bytes());
+    add_event(step, kEventSummary, Message().nested(kSummaryValue, value.bytes()).bytes());
+  }
   add_text(step, fmt::format("previews/{}", previews_in_step_),
            fmt::format("<strong>{}</strong>{}", html_text(prompt), html_text(text)));
 }

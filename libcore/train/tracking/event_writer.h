@@ -21,7 +21,7 @@ class EventWriter {
 
   /// Each figure is the scalar SPLIT/NAME.
   void add_figures(const LogLine& line);
-  /// The Nth preview of a step is the text previews/N.
+  /// The Nth preview of a step is the text previews/N. A sheet is the image previews/image.
   void add_preview(const Preview& preview);
   void add_config(std::string_view config);
 

@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <string>
+#include "io/base64.h"
 
 namespace dew {
 namespace {
@@ -27,12 +28,17 @@ bool parse_line(simdjson::dom::parser& parser, LogLine& line) {
       if (key == "split") line.split = text;
       if (key == "prompt") line.prompt = text;
       if (key == "text") line.text = text;
+      if (key == "png") line.png = text;
     }
   }
   return line.step >= 0 && line.step <= kLastStep;
 }
 
 }  // namespace
+
+Preview LogLine::preview() const {
+  return {step, std::string(prompt), std::string(text), from_base64(png).value_or("")};
+}
 
 int64_t read_log_lines(std::string_view lines, FunctionRef<void(const LogLine&)> visit) {
   simdjson::dom::parser parser;

@@ -21,6 +21,7 @@ struct Preview {
   int64_t step = 0;
   std::string prompt;
   std::string text;
+  std::string png;  // in place of the text
 };
 
 /// A line of metrics.jsonl or previews.jsonl. A key that it lacks is empty or 0 here.
@@ -36,8 +37,9 @@ struct LogLine {
   std::vector<Figure> figures;  // every other number
   std::string_view prompt;
   std::string_view text;
+  std::string_view png;  // in Base64
 
-  Preview preview() const { return {step, std::string(prompt), std::string(text)}; }
+  Preview preview() const;
 };
 
 /// Visits each line that is a JSON object with a step, and returns how many others there were. A last line

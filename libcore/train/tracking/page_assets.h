@@ -85,6 +85,11 @@ details:not([open]) { display: inline-block; margin-right: 18px; }
 summary { padding: 4px 0 8px; color: var(--faint); cursor: pointer; }
 pre { white-space: pre-wrap; unicode-bidi: plaintext; }
 pre b { color: var(--busy); }
+.sheet { grid-column: span 2; }
+.sheet img { display: block; width: 100%; margin-bottom: 6px; image-rendering: pixelated; }
+.confusion { margin-bottom: 12px; }
+.confusion th, .confusion td { padding: 6px 10px; text-align: right; white-space: nowrap; }
+.confusion td { background: color-mix(in srgb, var(--c) var(--shade), transparent); }
 )css";
 
 /// Shows the values under the pointer. It puts names into the page only as text.

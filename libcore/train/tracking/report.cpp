@@ -9,9 +9,11 @@
 #include "base/counted.h"
 #include "base/units.h"
 #include "io/atomic.h"
+#include "io/base64.h"
 #include "train/tracking/axis.h"
 #include "train/tracking/chart.h"
 #include "train/tracking/comparison.h"
+#include "train/tracking/confusion_table.h"
 #include "train/tracking/html_text.h"
 #include "train/tracking/page_assets.h"
 #include "train/tracking/report_charts.h"
@@ -94,9 +96,17 @@ std::string tiles_html(const RunRecord& run) {
     const auto bits = run.last(kValidationLines, "bits_per_byte");
     add("Perplexity", figure_text(*perplexity), bits ? figure_text(*bits) + " bits per byte" : "");
   }
+  if (run.setting("schema.fingerprint") != nullptr) {
+    for (const auto& [figure, note] :
+         {std::pair("accuracy", "on val"), std::pair("accuracy/linear", "of the linear probe")}) {
+      if (const auto share = run.last(kValidationLines, figure))
+        add("Accuracy", fmt::format("{:.2f}%", 100 * *share), note);
+    }
+  }
   if (const auto tokens = run.last(kTrainingLines, "tokens")) {
     const auto rate = run.last(kTrainingLines, "tokens_per_s");
-    add(run.setting("columns.fingerprint") != nullptr ? "Events" : "Tokens", format_count(*tokens),
+    const char* other = run.setting("schema.image.width") != nullptr ? "Patches" : "Tokens";
+    add(run.setting("columns.fingerprint") != nullptr ? "Events" : other, format_count(*tokens),
         rate ? format_count(*rate) + " per second" : "");
   }
   const size_t resumes = std::max<size_t>(run.sittings.size(), 1) - 1;
@@ -157,6 +167,15 @@ std::string clipped_html(std::string_view text) {
   return html_text(text.substr(0, kMostPreviewBytes)) + (text.size() > kMostPreviewBytes ? "…" : "");
 }
 
+std::string preview_html(const Preview& preview) {
+  if (preview.png.empty())
+    return fmt::format(R"(<pre class="card"><b>{}</b>{}</pre>)", clipped_html(preview.prompt),
+                       clipped_html(preview.text));
+  return fmt::format(
+      R"(<div class="card sheet"><img alt="samples" src="data:image/png;base64,{}"><small>{}</small></div>)",
+      to_base64(preview.png), clipped_html(preview.prompt));
+}
+
 /// The last step's previews lie open. Those of up to `most_steps` in all, evenly spread, are folded below.
 std::string previews_html(const RunRecord& run, size_t most_steps, const std::string& label) {
   std::vector<int64_t> steps;
@@ -170,9 +189,7 @@ std::string previews_html(const RunRecord& run, size_t most_steps, const std::st
         steps[steps.size() - 1 - (shown == 0 ? 0 : shown * (steps.size() - 1) / (count - 1))];
     std::string cards;
     for (const Preview& preview : run.previews) {
-      if (preview.step != step) continue;
-      cards += fmt::format(R"(<pre class="card"><b>{}</b>{}</pre>)", clipped_html(preview.prompt),
-                           clipped_html(preview.text));
+      if (preview.step == step) cards += preview_html(preview);
     }
     html += fmt::format(R"(<details{}><summary>{} {}</summary><div class="columns">{}</div></details>)",
                         shown == 0 ? " open" : "", html_text(label), step, cards);
@@ -211,6 +228,7 @@ std::string sittings_html(const RunRecord& run) {
 std::string one_run_html(const RunRecord& run, const std::string& title) {
   return header_html(run, title) + warnings_html({&run, 1}) + tiles_html(run) +
          section_html("Targets", targets_html(run)) + charts_html({&run, 1}) +
+         section_html("Confusion", confusions_html(run)) +
          section_html("Best evaluations", best_scores_html(run)) +
          section_html("Previews", previews_html(run, kMostPreviewSteps, "Step")) +
          section_html("Config", settings_html(run, {})) +
@@ -259,7 +277,7 @@ std::string report_html(std::vector<RunRecord> runs) {
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{} · dew</title><style>{}</style></head>
 <body>{}<script>{}</script></body></html>

@@ -18,12 +18,15 @@ struct FigureStyle {
   Chart::Scale scale = Chart::Scale::fitted;
 };
 
-constexpr std::array<FigureStyle, 7> kStyles = {
+constexpr std::array<FigureStyle, 10> kStyles = {
     {{"loss", "Loss"},
      {"lr", "Learning rate", Chart::Scale::from_zero},
      {"grad_norm", "Gradient norm"},
      {"tokens_per_s", "Tokens per second", Chart::Scale::from_zero},
      {"accuracy", "Accuracy"},
+     {"mae", "Mean absolute error"},
+     {"feature_spread", "Spread of the features", Chart::Scale::from_zero},
+     {"feature_rank", "Rank of the features", Chart::Scale::from_zero},
      {"bits_per_byte", "Bits per byte"},
      {"utilization", "Utilisation", Chart::Scale::from_zero}}};
 

@@ -54,6 +54,7 @@ std::vector<Setting> settings_of(const Json& experiment) {
   }
   add("tokenizer", member(experiment, "tokenizer"));
   add("columns", member(experiment, "columns"));
+  add("schema", member(experiment, "schema"));
   return settings;
 }
 
@@ -120,6 +121,22 @@ void keep_if_best(const LogLine& line, std::vector<BestScore>& scores) {
   for (const auto& [name, value] : line.figures) best->figures.emplace_back(name, value);
 }
 
+void keep_confusion(const LogLine& line, std::vector<Confusion>& confusions) {
+  if (line.json.find(R"("confusion":)") == std::string_view::npos) return;
+  Confusion found{.split = std::string(line.split), .step = line.step};
+  try {
+    const Json record = Json::parse(line.json);
+    record.at("classes").get_to(found.classes);
+    record.at("confusion").get_to(found.counts);
+  } catch (const Json::exception&) {
+    return;
+  }
+  const auto is_whole = [&](const auto& row) { return row.size() == found.classes.size(); };
+  if (!is_whole(found.counts) || !std::ranges::all_of(found.counts, is_whole)) return;
+  std::erase_if(confusions, [&](const Confusion& earlier) { return earlier.split == found.split; });
+  if (confusions.size() < kMostSeries) confusions.push_back(std::move(found));
+}
+
 void read_or_warn(const Path& path, RunRecord& record, FunctionRef<void(const LogLine&)> visit) {
   const int64_t damaged = read_log(path, visit);
   if (damaged == 0) return;
@@ -138,6 +155,7 @@ void read_metrics(const RunFolder& run, RunRecord& record) {
     record.step = line.step;
     add_points(line, record.series);
     if (line.split != kTrainingLines) keep_if_best(line, record.best_scores);
+    keep_confusion(line, record.confusions);
   });
 }
 

@@ -37,6 +37,14 @@ struct BestScore {
   std::vector<std::pair<std::string, double>> figures;  // the loss too
 };
 
+/// Of a split's last evaluation.
+struct Confusion {
+  std::string split;
+  int64_t step = 0;
+  std::vector<std::string> classes;
+  std::vector<std::vector<double>> counts;  // [true class][predicted class]
+};
+
 /// The first start of a run, or a resume.
 struct Sitting {
   std::string time;
@@ -61,6 +69,7 @@ struct RunRecord {
   double seconds = 0;    // without the pauses before resumes
   std::vector<Series> series;
   std::vector<BestScore> best_scores;
+  std::vector<Confusion> confusions;
   std::vector<Preview> previews;
   /// What could not be read and was left out. Each names its file.
   std::vector<std::string> warnings;

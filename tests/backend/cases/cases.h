@@ -19,6 +19,8 @@ void add_activation_cases(OpCases& cases);
 void add_dropout_cases(OpCases& cases);
 void add_cross_entropy_cases(OpCases& cases);
 void add_regression_cases(OpCases& cases);
+void add_modulate_cases(OpCases& cases);
+void add_pool_cases(OpCases& cases);
 
 void add_matmul_cases(OpCases& cases);
 void add_packed_cases(OpCases& cases);
@@ -54,6 +56,8 @@ inline constexpr auto kFamilies = std::to_array<Family>({
     {"decode_attention", add_decode_attention_cases},
     {"cross_entropy", add_cross_entropy_cases},
     {"regression", add_regression_cases},
+    {"modulate", add_modulate_cases},
+    {"pool", add_pool_cases},
     {"clip", add_clip_cases},
     {"adamw", add_adamw_cases},
     {"muon", add_muon_cases},

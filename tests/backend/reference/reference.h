@@ -58,6 +58,10 @@ void run(const op::ActivateBackward& op);
 void run(const op::Dropout& op);
 void run(const op::CrossEntropy& op);
 void run(const op::Regression& op);
+void run(const op::Modulate& op);
+void run(const op::ModulateBackward& op);
+void run(const op::Pool& op);
+void run(const op::PoolBackward& op);
 
 void run(const op::Rope& op);
 void run(const op::RopeBackward& op);

@@ -1,0 +1,69 @@
+#define HWY_TARGET_INCLUDE "backend/cpu/items.cpp"
+#include "backend/cpu/per_target-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace dew::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Calls `body(item, row)` for each row. One task has all of an item's, in order.
+template <class Body>
+void for_item_rows(Shape per_item, int64_t length, const Body& body) {
+  for_rows({per_item.rows, length * per_item.cols}, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      for (int64_t row = item * length; row < (item + 1) * length; ++row) body(item, row);
+    }
+  });
+}
+
+}  // namespace
+
+void run(const op::Modulate& op, const Context& /*context*/) {
+  for_item_rows(op.scale.shape(), op.length, [&](int64_t item, int64_t row) {
+    const float* x = rows_of(op.x)[row];
+    const float* scale = rows_of(op.scale)[item];
+    const float* shift = rows_of(op.shift)[item];
+    float* out = rows_of(op.out)[row];
+    each_vector(op.x.cols, [&](auto at) {
+      at.store(out, hn::MulAdd(at.load(x), splat(1) + at.load(scale), shift ? at.load(shift) : splat(0)));
+    });
+  });
+}
+
+void run(const op::ModulateBackward& op, const Context& /*context*/) {
+  for_item_rows(op.scale.shape(), op.length, [&](int64_t item, int64_t row) {
+    const float* x = rows_of(op.x)[row];
+    const float* scale = rows_of(op.scale)[item];
+    const float* d_out = rows_of(op.d_out)[row];
+    float* d_x = rows_of(op.d_x)[row];
+    float* d_scale = rows_of(op.d_scale)[item];
+    float* d_shift = rows_of(op.d_shift)[item];
+    const bool is_first = row == item * op.length;
+    each_vector(op.x.cols, [&](auto at) {
+      const Vec slope = at.load(d_out);
+      at.store(d_scale, hn::MulAdd(slope, at.load(x), is_first ? splat(0) : at.load(d_scale)));
+      if (d_shift) at.store(d_shift, is_first ? slope : slope + at.load(d_shift));
+      at.store(d_x, slope * (splat(1) + at.load(scale)));
+    });
+  });
+}
+
+void run(const op::Pool& op, const Context& /*context*/) {
+  for_item_rows(op.out.shape(), op.length, [&](int64_t item, int64_t row) {
+    const float* x = rows_of(op.x)[row];
+    float* out = rows_of(op.out)[item];
+    const Vec weight = splat(op.weights.as<float>()[row]);
+    const bool is_first = row == item * op.length;
+    each_vector(op.x.cols, [&](auto at) {
+      at.store(out, hn::MulAdd(weight, at.load(x), is_first ? splat(0) : at.load(out)));
+    });
+  });
+}
+
+void run(const op::PoolBackward& op, const Context& /*context*/) {
+  for_item_rows(op.d_out.shape(), op.length, [&](int64_t item, int64_t row) {
+    scale_row(rows_of(op.d_out)[item], op.weights.as<float>()[row], rows_of(op.d_x)[row], op.d_x.cols);
+  });
+}
+
+}  // namespace dew::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

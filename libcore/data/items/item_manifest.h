@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+
+#include "data/items/item_schema.h"
+#include "data/manifest.h"
+
+namespace dew {
+
+constexpr const char* kImagesKind = "images";
+constexpr const char* kLabelledTextKind = "labelled-text";
+
+/// The manifest.json of a dataset of items, as docs/formats.md describes it.
+struct ItemManifest {
+  struct SplitEntry {
+    std::string name;
+    int64_t items = 0;
+    /// Those that the schema calls for, out of pixels, ids, text_ends and labels.
+    std::map<std::string, StoredArray> arrays;
+
+    int64_t bytes() const;
+  };
+
+  ItemSchema schema;
+  std::optional<Manifest::TokenizerEntry> tokenizer;
+  Manifest::Splitting splitting;
+  std::vector<Manifest::SourceEntry> sources;
+  std::vector<SplitEntry> splits;
+  int64_t skipped = 0;
+  int64_t texts_cut = 0;
+
+  const char* kind() const { return schema.image ? kImagesKind : kLabelledTextKind; }
+  /// Sixteen hex digits of a hash of the items and the schema.
+  std::string fingerprint() const;
+};
+
+struct ArrayForm {
+  int64_t number_bytes = 0;
+  NpyItem item;
+};
+
+/// By name, the arrays that each split has.
+std::map<std::string, ArrayForm> array_forms(const ItemSchema& schema);
+
+/// The file's text, which ends with its own checksum.
+std::string serialize(const ItemManifest& manifest);
+/// Refuses a folder that is no dataset of items, and a manifest or a tokenizer that is damaged.
+ItemManifest read_item_manifest(const Path& folder);
+
+}  // namespace dew

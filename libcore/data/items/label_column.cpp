@@ -1,0 +1,39 @@
+#include "data/items/label_column.h"
+
+#include "io/table/survey.h"
+
+namespace dew {
+
+LabelColumn::LabelColumn(TableReader& reader, const std::string& name, LabelType type) {
+  const Expected expected = type == LabelType::number    ? Expected::number
+                            : type == LabelType::classes ? Expected::label
+                                                         : Expected::anything;
+  reading_ = survey_columns(reader, {{name, expected, "--label-type class reads the column as names"}})
+                 .front()
+                 .reading;
+  is_number_ = type == LabelType::number || reading_.type == ColumnType::real;
+}
+
+bool LabelColumn::read(const TableCell& cell, Annotation& annotation) const {
+  if (is_missing(cell, reading_.type)) return false;
+  if (is_number_) {
+    annotation.number = reading_.real(cell);
+    return annotation.number.has_value();
+  }
+  // One class, however it is spelled.
+  if (reading_.type == ColumnType::integer) {
+    annotation.name = std::to_string(reading_.integer(cell).value_or(0));
+  } else if (reading_.type == ColumnType::boolean) {
+    annotation.name = ColumnReading::boolean(cell).value_or(false) ? "true" : "false";
+  } else {
+    annotation.name = cell.text;
+  }
+  return true;
+}
+
+std::string source_name(const std::string& path) {
+  const Path normal = Path(path).lexically_normal();
+  return path == "-" ? "stdin" : (normal.has_filename() ? normal : normal.parent_path()).filename();
+}
+
+}  // namespace dew

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstring>
+#include <utility>
+
+#include "graph/builder.h"
+#include "graph/executor.h"
+
+namespace dew {
+
+/// A graph that is ready to run outside training, with its f32 output. A model of sequences has two, its
+/// trunk and its head, so that the head sees only the rows that need it.
+struct Stage {
+  Stage(Graph graph, const Tensor& result, Memory& memory)
+      : executor(std::move(graph), memory), inputs(executor.graph()), output(result) {}
+
+  /// Runs the first `items` items, and fetches the first `width` values of each of their rows.
+  std::vector<float> run(int64_t items, int64_t width) {
+    executor.run(inputs, items);
+    const int64_t rows = output.rows / executor.graph().items * items;
+    std::vector<float> values(rows * output.cols);
+    executor.download(output, std::span(values));
+    for (int64_t row = 1; width < output.cols && row < rows; ++row)
+      std::memmove(&values[row * width], &values[row * output.cols], width * sizeof(float));
+    values.resize(rows * width);
+    return values;
+  }
+
+  Executor executor;
+  Inputs inputs;
+  Tensor output;
+};
+
+}  // namespace dew

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "model/encoders.h"
+
+namespace dew {
+
+/// What a sample should show: a class, a caption's ids, or neither.
+struct Condition {
+  std::optional<int64_t> label;
+  std::optional<std::vector<int32_t>> caption;
+};
+
+/// A patch transformer whose norms and branches are modulated (adaLN) by the time, and by a class or a
+/// caption.
+class Denoiser {
+ public:
+  struct Conditioning {
+    int64_t classes = 0;
+    // Of captions.
+    int64_t vocab_size = 0;
+    int64_t length = 0;
+    int64_t layers = 0;
+  };
+
+  Denoiser(ModelConfig config, const Conditioning& conditioning);
+
+  const PatchGrid& grid() const { return patches_.grid(); }
+  std::vector<ParameterSpec> parameters() const;
+  /// The last hidden states, of which head() makes each patch's prediction.
+  Tensor build(Builder& graph) const;
+  static layers::Head head(Builder& graph);
+  /// `time` runs from 0, for a clean image, to 1.
+  void fill(Inputs& inputs, int64_t item, std::span<const float> noisy, double time,
+            const Condition& condition) const;
+
+ private:
+  ModelConfig config_;
+  PatchEncoder patches_;
+  std::optional<TextEncoder> captions_;
+  int64_t labels_;  // the classes, or 1 for a caption; the id after them stands for no condition
+};
+
+}  // namespace dew

@@ -1,0 +1,137 @@
+#include "objective/items/diffusion.h"
+
+#include <fmt/ranges.h>
+
+#include "base/console.h"
+#include "io/settings.h"
+#include "objective/items/painter.h"
+#include "text/json_string.h"
+
+namespace dew {
+namespace {
+
+using Guide = DiffusionObjective::Guide;
+
+constexpr int64_t kPreviewColumns = 10;
+constexpr int64_t kMostPreviewRows = 4;
+/// Fewer rows are drawn of images with more patches.
+constexpr int64_t kPreviewPatches = 2048;
+
+LossTerm patch_term() {
+  return {.name = "patch"};
+}
+
+Guide read_guide(Settings& settings, const ItemSchema& schema) {
+  const bool has_classes = schema.label == LabelKind::classes;
+  const auto guide =
+      settings.choice<Guide>("condition",
+                             schema.tokenizer ? "caption"
+                             : has_classes    ? "class"
+                                              : "none",
+                             {{"class", Guide::label}, {"caption", Guide::caption}, {"none", Guide::none}});
+  if ((guide == Guide::label && !has_classes) || (guide == Guide::caption && !schema.tokenizer))
+    settings.refuse("condition", "is not in the data, which has " + schema.describe());
+  return guide;
+}
+
+Denoiser::Conditioning read_conditioning(Settings& settings, const ItemSchema& schema, Guide guide) {
+  if (guide != Guide::caption) return {.classes = guide == Guide::label ? std::ssize(schema.classes) : 0};
+  return {.vocab_size = schema.tokenizer.value().vocab_size(),
+          .length = schema.text_length,
+          .layers = settings.integer("caption_layers", 2, 1, 64)};
+}
+
+}  // namespace
+
+DiffusionObjective::DiffusionObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema)
+    : ItemObjective(settings, schema),
+      guide_(read_guide(settings, schema)),
+      process_(Process::read(settings)),
+      label_dropout_(guide_ == Guide::none ? 0 : settings.number("label_dropout", 0.1, Settings::kBelowOne)),
+      denoiser_(model, read_conditioning(settings, schema, guide_)) {}
+
+Condition DiffusionObjective::condition_for(const std::string& prompt, const std::string& place) const {
+  if (guide_ == Guide::none)
+    throw UsageError("{}: the model has neither classes nor captions to go by; drop it", place);
+  if (guide_ == Guide::label) return {.label = schema().class_named(prompt, place)};
+  auto [ids, is_cut] = schema().encode(prompt);
+  if (is_cut)
+    console::warn("{}: {} is cut to the {} tokens that the model reads", place, shown(prompt),
+                  schema().text_length);
+  return {.caption = std::move(ids)};
+}
+
+std::vector<LossTerm> DiffusionObjective::build(Builder& graph) const {
+  LossTerm term = patch_term();
+  const Tensor hidden = denoiser_.build(graph);
+  const layers::Targets targets =
+      term.declare_targets(graph, DType::f32, tokens_per_example(), denoiser_.grid().values());
+  term.scores =
+      layers::regression(graph, term.name, hidden, Denoiser::head(graph), targets, /*absolute=*/false);
+  return {term};
+}
+
+Tally DiffusionObjective::fill_item(Inputs& inputs, int64_t slot, const Item& item, Random random) const {
+  return fill_corrupted(inputs, slot, item,
+                        {.time = process_.draw_time(random.fork("time")),
+                         .noise = patch_noise(denoiser_.grid(), random.fork("noise")),
+                         .drops_condition = random.fork("dropout").uniform(0) < label_dropout_});
+}
+
+Tally DiffusionObjective::fill_corrupted(Inputs& inputs, int64_t slot, const Item& item,
+                                         const Corruption& corruption) const {
+  const LossTerm term = patch_term();
+  const Blend shown = process_.state(corruption.time);
+  const Blend wanted = process_.target(corruption.time);
+  const std::span<float> targets = inputs.cleared<float>(term.targets_input(), slot);
+  std::vector<float> patches = denoiser_.grid().cut(item.image);
+  for (size_t at = 0; at < patches.size(); ++at) {
+    targets[at] = static_cast<float>(wanted.image * patches[at] + wanted.noise * corruption.noise[at]);
+    patches[at] = static_cast<float>(shown.image * patches[at] + shown.noise * corruption.noise[at]);
+  }
+  std::ranges::fill(inputs.cleared<float>(term.weights_input(), slot),
+                    static_cast<float>(process_.loss_weight(corruption.time)));
+
+  Condition condition;
+  if (guide_ == Guide::label && !corruption.drops_condition) condition.label = std::llround(item.label);
+  if (guide_ == Guide::caption && !corruption.drops_condition) condition.caption = item.ids;
+  denoiser_.fill(inputs, slot, patches, corruption.time, condition);
+  return {.counts = {static_cast<double>(tokens_per_example())}, .tokens = tokens_per_example()};
+}
+
+/// The first classes, or captions from all over the training split.
+std::vector<std::string> DiffusionObjective::usual_prompts(const Dataset& dataset) const {
+  const auto& split = dataset.split("train").as<ItemSplit>();
+  const int64_t available = guide_ == Guide::caption ? split.count() : std::ssize(schema().classes);
+  const int64_t count = guide_ == Guide::none ? 0 : std::min(kPreviewColumns, available);
+  std::vector<std::string> prompts;
+  for (int64_t index = 0; index < count; ++index) {
+    prompts.push_back(guide_ == Guide::label
+                          ? schema().classes[index]
+                          : schema().tokenizer.value().decode(split.read(index * available / count).ids));
+  }
+  return prompts;
+}
+
+// The noise is the same every time, so that only the model makes two previews differ.
+std::pair<std::string, Image> DiffusionObjective::draw(const Inspection& inspection,
+                                                       const std::vector<std::string>& prompts) const {
+  const std::vector<std::string> titles = prompts.empty() ? usual_prompts(inspection.dataset) : prompts;
+  const int64_t columns = titles.empty() ? kPreviewColumns : std::ssize(titles);
+  const int64_t rows =
+      std::clamp<int64_t>(kPreviewPatches / (columns * tokens_per_example()), 1, kMostPreviewRows);
+  std::vector<Painter::Order> orders(rows * columns);
+  for (int64_t index = 0; index < std::ssize(orders); ++index) {
+    orders[index].number = index;
+    if (titles.empty()) continue;
+    orders[index].condition =
+        index < columns ? condition_for(titles[index], "eval.prompts") : orders[index - columns].condition;
+  }
+  std::vector<Image> images;
+  Painter(*this, inspection.weights, {})
+      .paint(
+          orders, [&](Image image) { images.push_back(std::move(image)); }, inspection.pause);
+  return {fmt::format("{}", fmt::join(titles, " | ")), contact_sheet(images, columns)};
+}
+
+}  // namespace dew

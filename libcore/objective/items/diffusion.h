@@ -1,0 +1,51 @@
+#pragma once
+
+#include "model/denoiser.h"
+#include "objective/items/item_objective.h"
+#include "objective/items/process.h"
+
+namespace dew {
+
+/// Learns to take noise out of images, given their class or caption or, now and then, neither.
+class DiffusionObjective final : public ItemObjective {
+ public:
+  enum class Guide : uint8_t { none, label, caption };
+
+  DiffusionObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
+
+  Guide guide() const { return guide_; }
+  const Process& process() const { return process_; }
+  const Denoiser& denoiser() const { return denoiser_; }
+  /// Whether it has learnt to do without its condition too, as guidance needs.
+  bool can_be_guided() const { return label_dropout_ > 0; }
+  /// From a class's name or a caption. `place` opens an error or a warning.
+  Condition condition_for(const std::string& prompt, const std::string& place) const;
+
+  std::vector<ParameterSpec> parameters() const override { return denoiser_.parameters(); }
+  int64_t tokens_per_example() const override { return denoiser_.grid().count(); }
+  std::vector<LossTerm> build(Builder& graph) const override;
+  Tally fill_item(Inputs& inputs, int64_t slot, const Item& item, Random random) const override;
+
+  /// What chance decides of an example.
+  struct Corruption {
+    double time = 0;
+    std::vector<float> noise;  // laid out as the patches are
+    bool drops_condition = false;
+  };
+  Tally fill_corrupted(Inputs& inputs, int64_t slot, const Item& item, const Corruption& corruption) const;
+
+  bool draws() const override { return true; }
+  void check_prompt(const std::string& prompt) const override { condition_for(prompt, "eval.prompts"); }
+  std::pair<std::string, Image> draw(const Inspection& inspection,
+                                     const std::vector<std::string>& prompts) const override;
+
+ private:
+  std::vector<std::string> usual_prompts(const Dataset& dataset) const;
+
+  Guide guide_;
+  Process process_;
+  double label_dropout_;
+  Denoiser denoiser_;
+};
+
+}  // namespace dew

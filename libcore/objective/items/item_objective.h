@@ -1,0 +1,65 @@
+#pragma once
+
+#include "data/items/item_dataset.h"
+#include "graph/stage.h"
+#include "objective/objective.h"
+
+namespace dew {
+
+/// What the objectives of images and labelled texts share: an example is one item, changed at random in
+/// training.
+class ItemObjective : public Objective {
+ public:
+  const ItemSchema& schema() const { return schema_; }
+  int64_t examples(const Split& split) const override { return split.as<ItemSplit>().count(); }
+  Tally fill(Inputs& inputs, std::span<const Example> examples) const override;
+  Json figures(const Evaluation& evaluation) const override;
+  bool measures(std::string_view figure) const override { return figure == "loss"; }
+  bool writes_text() const override { return false; }
+
+  /// Several threads call it at once, each with its own `slot`.
+  virtual Tally fill_item(Inputs& inputs, int64_t slot, const Item& item, Random random) const = 0;
+
+  /// A vector that stands for each item, [items, width], from inputs of its own. Absent where the model makes
+  /// none.
+  virtual Tensor build_features(Builder& /*graph*/) const { return {}; }
+  /// Returns how many positions it filled.
+  virtual int64_t fill_features(Inputs& /*inputs*/, int64_t /*slot*/, const Item& /*item*/) const {
+    return 0;
+  }
+
+  /// How many items to run at once outside training.
+  int64_t usual_batch() const;
+
+ protected:
+  ItemObjective(Settings& settings, ItemSchema schema);
+
+ private:
+  Image augmented(const Image& image, Random random) const;
+
+  ItemSchema schema_;
+  bool flips_ = false;
+  int64_t shift_ = 0;
+};
+
+/// Runs items through build_features(), and then through `head` if there is one. The arguments must outlive
+/// it.
+class ItemPasses {
+ public:
+  ItemPasses(const ItemObjective& objective, Weights& weights, const std::optional<std::string>& head = {});
+
+  int64_t batch() const { return stage_->executor.graph().items; }
+  int64_t width() const { return width_; }
+  /// [items, width()], of up to batch() items.
+  std::vector<float> run(std::span<const Item> items);
+
+ private:
+  const ItemObjective& objective_;
+  std::unique_ptr<Stage> stage_;
+  int64_t width_ = 0;
+};
+
+std::unique_ptr<ItemObjective> read_item_objective(Settings& settings, const ModelConfig& model,
+                                                   const ItemSchema& schema);
+
+}  // namespace dew

@@ -1,0 +1,181 @@
+#include "objective/items/jepa.h"
+
+#include <nlohmann/json.hpp>
+
+#include "io/settings.h"
+#include "objective/items/probes.h"
+
+namespace dew {
+namespace {
+
+/// After the count in Tally::extras, each times that count. The last two need classes.
+constexpr std::array kProbeFigures = {"feature_spread", "feature_rank", "accuracy/linear", "accuracy/knn"};
+
+LossTerm feature_term() {
+  return {.name = "feature"};
+}
+
+ModelConfig read_predictor(Settings& settings, const ModelConfig& model) {
+  ModelConfig predictor = model;
+  predictor.prefix = "predictor.";
+  predictor.layers = settings.integer("predictor_layers", divide_up(model.layers, 2), 1, 1024);
+  predictor.width = settings.integer("predictor_width", round_up(divide_up(model.width, 2), 8), 1, 1 << 17);
+  predictor.heads.query = predictor.heads.kv = divide_up(predictor.width, model.heads.dim);
+  predictor.ffn_width = round_up(divide_up(model.ffn_width * predictor.width, model.width), 8);
+  return predictor;
+}
+
+}  // namespace
+
+BlockMasking BlockMasking::read(Settings& settings, const PatchGrid& grid) {
+  if (grid.count() < 2)
+    settings.refuse("kind", "is jepa, which needs at least two patches; lower model.patch");
+  const double hidden =
+      settings.number("mask_rate", 0.6, {0, 1, true, true}) * static_cast<double>(grid.count());
+  return {.grid = grid,
+          .visible = grid.count() - std::clamp<int64_t>(std::llround(hidden), 1, grid.count() - 1),
+          .block_share = settings.number("block_share", 0.2, {0, 1, true, false})};
+}
+
+std::vector<int32_t> BlockMasking::draw(Random random) const {
+  const auto [columns, rows, depth] = grid.extent();
+  std::vector<bool> is_hidden(grid.count());
+  int64_t left = grid.count();
+  for (uint64_t block = 0; left > visible; ++block) {
+    const Random own = random.fork(block);
+    const double area = block_share * static_cast<double>(columns * rows);
+    const double aspect = std::pow(1.5, 2 * own.uniform(0) - 1);
+    const int64_t width = std::clamp<int64_t>(std::llround(std::sqrt(area * aspect)), 1, columns);
+    const int64_t height = std::clamp<int64_t>(std::llround(std::sqrt(area / aspect)), 1, rows);
+    const auto x = static_cast<int64_t>(own.below(columns - width + 1, 1));
+    const auto y = static_cast<int64_t>(own.below(rows - height + 1, 2));
+    for (int64_t cell = 0; cell < width * height * depth && left > visible; ++cell) {
+      const int64_t patch =
+          (cell % depth * rows + y + cell / depth / width) * columns + x + cell / depth % width;
+      left -= is_hidden[patch] ? 0 : 1;
+      is_hidden[patch] = true;
+    }
+  }
+  std::vector<int32_t> shown;
+  for (int32_t patch = 0; patch < grid.count(); ++patch) {
+    if (!is_hidden[patch]) shown.push_back(patch);
+  }
+  return shown;
+}
+
+JepaObjective::JepaObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema)
+    : ItemObjective(settings, schema),
+      model_(model),
+      masking_(BlockMasking::read(settings, model.grid.value())),
+      whole_(model),
+      visible_(model, "visible", masking_.visible),
+      predictor_(read_predictor(settings, model)),
+      absolute_(settings.word("real_loss", "squared", {"squared", "absolute"}) == "absolute"),
+      probe_items_(settings.integer("probe_items", 10'000, 1, 1'000'000)) {}
+
+std::vector<ParameterSpec> JepaObjective::parameters() const {
+  std::vector<ParameterSpec> specs = whole_.parameters();
+  for (ParameterSpec& spec : trunk_parameters(predictor_)) specs.push_back(std::move(spec));
+  const float deviation = embedding_deviation(predictor_);
+  specs.push_back({.name = "predictor.in.weight",
+                   .shape = {predictor_.width, model_.width},
+                   .initial_deviation = deviation / std::sqrt(static_cast<float>(model_.width))});
+  specs.push_back({.name = "predictor.mask_embedding.weight",
+                   .shape = {2, predictor_.width},
+                   .role = Role::embedding,
+                   .initial_deviation = deviation});
+  add_biased_head(specs, predictor_, "predictor.head", model_.width);
+  return specs;
+}
+
+/// It reads every patch: a visible one as its features, and a hidden one as its position alone.
+Tensor JepaObjective::build_predictor(Builder& graph, const Tensor& encoded) const {
+  const Shape column{whole_.length(), 1};
+  Tensor x = layers::linear(graph, "predictor.in", encoded);
+  x = layers::take_rows(graph, "predictor.spread", x, graph.item_input("sources", DType::i32, column));
+  x = layers::pool(graph, "predictor.visible", x, graph.item_input("is_visible", DType::f32, column), 1);
+  x = layers::embed(graph, "predictor.mask_embedding", graph.item_input("is_hidden", DType::i32, column), x);
+  return trunk(graph, predictor_, x,
+               {.positions = graph.item_input("positions", DType::i32, column),
+                .length = column.rows,
+                .causal = false});
+}
+
+std::vector<LossTerm> JepaObjective::build(Builder& graph) const {
+  LossTerm term = feature_term();
+  layers::Targets targets = term.declare_targets(graph, DType::f32, whole_.length());
+  graph.as_teacher([&] {
+    targets.values =
+        layers::cast(graph, layers::standardize(graph, "targets", whole_.build(graph)), DType::f32);
+  });
+  const Tensor predicted = build_predictor(graph, visible_.build(graph));
+  term.scores = layers::regression(graph, term.name, predicted, biased_head(graph, "predictor.head"), targets,
+                                   absolute_);
+  return {term};
+}
+
+Tally JepaObjective::fill_item(Inputs& inputs, int64_t slot, const Item& item, Random random) const {
+  return fill_masked(inputs, slot, item, masking_.draw(random.fork("blocks")));
+}
+
+Tally JepaObjective::fill_masked(Inputs& inputs, int64_t slot, const Item& item,
+                                 std::span<const int32_t> visible) const {
+  const std::vector<float> patches = whole_.grid().cut(item.image);
+  whole_.fill(inputs, slot, patches);
+  visible_.fill(inputs, slot, patches, visible);
+
+  const auto positions = inputs.cleared<int32_t>("positions", slot);
+  const auto sources = inputs.cleared<int32_t>("sources", slot);
+  const auto is_visible = inputs.cleared<float>("is_visible", slot);
+  const auto is_hidden = inputs.cleared<int32_t>("is_hidden", slot);
+  const auto weights = inputs.cleared<float>(feature_term().weights_input(), slot);
+  size_t seen = 0;
+  for (int32_t patch = 0; patch < whole_.length(); ++patch) {
+    const bool shows = seen < visible.size() && visible[seen] == patch;
+    positions[patch] = patch;
+    sources[patch] = static_cast<int32_t>(slot * visible.size() + (shows ? seen++ : 0));
+    is_visible[patch] = shows ? 1 : 0;
+    is_hidden[patch] = shows ? 0 : 1;
+    weights[patch] = 1 - is_visible[patch];
+  }
+  return {.counts = {static_cast<double>(whole_.length() - std::ssize(visible))}, .tokens = whole_.length()};
+}
+
+Tensor JepaObjective::build_features(Builder& graph) const {
+  return mean_of_rows(graph, "pooled", whole_.build(graph), whole_.length());
+}
+
+int64_t JepaObjective::fill_features(Inputs& inputs, int64_t slot, const Item& item) const {
+  whole_.fill(inputs, slot, whole_.grid().cut(item.image));
+  return whole_.length();
+}
+
+std::vector<double> JepaObjective::probe(const Inspection& inspection, const Split& split,
+                                         int64_t count) const {
+  ItemPasses passes(*this, inspection.weights);
+  const Features asked = features_of(passes, split.as<ItemSplit>(), count, inspection.pause);
+  std::vector<double> found = {1, feature_spread(asked), feature_rank(asked)};
+  if (has_classes() && inspection.dataset.has_split("train")) {
+    const Features known = features_of(passes, inspection.dataset.split("train").as<ItemSplit>(),
+                                       probe_items_, inspection.pause);
+    const int64_t classes = std::ssize(schema().classes);
+    found.push_back(linear_probe(known, asked, classes));
+    found.push_back(neighbour_probe(known, asked, inspection));
+  }
+  for (double& figure : found) figure *= static_cast<double>(count);
+  return found;
+}
+
+Json JepaObjective::figures(const Evaluation& evaluation) const {
+  Json all = ItemObjective::figures(evaluation);
+  const std::vector<double>& sums = evaluation.tally.extras;
+  for (size_t index = 1; index < sums.size(); ++index)
+    all[kProbeFigures.at(index - 1)] = sums[index] / sums.front();
+  return all;
+}
+
+bool JepaObjective::measures(std::string_view figure) const {
+  return figure == "loss" || (has_classes() && (figure == kProbeFigures[2] || figure == kProbeFigures[3]));
+}
+
+}  // namespace dew

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "model/encoders.h"
+#include "objective/items/item_objective.h"
+
+namespace dew {
+
+/// Predicts each image's or text's class or number from its pooled hidden states.
+class SupervisedObjective final : public ItemObjective {
+ public:
+  static constexpr auto kHead = "label_head";
+
+  SupervisedObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
+
+  std::vector<ParameterSpec> parameters() const override;
+  int64_t tokens_per_example() const override {
+    return patches_ ? patches_->length() : text_.value().length();
+  }
+  std::vector<LossTerm> build(Builder& graph) const override;
+  Tally fill_item(Inputs& inputs, int64_t slot, const Item& item, Random random) const override;
+  Tensor build_features(Builder& graph) const override;
+  int64_t fill_features(Inputs& inputs, int64_t slot, const Item& item) const override;
+
+  /// The extras are the confusion matrix, with a row for each true class.
+  void review(Inputs& inputs, std::span<const float> outputs, int64_t items, Tally& tally) const override;
+  Json figures(const Evaluation& evaluation) const override;
+  bool measures(std::string_view figure) const override;
+
+ private:
+  /// 0 for a number.
+  int64_t classes() const { return std::ssize(schema().classes); }
+
+  ModelConfig model_;
+  std::optional<PatchEncoder> patches_;
+  std::optional<TextEncoder> text_;
+  bool absolute_ = false;
+};
+
+}  // namespace dew

@@ -1,0 +1,61 @@
+#include "backend/cases/cases.h"
+
+namespace dew::test {
+namespace {
+
+void add_modulate(OpCases& cases, Shape per_item, int64_t length, bool shift) {
+  const Shape shape{per_item.rows * length, per_item.cols};
+  OpCase& forward = cases.add(fmt::format("{} length {} shift {}", label(per_item), length, shift));
+  const op::Modulate op{.x = forward.normal(shape),
+                        .scale = forward.normal(per_item),
+                        .shift = when(shift, forward.normal(per_item)),
+                        .out = forward.blank(shape),
+                        .length = length};
+  forward.op = op;
+
+  OpCase& backward = add_backward(cases, forward);
+  const op::ModulateBackward back{.x = op.x,
+                                  .scale = op.scale,
+                                  .d_out = backward.normal(shape),
+                                  .d_x = backward.blank(shape),
+                                  .d_scale = backward.blank(per_item),
+                                  .d_shift = when(shift, backward.blank(per_item)),
+                                  .length = length};
+  backward.op = back;
+  backward.derivative = {.forward = op,
+                         .given = {{op.out, back.d_out}},
+                         .written = {{op.x, back.d_x}, {op.scale, back.d_scale}, {op.shift, back.d_shift}}};
+}
+
+void add_pool(OpCases& cases, Shape per_item, int64_t length) {
+  const Shape shape{per_item.rows * length, per_item.cols};
+  OpCase& forward = cases.add(fmt::format("{} length {}", label(per_item), length));
+  const op::Pool op{.x = forward.normal(shape),
+                    .weights = forward.normal(kF32, {shape.rows, 1}),
+                    .out = forward.blank(per_item),
+                    .length = length};
+  forward.op = op;
+
+  OpCase& backward = add_backward(cases, forward);
+  const op::PoolBackward back{.weights = op.weights,
+                              .d_out = backward.normal(per_item),
+                              .d_x = backward.blank(shape),
+                              .length = length};
+  backward.op = back;
+  backward.derivative = {.forward = op, .given = {{op.out, back.d_out}}, .written = {{op.x, back.d_x}}};
+}
+
+}  // namespace
+
+void add_modulate_cases(OpCases& cases) {
+  for (const Shape shape : kAwkwardShapes)
+    add_modulate(cases, shape, 1 + shape.cols % 3, shape.rows % 2 == 1);
+  for (const bool shift : {false, true}) add_modulate(cases, {3, 16}, 49, shift);
+}
+
+void add_pool_cases(OpCases& cases) {
+  for (const Shape shape : kAwkwardShapes) add_pool(cases, shape, 1 + shape.cols % 3);
+  add_pool(cases, {3, 16}, 49);
+}
+
+}  // namespace dew::test

@@ -1,0 +1,102 @@
+#include <charconv>
+
+#include "common/image_options.h"
+#include "data/items/item_windowing.h"
+#include "data/windows.h"
+#include "window/commands.h"
+#include "window/items.h"
+
+namespace dew {
+namespace {
+
+constexpr int64_t kUsualCaptionTokens = 64;
+constexpr int64_t kMaxSide = 4096;
+
+struct ImagesArguments {
+  ImageOptions images;
+  ImageArguments reading;
+  LabelOptions labels;
+  LabelArguments labelling;
+  DatasetArguments dataset{.context = kUsualCaptionTokens};
+  std::optional<std::string> size;
+  std::optional<std::string> channels;
+  bool json = false;
+};
+
+Framing parse_size(const std::string& text, const ImageArguments& reading) {
+  int64_t width = 0;
+  const char* end = text.data() + text.size();
+  const char* next = std::from_chars(text.data(), end, width).ptr;
+  int64_t height = next == end ? width : 0;
+  if (next != end && *next == 'x') next = std::from_chars(next + 1, end, height).ptr;
+  if (next == end && std::min(width, height) >= 1 && std::max(width, height) <= kMaxSide)
+    return reading.framing(width, height);
+  throw UsageError("--size: '{}' is not N or WIDTHxHEIGHT, with sides from 1 to {}", text, kMaxSide);
+}
+
+ExitStatus write_images(const ImagesArguments& arguments, Command command) {
+  if (arguments.labelling.like)
+    command.refuse({"--size", "--channels", "--tokenizer", "--context"}, "is settled by --like");
+  if (!arguments.labelling.like && !arguments.size) command.refuse({"--fit"}, "is for --size");
+  if (arguments.labels.paths.empty())
+    command.refuse({"--label-column", "--tokenizer", "--context"}, "is for --labels");
+  ItemDatasetOptions options = arguments.labelling.options(arguments.dataset);
+  if (arguments.channels) options.channels = arguments.channels == "1" ? 1 : 3;
+
+  ImageOptions images = arguments.images;
+  images.output = options.output;
+  images.levels = arguments.reading.levels();
+  if (arguments.size) images.framing = parse_size(*arguments.size, arguments.reading);
+  if (options.like && options.like->image)
+    images.framing = arguments.reading.framing(options.like->image->width, options.like->image->height);
+  LabelOptions labels = arguments.labels;
+  labels.type = arguments.labelling.label_type(options);
+
+  report_items(write_image_dataset(images, labels, options), options, arguments.json);
+  return ExitStatus::done;
+}
+
+}  // namespace
+
+void add_images_command(Command tool) {
+  const auto arguments = std::make_shared<ImagesArguments>();
+  Command command =
+      tool.subcommand("images", "Turn pictures or clips, with any labels or captions, into a dataset");
+  command.option("INPUT", arguments->images.paths,
+                 "Folders of PNG and JPEG, whose subfolders are the classes, or such files, IDX or .npy; '-' "
+                 "or none means stdin");
+  arguments->dataset.add_output_to(command);
+  command
+      .option("--size", arguments->size,
+              "Resize to N or WIDTHxHEIGHT pixels (default: all have one size already)")
+      .value_name("N");
+  arguments->reading.add_to(command);
+  command.option("--channels", arguments->channels, "Grey or colour (default: colour if any image has it)")
+      .choices({"1", "3"});
+  command
+      .option(
+          "--labels", arguments->labels.paths,
+          "A table of file and label or caption, or an IDX or .npy with one for each image; may be repeated")
+      .value_name("FILE");
+  command.option("--label-column", arguments->labels.column, "The column that holds them (default: found)")
+      .value_name("NAME");
+  arguments->labelling.add_to(command, /*or_captions=*/true);
+  command
+      .option("-t,--tokenizer", arguments->dataset.tokenizer.path,
+              "For captions (default: one is learnt from them)")
+      .value_name("TOK");
+  command.option("--context", arguments->dataset.context, "The most tokens of a caption")
+      .range(2, kMaxContext)
+      .show_default();
+  arguments->dataset.add_splitting_to(command, "image", "By a hash of each image, or in the order read");
+  command.flag("--skip-bad", arguments->images.skip_bad,
+               "Skip unreadable and unlabelled images and say how many, instead of stopping");
+  command.flag("--json", arguments->json, "Print what 'info --json' would");
+  command.examples({"dew-window images photos/ -o data --size 64",
+                    "dew-window images train-images-idx3-ubyte.gz --test t10k-images-idx3-ubyte.gz -o data",
+                    "dew-window images photos/ --labels captions.csv -o data --size 48x32 --skip-bad",
+                    "dew-window images clips.npy --labels actions.npy --classes walk,run,jump -o data"});
+  command.on_run([arguments, command] { return write_images(*arguments, command); });
+}
+
+}  // namespace dew

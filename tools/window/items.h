@@ -1,0 +1,31 @@
+#pragma once
+
+#include "data/items/item_dataset.h"
+#include "data/items/label_column.h"
+#include "window/dataset_arguments.h"
+
+// What dew-window's commands share for datasets of images and of labelled text.
+namespace dew {
+
+/// The options --label-type, --classes and --like. This object must outlive the parse.
+struct LabelArguments {
+  std::optional<std::string> type;
+  std::optional<std::string> classes;
+  std::optional<std::string> like;
+
+  void add_to(Command command, bool or_captions);
+  /// After the parse.
+  ItemDatasetOptions options(const DatasetArguments& dataset) const;
+  LabelType label_type(const ItemDatasetOptions& options) const;
+};
+
+/// Of a dataset that has just been written.
+void report_items(const ItemManifest& manifest, const ItemDatasetOptions& options, bool as_json);
+/// Of one split, or else of all.
+void print_item_summary(const ItemManifest& manifest, const std::optional<std::string>& split, bool as_json);
+/// Prints the labels and texts of the items from `first` up to `end`. Their images go to `sheet`, if that is
+/// given.
+void show_items(const ItemSchema& schema, const ItemSplit& split, std::pair<int64_t, int64_t> range,
+                bool as_json, const std::optional<std::string>& sheet);
+
+}  // namespace dew

@@ -1,0 +1,75 @@
+#include "io/opened_input.h"
+#include "window/items.h"
+
+namespace dew {
+namespace {
+
+constexpr size_t kMaxClassFileBytes = 10'000'000;
+
+std::string text_of_class_file(const std::string& path) {
+  int64_t bytes = 0;
+  std::string text;
+  if (decode_text(open_binary(path, bytes), path, /*offer_raw=*/false)->append_to(text, kMaxClassFileBytes))
+    throw DataError("{}: is too long for a list of classes", path);
+  return text;
+}
+
+std::vector<std::string> class_names(const std::string& given) {
+  std::error_code not_a_path;
+  const bool is_file =
+      std::filesystem::exists(given, not_a_path) && !std::filesystem::is_directory(given, not_a_path);
+  std::string text = is_file ? text_of_class_file(given) : given;
+  if (is_file) text.erase(text.find_last_not_of(" \t\r\n") + 1);
+  std::vector<std::string> names;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(is_file ? '\n' : ',', start), text.size());
+    std::string name = text.substr(start, end - start);
+    name.erase(name.find_last_not_of(" \t\r") + 1).erase(0, name.find_first_not_of(" \t"));
+    if (name.empty()) throw UsageError("--classes: name {} is empty", names.size() + 1);
+    names.push_back(as_json_keeps(name));
+    start = end + 1;
+  }
+  if (names.size() == 1)
+    throw UsageError("--classes: '{}' is neither a file nor a list of several names", given);
+  return names;
+}
+
+}  // namespace
+
+void LabelArguments::add_to(Command command, bool or_captions) {
+  std::vector<std::string> types = {"class", "number"};
+  if (or_captions) types.emplace_back("caption");
+  command
+      .option("--label-type", type,
+              "What the labels are (default: numbers if any has a fraction, else classes)")
+      .choices(types);
+  const Option names =
+      command.option("--classes", classes, "The classes' names in order, or a file with one on each line")
+          .value_name("A,B");
+  command.option("--like", like, "Take the sizes, classes and scale of this dataset or model")
+      .value_name("DIR")
+      .excludes(names);
+}
+
+ItemDatasetOptions LabelArguments::options(const DatasetArguments& dataset) const {
+  ItemDatasetOptions options{.output = dataset.output, .context = dataset.context};
+  dataset.apply_splitting_to(options);
+  if (!dataset.tokenizer.path.empty()) options.tokenizer = dataset.tokenizer.load();
+  if (classes) options.classes = class_names(*classes);
+  if (!like) return options;
+  const Codec codec = codec_like(*like);
+  if (!codec.is_items())
+    throw DataError("--like: {} is of {}, where images or labelled text are needed", *like, codec.subject());
+  options.like = codec.items();
+  return options;
+}
+
+LabelType LabelArguments::label_type(const ItemDatasetOptions& options) const {
+  if (type)
+    return type == "class" ? LabelType::classes : type == "number" ? LabelType::number : LabelType::caption;
+  if (options.like && options.like->label == LabelKind::number) return LabelType::number;
+  return classes || (options.like && options.like->label == LabelKind::classes) ? LabelType::classes
+                                                                                : LabelType::found;
+}
+
+}  // namespace dew
