@@ -6,7 +6,7 @@
 set -euo pipefail
 # shellcheck source=tests/system/workshop.sh
 source "$(dirname "$0")/workshop.sh"
-install_packages iproute2 jq
+install_packages iproute2 jq procps
 
 name=dew$$
 clean_up() { for host in 1 2; do ip netns delete "$name-$host" || true; done; }
@@ -42,7 +42,11 @@ job=$!
 wait_until 60 compgen -G 'cut/checkpoints/step-*' >/dev/null
 ip -n "$name-2" link set cable down
 pulled=$SECONDS
+no_rank_is_left() { ! ps -o comm= -p "$({ ip netns pids "$name-1" && ip netns pids "$name-2"; } | paste -sd,)" | grep -q dew-train; }
+wait_until 60 no_rank_is_left
+say "Every rank had ended $((SECONDS - pulled)) s after the cable was pulled"
+# mpirun itself waits for its daemon on the other host, for as long as TCP tries.
+ip -n "$name-2" link set cable up
 wait "$job" && fail "the job did not fail"
 grep 'rank 1 (second) did not answer' said || fail "no rank was named: $(cat said)"
-say "The job ended $((SECONDS - pulled)) s after the cable was pulled"
 dew-ckpt verify cut

@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
+
 #include <memory>
 #include <optional>
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/console.h"
+#include "base/error.h"
 #include "io/settings.h"
 #include "objective/items/painter.h"
 #include "text/json_string.h"

@@ -1,4 +1,5 @@
 #include "objective/items/painter.h"
+#include "base/error.h"
 
 namespace dew {
 namespace {
