@@ -12,10 +12,11 @@
 namespace dew {
 
 std::unique_ptr<Dataset> Dataset::open(const Path& folder) {
-  const Json kind = open_manifest(folder).value("kind", Json());
-  if (kind == kTableKind) return std::make_unique<TableDataset>(folder);
+  const Json root = open_manifest(folder);
+  const Json kind = root.value("kind", Json());
+  if (kind == kTableKind) return std::make_unique<TableDataset>(folder, parse_table_manifest(root, folder));
   if (kind == kImagesKind || kind == kLabelledTextKind) return std::make_unique<ItemDataset>(folder);
-  return std::make_unique<TextDataset>(folder);
+  return std::make_unique<TextDataset>(folder, parse_manifest(root, folder));
 }
 
 bool Dataset::has_split(std::string_view name) const {

@@ -135,7 +135,10 @@ std::string serialize(const Manifest& manifest) {
 }
 
 Manifest read_manifest(const Path& folder) {
-  const Json root = open_manifest(folder);
+  return parse_manifest(open_manifest(folder), folder);
+}
+
+Manifest parse_manifest(const Json& root, const Path& folder) {
   const ManifestParser parser(folder / kManifestFile);
   if (root.value("kind", Json()) == Json("table")) {
     throw DataError("{}: holds a table of events, where a text dataset is needed", folder.string());

@@ -7,6 +7,7 @@
 
 #include "data/stored_array.h"
 #include "io/file.h"
+#include "io/json.h"
 #include "text/tokenizer.h"
 
 namespace dew {
@@ -92,6 +93,8 @@ std::string serialize(const Manifest& manifest);
 
 /// Refuses a folder that is no dataset, a newer version, and a manifest that is damaged or inconsistent.
 Manifest read_manifest(const Path& folder);
+/// The same, from what open_manifest() gave.
+Manifest parse_manifest(const Json& root, const Path& folder);
 
 /// Whether the folder has a manifest that begins as dew's do, even if the rest is damaged.
 bool has_manifest(const Path& folder);

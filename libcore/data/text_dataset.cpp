@@ -179,9 +179,9 @@ void TextSplit::verify_chat(Progress& progress) const {
   });
 }
 
-TextDataset::TextDataset(const Path& folder)
+TextDataset::TextDataset(const Path& folder, Manifest manifest)
     : Dataset(folder),
-      manifest_(read_manifest(folder)),
+      manifest_(std::move(manifest)),
       codec_(load_stored_tokenizer(folder, manifest_.tokenizer)) {
   if (tokenizer().vocab_size() != manifest_.tokenizer.vocab_size) {
     throw_damaged(folder / kManifestFile, "its vocab_size is not that of the tokenizer");

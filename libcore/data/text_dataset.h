@@ -75,7 +75,8 @@ class TextSplit final : public Split {
 /// A dataset of text or of conversations.
 class TextDataset final : public Dataset {
  public:
-  explicit TextDataset(const Path& folder);
+  explicit TextDataset(const Path& folder) : TextDataset(folder, read_manifest(folder)) {}
+  TextDataset(const Path& folder, Manifest manifest);
 
   const Manifest& manifest() const { return manifest_; }
   const Codec& codec() const override { return codec_; }

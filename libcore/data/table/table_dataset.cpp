@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "data/array_scan.h"
@@ -220,8 +221,8 @@ void TableSplit::verify_index(Progress& progress) const {
   });
 }
 
-TableDataset::TableDataset(const Path& folder)
-    : Dataset(folder), manifest_(read_table_manifest(folder)), codec_(manifest_.schema) {
+TableDataset::TableDataset(const Path& folder, TableManifest manifest)
+    : Dataset(folder), manifest_(std::move(manifest)), codec_(manifest_.schema) {
   for (const TableManifest::SplitEntry& entry : manifest_.splits)
     add(std::make_shared<TableSplit>(folder, manifest_, entry));
 }

@@ -77,7 +77,8 @@ class TableSplit final : public Split {
 
 class TableDataset final : public Dataset {
  public:
-  explicit TableDataset(const Path& folder);
+  explicit TableDataset(const Path& folder) : TableDataset(folder, read_table_manifest(folder)) {}
+  TableDataset(const Path& folder, TableManifest manifest);
 
   const TableManifest& manifest() const { return manifest_; }
   const Codec& codec() const override { return codec_; }

@@ -116,7 +116,10 @@ std::string serialize(const TableManifest& manifest) {
 }
 
 TableManifest read_table_manifest(const Path& folder) {
-  const Json root = open_manifest(folder);
+  return parse_table_manifest(open_manifest(folder), folder);
+}
+
+TableManifest parse_table_manifest(const Json& root, const Path& folder) {
   if (!names_table(root)) {
     throw DataError("{}: holds data of the kind {}, where a table is needed; make one with dew-window table",
                     folder.string(), to_line(root.value("kind", Json())));

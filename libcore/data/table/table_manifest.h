@@ -11,6 +11,7 @@
 #include "data/table/schema.h"
 #include "data/table/window_layout.h"
 #include "io/file.h"
+#include "io/json.h"
 
 namespace dew {
 
@@ -72,5 +73,7 @@ std::string serialize(const TableManifest& manifest);
 /// Refuses a folder that is no table dataset, a newer version, and a manifest that is damaged or
 /// inconsistent.
 TableManifest read_table_manifest(const Path& folder);
+/// The same, from what open_manifest() gave.
+TableManifest parse_table_manifest(const Json& root, const Path& folder);
 
 }  // namespace dew
