@@ -83,7 +83,6 @@ class TableDataset final : public Dataset {
   const TableManifest& manifest() const { return manifest_; }
   const Codec& codec() const override { return codec_; }
   const TableSchema& schema() const { return manifest_.schema; }
-  int64_t max_target_offset() const { return manifest_.max_target_offset; }
   std::string fingerprint() const override { return manifest_.fingerprint(); }
   const TableSplit& split(std::string_view name) const override {
     return Dataset::split(name).as<TableSplit>();
