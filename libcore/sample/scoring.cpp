@@ -9,16 +9,14 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "objective/causal.h"
-#include "objective/evaluator.h"
 #include "sample/document_ids.h"
 #include "sample/request.h"
+#include "sample/validation.h"
 #include "sample/window_passes.h"
 #include "text/json_string.h"
 
 namespace dew {
 namespace {
-
-constexpr int64_t kBatchTokens = 2048;
 
 Score checked(const LanguageModel& model, const Score& total) {
   if (total.tokens == 0) throw DataError("the input holds no token to score");
@@ -170,12 +168,7 @@ Score score_split(LanguageModel& model, const TextDataset& dataset, std::string_
   objective.admit(split);
   if (listener.on_token || listener.on_document) return score_split_by_token(model, dataset, split, listener);
 
-  // The trainer's own evaluator, so that the figure is the run's to the last bit.
-  const int64_t examples = objective.examples(split);
-  const int64_t batch = std::max<int64_t>(1, kBatchTokens / objective.tokens_per_example());
-  Evaluator evaluator(objective, model.weights, std::min(examples, batch));
-  Progress progress({.label = "scoring", .unit = "windows", .total = examples});
-  const Evaluation result = evaluator.evaluate(split, [&](int64_t count) { progress.advance(count); });
+  const Evaluation result = evaluate_split(objective, model.weights, dataset, split);
   if (result.terms.empty()) return checked(model, {});
   return checked(model, {.tokens = result.tally.counts.front(),
                          .nats = result.terms.front().loss_sum,

@@ -7,6 +7,7 @@
 #include "io/json.h"
 #include "model/model_config.h"
 #include "model/weights.h"
+#include "objective/objective.h"
 
 namespace dew {
 
@@ -18,6 +19,11 @@ struct TrainedModel {
   const Codec& codec;
   Weights& weights;
 };
+
+/// One pass of the trainer's own evaluator, so that the figures are the run's to the last bit, and then the
+/// objective's probes. The objective must have admitted `split`, which is one of `dataset`'s.
+Evaluation evaluate_split(const Objective& objective, Weights& weights, const Dataset& dataset,
+                          const Split& split);
 
 /// Scores a split by the model's own objective, and gives the figures that its run logs.
 Json validate(const TrainedModel& trained, const Dataset& dataset, std::string_view split_name);
