@@ -1,5 +1,6 @@
 #include "sample/embedding.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -52,16 +53,14 @@ class Pooler {
 
  private:
   void end_document(int64_t tokens) {
-    const double length = std::sqrt(std::inner_product(sum_.begin(), sum_.end(), sum_.begin(), 0.0));
-    if (!std::isfinite(length)) {
+    if (!std::ranges::all_of(sum_, [](double value) { return std::isfinite(value); })) {
       throw DataError("{}: the model's hidden states hold NaN or infinity; use an earlier checkpoint",
                       model_.name);
     }
-    const double pooled = options_.pooling == Pooling::mean ? static_cast<double>(tokens) : 1;
-    const double divisor = options_.normalize && length > 0 ? length : pooled;
-    Embedding embedding{.document = document_++, .tokens = tokens};
-    for (double& sum : sum_) embedding.values.push_back(static_cast<float>(std::exchange(sum, 0) / divisor));
-    visit_(embedding);
+    const int64_t rows = options_.pooling == Pooling::mean ? tokens : 1;
+    visit_(
+        {.document = document_++, .tokens = tokens, .values = pooled_vector(sum_, rows, options_.normalize)});
+    std::ranges::fill(sum_, 0.0);
   }
 
   const LanguageModel& model_;
@@ -75,6 +74,15 @@ class Pooler {
 };
 
 }  // namespace
+
+std::vector<float> pooled_vector(std::span<const double> sum, int64_t rows, bool normalize) {
+  const double length = std::sqrt(std::inner_product(sum.begin(), sum.end(), sum.begin(), 0.0));
+  const double divisor = normalize && length > 0 ? length : static_cast<double>(rows);
+  std::vector<float> values;
+  values.reserve(sum.size());
+  for (const double value : sum) values.push_back(static_cast<float>(value / divisor));
+  return values;
+}
 
 void embed_documents(LanguageModel& model, DocumentReader& documents, const EmbeddingOptions& options,
                      FunctionRef<void(const Embedding&)> visit) {

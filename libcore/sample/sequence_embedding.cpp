@@ -1,9 +1,7 @@
 #include "sample/sequence_embedding.h"
 
 #include <algorithm>
-#include <cmath>
 #include <deque>
-#include <numeric>
 #include <utility>
 
 #include "base/progress.h"
@@ -40,16 +38,6 @@ void add_up(const TableModel& model, EventPasses& passes, const PoolViews& all, 
   }
 }
 
-std::vector<float> vector_of(const Pool& pool, bool normalize) {
-  const double length =
-      std::sqrt(std::inner_product(pool.sum.begin(), pool.sum.end(), pool.sum.begin(), 0.0));
-  const double divisor = normalize && length > 0 ? length : static_cast<double>(pool.rows);
-  std::vector<float> values;
-  values.reserve(pool.sum.size());
-  for (const double sum : pool.sum) values.push_back(static_cast<float>(sum / divisor));
-  return values;
-}
-
 }  // namespace
 
 void embed_sequences(TableModel& model, SequenceReader& reader, const EmbeddingOptions& options,
@@ -72,7 +60,7 @@ void embed_sequences(TableModel& model, SequenceReader& reader, const EmbeddingO
     }
     add_up(model, passes, all, options.pooling);
     for (const Pool& pool : pools) {
-      visit(pool.sequence, vector_of(pool, options.normalize));
+      visit(pool.sequence, pooled_vector(pool.sum, pool.rows, options.normalize));
       progress.advance(pool.sequence.events.length());
     }
   }
