@@ -71,7 +71,7 @@ void add_chat_command(Command tool) {
       .option("--too-long", arguments->too_long, "End a conversation at the last reply that fits, or skip it")
       .choices({"cut", "skip"})
       .show_default();
-  arguments->dataset.add_splitting_to(command, "conversation",
+  arguments->dataset.splitting.add_to(command, "conversation",
                                       "Share conversations out by a hash, or in order");
   command.option("INPUT", arguments->inputs,
                  "JSONL, JSON or Parquet files, also as gzip or zstd, or folders; '-' or none means stdin");

@@ -25,8 +25,7 @@ void DatasetArguments::add_required_to(Command command) {
       .required();
 }
 
-void DatasetArguments::add_splitting_to(Command command, const std::string& item,
-                                        const std::string& split_by_help) {
+void SplitArguments::add_to(Command command, const std::string& item, const std::string& split_by_help) {
   const Option shares =
       command.option("--ratios", ratios, "The shares of train, val and test; 1 makes only train")
           .value_name("SHARES")

@@ -88,7 +88,7 @@ void add_images_command(Command tool) {
   command.option("--context", arguments->dataset.context, "The most tokens of a caption")
       .range(2, kMaxContext)
       .show_default();
-  arguments->dataset.add_splitting_to(command, "image", "By a hash of each image, or in the order read");
+  arguments->dataset.splitting.add_to(command, "image", "By a hash of each image, or in the order read");
   command.flag("--skip-bad", arguments->images.skip_bad,
                "Skip unreadable and unlabelled images and say how many, instead of stopping");
   command.flag("--json", arguments->json, "Print what 'info --json' would");

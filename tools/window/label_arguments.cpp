@@ -53,7 +53,7 @@ void LabelArguments::add_to(Command command, bool or_captions) {
 
 ItemDatasetOptions LabelArguments::options(const DatasetArguments& dataset) const {
   ItemDatasetOptions options{.output = dataset.output, .context = dataset.context};
-  dataset.apply_splitting_to(options);
+  dataset.splitting.apply_to(options);
   if (!dataset.tokenizer.path.empty()) options.tokenizer = dataset.tokenizer.load();
   if (classes) options.classes = class_names(*classes);
   if (!like) return options;

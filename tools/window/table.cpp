@@ -30,8 +30,7 @@ struct TableCommandArguments {
   std::optional<std::string> strides;
   std::optional<int64_t> max_memory_mb;
   std::string placement = "distribute";
-  std::string ratios = "0.9,0.1";
-  std::string split_by = "document";
+  SplitArguments splitting;
   bool json = false;
 };
 
@@ -79,8 +78,7 @@ TableSchema schema_like(const std::string& path) {
 TableDatasetOptions dataset_options(const TableCommandArguments& arguments) {
   TableDatasetOptions options = arguments.dataset;
   options.input = arguments.input.options();
-  options.ratios = Ratios(arguments.ratios);
-  options.split_by = arguments.split_by == name_of(SplitBy::position) ? SplitBy::position : SplitBy::document;
+  arguments.splitting.apply_to(options);
   options.placement =
       arguments.placement == name_of(Placement::exact) ? Placement::exact : Placement::distribute;
   if (arguments.strides) options.strides = parse_strides(*arguments.strides);
@@ -172,28 +170,6 @@ void add_window_options(Command command, TableCommandArguments& arguments) {
       .show_default();
 }
 
-void add_split_options(Command command, TableCommandArguments& arguments) {
-  const Option ratios =
-      command.option("--ratios", arguments.ratios, "The shares of train, val and test; 1 makes only train")
-          .value_name("SHARES")
-          .show_default();
-  const Option split_by =
-      command.option("--split-by", arguments.split_by, "Keep each sequence whole, or cut each one")
-          .choices({"document", "position"})
-          .show_default();
-  command.option("--seed", arguments.dataset.seed, "Picks each sequence's split").show_default();
-  command
-      .option("--val", arguments.dataset.val_paths,
-              "An input of the val split, for data that is already split")
-      .value_name("INPUT")
-      .excludes(ratios)
-      .excludes(split_by);
-  command.option("--test", arguments.dataset.test_paths, "An input of the test split, likewise")
-      .value_name("INPUT")
-      .excludes(ratios)
-      .excludes(split_by);
-}
-
 }  // namespace
 
 void add_table_command(Command tool) {
@@ -204,7 +180,7 @@ void add_table_command(Command tool) {
       .required();
   add_window_options(command, *arguments);
   add_column_options(command, *arguments);
-  add_split_options(command, *arguments);
+  arguments->splitting.add_to(command, "sequence", "Keep each sequence whole, or cut each one");
   arguments->input.add_to(command);
   command.flag("--skip-bad", arguments->dataset.sorting.skip_bad,
                "Leave out rows that have no id or no order value");

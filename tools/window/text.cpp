@@ -98,8 +98,9 @@ ExitStatus run(const TextArguments& arguments, Command command) {
   if (arguments.label) return write_labelled(arguments, *arguments.label, command);
   command.refuse({"--label-type", "--classes", "--like"}, "is for --label");
   const DatasetArguments& dataset = arguments.dataset;
-  std::vector<std::string> held_out = dataset.val_paths;
-  held_out.insert(held_out.end(), dataset.test_paths.begin(), dataset.test_paths.end());
+  const SplitArguments& splitting = dataset.splitting;
+  std::vector<std::string> held_out = splitting.val_paths;
+  held_out.insert(held_out.end(), splitting.test_paths.begin(), splitting.test_paths.end());
   TextDatasetOptions options{.input = arguments.input.options("encoding", held_out),
                              .stride = arguments.stride,
                              .add_eos = !arguments.no_eos};
@@ -148,7 +149,7 @@ void add_text_command(Command tool) {
               "The tokens from one training window to the next (default: the context)")
       .range(1, kMaxContext);
   command.flag("--no-eos", arguments->no_eos, "Put no end-of-text token after each document");
-  arguments->dataset.add_splitting_to(command, "document", "Keep documents whole, or cut the joined text");
+  arguments->dataset.splitting.add_to(command, "document", "Keep documents whole, or cut the joined text");
   arguments->input.add_to(command, /*or_tables=*/true);
   command
       .option("--label", arguments->label,
