@@ -32,18 +32,6 @@ class StoredStream final : public ByteStream {
   bool ended_ = false;
 };
 
-/// Nothing for a pipe. It is not opened here, as closing it again would end its writer.
-std::optional<int64_t> checked_size(const std::string& path) {
-  struct stat status {};
-  if (path == "-") {
-    if (fstat(STDIN_FILENO, &status) != 0) throw_file_error("stdin", "open");
-  } else if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
-    throw_file_error(path, "open");
-  }
-  if (S_ISDIR(status.st_mode)) throw DataError("stdin: is a folder; name it as an input");
-  return S_ISREG(status.st_mode) ? std::optional<int64_t>(status.st_size) : std::nullopt;
-}
-
 File open_file(const std::string& path) {
   if (path != "-") return File::open_to_read(path);
   if (isatty(STDIN_FILENO) == 1) console::note("Reading from the terminal; end with Ctrl-D.");
@@ -63,6 +51,17 @@ std::string peek(std::unique_ptr<ByteStream>& stream, size_t count) {
   stream->append_to(head, count);
   stream = resume(head, std::move(stream));
   return head;
+}
+
+std::optional<int64_t> checked_size(const std::string& path) {
+  struct stat status {};
+  if (path == "-") {
+    if (fstat(STDIN_FILENO, &status) != 0) throw_file_error("stdin", "open");
+  } else if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
+    throw_file_error(path, "open");
+  }
+  if (S_ISDIR(status.st_mode)) throw DataError("stdin: is a folder; name it as an input");
+  return S_ISREG(status.st_mode) ? std::optional<int64_t>(status.st_size) : std::nullopt;
 }
 
 int64_t check_inputs(const std::vector<std::string>& paths, InputFormat given) {

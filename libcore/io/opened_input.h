@@ -26,6 +26,10 @@ OpenedInput open_input(const std::string& path, InputFormat given, int64_t& byte
 /// The same input's bytes, only decompressed.
 std::unique_ptr<ByteStream> open_binary(const std::string& path, int64_t& bytes_read);
 
+/// Nothing for a pipe, which is not opened, as closing it again would end its writer. Refuses an input that
+/// is missing or cannot be read. Folders must have been replaced by their files.
+std::optional<int64_t> checked_size(const std::string& path);
+
 /// The summed size of the inputs, or 0 where one is unknown. Refuses one that is missing or cannot be read.
 int64_t check_inputs(const std::vector<std::string>& paths, InputFormat given);
 

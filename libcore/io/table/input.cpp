@@ -1,6 +1,5 @@
 #include "io/table/input.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/error.h"
 #include "io/decompression.h"
 #include "io/input_files.h"
+#include "io/opened_input.h"
 #include "io/parquet.h"
 #include "io/table/unicode.h"
 
@@ -54,18 +54,6 @@ void keep_tables(const std::string& folder, std::vector<std::string>& paths) {
   paths.erase(others, paths.end());
 }
 
-/// 0 for a pipe. It is not opened here, as closing it again would end its writer.
-int64_t size_of_readable(const std::string& path) {
-  struct stat status {};
-  if (path == "-") {
-    if (fstat(STDIN_FILENO, &status) != 0) throw_file_error("stdin", "open");
-    if (S_ISDIR(status.st_mode)) throw DataError("stdin: is a folder; name it as an input");
-  } else if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
-    throw_file_error(path, "open");
-  }
-  return S_ISREG(status.st_mode) ? status.st_size : 0;
-}
-
 std::string first_bytes(ByteStream& stream) {
   std::string head;
   stream.append_to(head, kFormatProbeBytes);
@@ -84,7 +72,7 @@ std::vector<TableSource> list_tables(const TableOptions& options) {
     keep_tables(input, files.paths);
     for (const std::string& path : files.paths) {
       const TableFormat format = options.format.value_or(table_format_of(path).value_or(TableFormat::csv));
-      sources.push_back({.path = path, .format = format, .bytes = size_of_readable(path)});
+      sources.push_back({.path = path, .format = format, .bytes = checked_size(path).value_or(0)});
       if (format == TableFormat::parquet) require_parquet(sources.back().name());
     }
   }
