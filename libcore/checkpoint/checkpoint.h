@@ -2,16 +2,14 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/checkpoint_info.h"
 #include "checkpoint/stretches.h"
-#include "data/codec.h"
 #include "io/atomic.h"
 #include "io/file.h"
 #include "io/safetensors.h"
@@ -19,39 +17,12 @@
 
 namespace dew {
 
-constexpr int kCheckpointVersion = 1;
-
 /// Opens the names of the optimiser's tensors. All others are weights.
 constexpr std::string_view kOptimizerPrefix = "optimizer.";
 
 constexpr bool is_weight(std::string_view tensor_name) {
   return !tensor_name.starts_with(kOptimizerPrefix);
 }
-
-/// The whole model that a LoRA adapter lies over.
-struct BaseModel {
-  std::string path;
-  std::string hash;  // of its weights; see ModelSource::weights_hash()
-};
-
-/// What a checkpoint holds besides tensors.
-struct CheckpointInfo {
-  /// The resolved training config, as JSON text. Its "model" section builds the model.
-  std::string config;
-  Codec codec;
-  int64_t step = 0;
-  /// A JSON object that the trainer needs to resume, or empty. It holds "tokens" and, where known,
-  /// "validation_loss".
-  std::string state;
-  /// Set where the weights are only an adapter's.
-  std::optional<BaseModel> base;
-  /// The keys that this dew does not know, which a copy keeps.
-  std::map<std::string, std::string> other_metadata;
-
-  /// Those two keys of `state`.
-  std::optional<int64_t> tokens() const;
-  std::optional<double> validation_loss() const;
-};
 
 struct StoredTensor {
   std::string name;

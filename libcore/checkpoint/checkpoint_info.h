@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "data/codec.h"
+#include "io/file.h"
+
+namespace dew {
+
+constexpr int kCheckpointVersion = 1;
+
+/// The texts in a safetensors header, by key.
+using CheckpointMetadata = std::map<std::string, std::string>;
+
+/// The whole model that a LoRA adapter lies over.
+struct BaseModel {
+  std::string path;
+  std::string hash;  // of its weights; see ModelSource::weights_hash()
+};
+
+/// What a checkpoint holds besides tensors.
+struct CheckpointInfo {
+  /// The resolved training config, as JSON text. Its "model" section builds the model.
+  std::string config;
+  Codec codec;
+  int64_t step = 0;
+  /// A JSON object that the trainer needs to resume, or empty. It holds "tokens" and, where known,
+  /// "validation_loss".
+  std::string state;
+  /// Set where the weights are only an adapter's.
+  std::optional<BaseModel> base;
+  /// The keys that this dew does not know, which a copy keeps.
+  CheckpointMetadata other_metadata;
+
+  /// Those two keys of `state`.
+  std::optional<int64_t> tokens() const;
+  std::optional<double> validation_loss() const;
+};
+
+CheckpointMetadata to_metadata(const CheckpointInfo& info);
+
+/// Refuses that of another program, a newer version, and damage. `path` is for messages.
+CheckpointInfo parse_metadata(CheckpointMetadata metadata, const Path& path);
+
+}  // namespace dew
