@@ -20,6 +20,7 @@ include(Install)
 
 add_subdirectory(libcore)
 add_subdirectory(tools)
+add_subdirectory(scripts/benchmarks)
 if(DEW_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -3,25 +3,23 @@
 Each side reports its own rate, which leaves out loading. dew's includes choosing the tokens.
 """
 
-import ctypes
 import json
 import os
 import random
 import re
 import shutil
 import sys
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import corpora
-from harness import Bench, BenchError, Comparison, Sample, note
+import limits
+from harness import Bench, BenchError, Comparison, Limit, Sample, note
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PARAMETERS = 134_515_008
+BLOCK_PARAMETERS = PARAMETERS - 49_152 * 576  # of a prompt, only the last token meets the head
 NEW_TOKENS = 64
 PROMPT_TOKENS = 256
 TOGETHER = 8
@@ -128,35 +126,11 @@ class Contest:
         report = json.loads(next(line for line in finished.output.splitlines() if line.startswith("{")))
         return Sample(report["speed_tg"], finished.peak_bytes, {"settings": settings})
 
-    def memory_limit(self) -> Sample:
-        """The tokens/s at which reading the weights would take all the time."""
-        size = int(PARAMETERS * self.weights.weight_bytes)
-        rate = read_rate(size, self.bench.threads)
-        return Sample(rate / size, size, {"GB/s": rate / 1e9})
-
-
-def read_rate(size: int, threads: int) -> float:
-    """Bytes a second through huge pages. memcmp reads two streams, which a core does faster than one."""
-    import numpy
-
-    memory = numpy.ones(size, numpy.uint8)
-    part = size // (2 * threads) // 64 * 64
-    memcmp = ctypes.CDLL(None).memcmp
-    memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
-    passes = max(1, 2_000_000_000 // size)
-
-    def read(thread: int) -> None:
-        start = memory.ctypes.data + 2 * thread * part
-        for _ in range(passes):
-            memcmp(start, start + part, part)
-
-    def once(pool: ThreadPoolExecutor) -> float:
-        started = time.perf_counter()
-        list(pool.map(read, range(threads)))
-        return passes * 2 * threads * part / (time.perf_counter() - started)
-
-    with ThreadPoolExecutor(threads) as pool:
-        return median(once(pool) for _ in range(5))
+    def limit(self, phase: str, together: int = 1) -> Limit:
+        if phase == "prefill":
+            return limits.fma_peak(self.bench, 2 * BLOCK_PARAMETERS)
+        size = PARAMETERS * self.weights.weight_bytes
+        return limits.read_bandwidth(self.bench, size / together, held=size)
 
 
 def at_its_best(run: Callable[[str], Sample], choices: list[str]) -> Callable[[], Sample]:
@@ -165,25 +139,29 @@ def at_its_best(run: Callable[[str], Sample], choices: list[str]) -> Callable[[]
 
 
 def in_turn(
-    workload: str, bench: Bench, dew: Callable[[], Sample], peers: dict[str, Callable[[], Sample]]
+    workload: str,
+    bench: Bench,
+    dew: Callable[[], Sample],
+    peers: dict[str, Callable[[], Sample]],
+    limit: Callable[[], Limit],
 ) -> list[Comparison]:
     sides = {"dew": dew, **peers}
     samples: dict[str, list[Sample]] = {name: [] for name in sides}
+    ceilings = []
     for number in range(1, bench.rounds + 1):
+        ceilings.append(limit())
         for name, run in sides.items():
             samples[name].append(run())
         rates = ", ".join(f"{name} {own[-1].value:.1f}" for name, own in samples.items())
         note(f"  round {number}: {rates}")
-    return [Comparison(workload, "tokens/s", name, samples["dew"], samples[name]) for name in peers]
+    return [Comparison(workload, "tokens/s", name, samples["dew"], samples[name], ceilings) for name in peers]
 
 
 def one_format(phase: str, bench: Bench, weights: Format) -> list[Comparison]:
     contest = Contest(bench, weights)
     choices = ["-fa 0", "-fa 1"]
     peers = {contest.peer: at_its_best(lambda settings: contest.llama(phase, settings), choices)}
-    if phase == "decode":
-        peers["memory bandwidth"] = contest.memory_limit
-    comparisons = in_turn(f"{phase} {weights.name}", bench, lambda: contest.dew(phase), peers)
+    comparisons = in_turn(f"{phase} {weights.name}", bench, lambda: contest.dew(phase), peers, lambda: contest.limit(phase))
     if phase == "decode" and weights != F32:
         comparisons[0].dew[-1].facts.update(contest.perplexity_facts())
     return comparisons
@@ -200,4 +178,4 @@ def decode_batch(workload: str, bench: Bench) -> list[Comparison]:
         "dew with one request": lambda: contest.dew("decode"),
         contest.peer: at_its_best(contest.llama_together, ["-fa off", "-fa on"]),
     }
-    return in_turn(f"{workload} f32", bench, lambda: contest.dew("decode", TOGETHER), peers)
+    return in_turn(f"{workload} f32", bench, lambda: contest.dew("decode", TOGETHER), peers, lambda: contest.limit("decode", TOGETHER))

@@ -87,6 +87,16 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """One round's measure of what bounds a workload."""
+
+    name: str
+    unit: str
+    rate: float
+    work: float  # in each unit of a workload's rate, or in the whole of a timed one
+
+
+@dataclass(frozen=True)
 class Comparison:
     """The rounds of dew and of one peer, which ran in turn."""
 
@@ -95,6 +105,18 @@ class Comparison:
     peer_name: str
     dew: list[Sample]
     peer: list[Sample]
+    limits: list[Limit] = field(default_factory=list)
+
+    def limit(self) -> dict[str, Any] | None:
+        """The share of it that dew uses."""
+        if not self.limits:
+            return None
+        shares = [
+            limit.work * (1 / dew.value if self.unit == "s" else dew.value) / limit.rate
+            for dew, limit in zip(self.dew, self.limits, strict=True)
+        ]
+        first, rate = self.limits[0], median(limit.rate for limit in self.limits)
+        return {"name": first.name, "unit": first.unit, "rate": rate, "share": median(shares)}
 
     def summary(self) -> dict[str, Any]:
         """A ratio over 1 means that dew is the faster."""
@@ -109,6 +131,7 @@ class Comparison:
             "ratios": ratios,
             "dew": summarise(self.dew),
             "peer": {"name": self.peer_name, **summarise(self.peer)},
+            "limit": self.limit(),
         }
 
 

@@ -3,9 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import corpora
+import limits
 from harness import Bench, BenchError, Comparison, Sample, note
 from tokenizer_peer import BYTE_OF, ENCODERS, LEARNERS, read_vocabulary
 
@@ -66,7 +68,9 @@ def encode(workload: str, bench: Bench) -> list[Comparison]:
         )
         return f"{peer} {report['version']}", sample
 
-    return in_turn(workload, "MB/s", bench, ENCODERS, run_dew, run_peer)
+    comparisons = in_turn(workload, "MB/s", bench, ENCODERS, run_dew, run_peer)
+    limit = limits.read_bandwidth(bench, 1e6, held=megabytes * 1e6)
+    return [replace(comparison, limits=[limit] * bench.rounds) for comparison in comparisons]
 
 
 def write_ranked(tokens: list[str], file: Path) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import corpora
+import limits
 from harness import ROOT, Bench, BenchError, Comparison, Finished, Sample, note
 
 Section = dict[str, Any]
@@ -30,6 +31,11 @@ class Shape:
     vocab_size: int
     warmup: int  # steps that are not timed
     steps: int
+
+    def flops_per_token(self) -> int:
+        """Six for each weight of a matrix. A query meets half of the keys, with 12 for each element."""
+        block = 6 * 12 * self.width**2 + 12 * self.width * self.context // 2
+        return self.layers * block + 6 * self.width * self.vocab_size
 
 
 SHAPES = {
@@ -78,12 +84,13 @@ def write_json(value: Section, file: Path) -> Path:
     return file
 
 
-def run_dew(bench: Bench, config: Section | Path) -> tuple[Finished, list[Section]]:
+def run_dew(bench: Bench, config: Section | Path, seed: int = 0) -> tuple[Finished, list[Section]]:
     """Trains on the folder's dataset from the start, and returns the metrics too."""
     file = config if isinstance(config, Path) else write_json(config, bench.folder / "config.json")
     run = bench.folder / "run"
     shutil.rmtree(run, ignore_errors=True)
-    finished = bench.dew("train", file, "--data", bench.folder / "data", "-o", run, "--device", "cpu")
+    options = ["--device", "cpu", "--set", f"train.seed={seed}"]
+    finished = bench.dew("train", file, "--data", bench.folder / "data", "-o", run, *options)
     return finished, [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
@@ -165,8 +172,9 @@ def train_speed(workload: str, bench: Bench) -> list[Comparison]:
     def timed_seconds(finished: Finished) -> float:
         return sum(finished.report()["seconds"][warmup:])
 
-    ours, theirs = [], []
+    ours, theirs, peaks = [], [], []
     for number in range(1, bench.rounds + 1):
+        peaks.append(limits.fma_peak(bench, shape.flops_per_token()))
         finished, metrics = run_dew(bench, config)
         lines = [line for line in metrics if line["split"] == "train"]
         rate = steps / sum(1 / line["tokens_per_s"] for line in lines[warmup:])
@@ -178,18 +186,23 @@ def train_speed(workload: str, bench: Bench) -> list[Comparison]:
         theirs.append(speed_sample(rate, finished, report["parameters"], report["losses"]))
         note(f"  round {number}: dew {ours[-1].value:.0f}, PyTorch {rate:.0f} tokens/s")
         require_agreement(ours[-1], theirs[-1])
-    return [Comparison(workload, "tokens/s", torch.name, ours, theirs)]
+    return [Comparison(workload, "tokens/s", torch.name, ours, theirs, peaks)]
 
 
-def time_dew(bench: Bench, config: Section | Path) -> Sample:
-    finished, metrics = run_dew(bench, config)
+def time_dew(bench: Bench, config: Section | Path, seed: int) -> Sample:
+    finished, metrics = run_dew(bench, config, seed)
+    last = [line for line in metrics if line["split"] == "train"][-1]
+    flops = 1e12 * last["tflops"] / last["tokens_per_s"] * last["tokens"]
     loss = [line["loss"] for line in metrics if line["split"] == "val"][-1]
-    note(f"  dew: {finished.seconds:.1f} s, validation loss {loss:.4f}")
-    return Sample(finished.seconds, finished.peak_bytes, {"validation_loss": loss})
+    note(f"  dew, seed {seed}: {finished.seconds:.2f} s, validation loss {loss:.4f}")
+    return Sample(finished.seconds, finished.peak_bytes, {"validation_loss": loss, "GFLOP": flops / 1e9})
 
 
 def time_to_loss(workload: str, bench: Bench) -> list[Comparison]:
-    """Whole processes. dew also runs nanoGPT's recipe, which splits the gain into recipe and speed."""
+    """Whole processes, dew's with another seed in each round.
+
+    dew also runs nanoGPT's recipe, which splits the gain into recipe and speed.
+    """
     tokenizer = bench.folder / "tok.json"
     bench.dew("tokenize", "train", bench.text, "-o", tokenizer, "--vocab-size", BYTE_VOCABULARY)
     layout = ["--context", 64, "--ratios", "0.9,0.1", "--split-by", "position", "--no-eos"]
@@ -197,20 +210,21 @@ def time_to_loss(workload: str, bench: Bench) -> list[Comparison]:
     recipe = nanogpt_config(bench.steps or 2000)
     torch = Torch(bench, {"config": recipe, "text": str(bench.text)})
 
-    tuned, plain, theirs = [], [], []
-    for _ in range(bench.rounds):
-        tuned.append(time_dew(bench, ROOT / "configs/shakespeare-char.json"))
+    tuned, plain, theirs, peaks = [], [], [], []
+    for seed in range(bench.rounds):
+        tuned.append(time_dew(bench, ROOT / "configs/shakespeare-char.json", seed))
+        peaks.append(limits.fma_peak(bench, 1e9 * float(tuned[-1].facts["GFLOP"])))
         if float(tuned[-1].facts["validation_loss"]) > TARGET_LOSS:
             raise BenchError(f"configs/shakespeare-char.json did not reach a loss of {TARGET_LOSS}")
         finished = torch.run(lambda run: run.seconds)
         loss = finished.report()["validation_loss"]
         note(f"  PyTorch: {finished.seconds:.1f} s, validation loss {loss:.4f}")
         theirs.append(Sample(finished.seconds, finished.peak_bytes, {"validation_loss": loss}))
-        plain.append(time_dew(bench, recipe))
+        plain.append(time_dew(bench, recipe, seed))
 
     name = f"nanoGPT's recipe of {recipe['train']['steps']} steps"
     return [
-        Comparison(workload, "s", f"{name} in {torch.name}", tuned, theirs),
+        Comparison(workload, "s", f"{name} in {torch.name}", tuned, theirs, peaks),
         Comparison(f"{workload}/recipe", "s", f"{name} in dew", tuned, plain),
         Comparison(f"{workload}/speed", "s", f"{name} in {torch.name}", plain, theirs),
     ]
