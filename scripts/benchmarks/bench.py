@@ -105,7 +105,9 @@ def describe(summary: dict[str, Any]) -> str:
         describe_side(summary["peer"]["name"], summary["peer"], summary["unit"]),
     ]
     if limit := summary["limit"]:
-        lines.append(f"  dew uses {limit['share']:.0%} of the {limit['name']}, {limit['rate']:.1f} {limit['unit']}")
+        lines.append(
+            f"  dew uses {limit['share']:.0%} of the {limit['name']}, {limit['rate']:.1f} {limit['unit']}"
+        )
     return "\n".join(lines)
 
 

@@ -161,7 +161,9 @@ def one_format(phase: str, bench: Bench, weights: Format) -> list[Comparison]:
     contest = Contest(bench, weights)
     choices = ["-fa 0", "-fa 1"]
     peers = {contest.peer: at_its_best(lambda settings: contest.llama(phase, settings), choices)}
-    comparisons = in_turn(f"{phase} {weights.name}", bench, lambda: contest.dew(phase), peers, lambda: contest.limit(phase))
+    comparisons = in_turn(
+        f"{phase} {weights.name}", bench, lambda: contest.dew(phase), peers, lambda: contest.limit(phase)
+    )
     if phase == "decode" and weights != F32:
         comparisons[0].dew[-1].facts.update(contest.perplexity_facts())
     return comparisons
@@ -178,4 +180,10 @@ def decode_batch(workload: str, bench: Bench) -> list[Comparison]:
         "dew with one request": lambda: contest.dew("decode"),
         contest.peer: at_its_best(contest.llama_together, ["-fa off", "-fa on"]),
     }
-    return in_turn(f"{workload} f32", bench, lambda: contest.dew("decode", TOGETHER), peers, lambda: contest.limit("decode", TOGETHER))
+    return in_turn(
+        f"{workload} f32",
+        bench,
+        lambda: contest.dew("decode", TOGETHER),
+        peers,
+        lambda: contest.limit("decode", TOGETHER),
+    )

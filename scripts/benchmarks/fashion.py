@@ -7,7 +7,18 @@ from harness import ROOT, Bench, Comparison, Sample, note
 
 PACKAGE = "dataset-fashion-mnist"
 FILES = Path("/usr/share/datasets/fashion-mnist")
-CLASSES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
+CLASSES = [
+    "T-shirt",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
 SAMPLES_OF_EACH = 50
 FROZEN = ["train.steps=1", "optimizer.lr=0", "optimizer.adamw_lr=0"]
 
@@ -21,7 +32,7 @@ def train(bench: Bench, config: str, name: str, *settings: str) -> Sample:
     data, run = bench.folder / "fashion", bench.folder / name
     options = [word for setting in settings for word in ("--set", setting)]
     finished = bench.run([tool("train"), config, "--data", data, "-o", run, "--quiet", *options])
-    facts = {"seconds": round(finished.seconds, 1)}
+    facts: dict[str, float | str] = {"seconds": round(finished.seconds, 1)}
     scores = bench.run([tool("sample"), "score", run, "--data", data, "--split", "test", "--json"]).report()
     facts |= {key: value for key, value in scores.items() if isinstance(value, float)}
     note(f"  {name}: {facts}")
@@ -44,7 +55,9 @@ def three_objectives(workload: str, bench: Bench) -> list[Comparison]:
     bench.run([tool("window"), "images", *inputs, "-o", bench.folder / "fashion"])
     supervised = train(bench, "supervised", "supervised")
     drawing = train(bench, "diffusion", "diffusion")
-    guided, unguided = (Sample(class_match(bench, scale), drawing.peak_bytes, drawing.facts) for scale in (3, 1))
+    guided, unguided = (
+        Sample(class_match(bench, scale), drawing.peak_bytes, drawing.facts) for scale in (3, 1)
+    )
     jepa, untrained = train(bench, "jepa", "jepa"), train(bench, "jepa", "untrained", *FROZEN)
     return [
         Comparison(f"{workload}/supervised", "% right", "untrained probe", [supervised], [untrained]),

@@ -12,12 +12,12 @@
 #include "fuzz/targets.h"
 #include "interop/jinja_template.h"
 #include "io/documents.h"
+#include "io/image/image_reader.h"
 #include "io/json.h"
 #include "io/record_reader.h"
 #include "support/paths.h"
 #include "train/config.h"
 #include "train/config_file.h"
-#include "io/image/image_reader.h"
 
 namespace dew::test {
 namespace {
@@ -126,9 +126,11 @@ void fuzz_conversations(const Scratch& scratch, std::string_view input) {
 
 /// The first line is the separator.
 void fuzz_image(const Scratch& scratch, std::string_view input) {
-  read_images({.paths = {scratch.write("image", input)}, .framing = Framing{5, 4}}, [](const Image& image, const ImageOrigin& /*origin*/) {
-    expect(image.shape.width == 5 && std::ssize(image.bytes) == image.shape.size(), "an image has the size that was asked for");
-  });
+  read_images({.paths = {scratch.write("image", input)}, .framing = Framing{5, 4}},
+              [](const Image& image, const ImageOrigin& /*origin*/) {
+                expect(image.shape.width == 5 && std::ssize(image.bytes) == image.shape.size(),
+                       "an image has the size that was asked for");
+              });
 }
 
 void fuzz_text(const Scratch& scratch, std::string_view input) {

@@ -77,18 +77,38 @@ def check_resizing(folder):
 
 def check_arrays(folder):
     clips = RNG.integers(256, size=(4, 3, 6, 5, 3), dtype="u1")
-    forms = [clips, clips.astype(">i4"), clips.astype("u2") * 257, clips / 255, (clips / 127.5 - 1).astype("f2")]
+    forms = [
+        clips,
+        clips.astype(">i4"),
+        clips.astype("u2") * 257,
+        clips / 255,
+        (clips / 127.5 - 1).astype("f2"),
+    ]
     for array in [*forms, clips[:, 0], clips[:, 0, ..., 0]]:
         numpy.save(folder / "array.npy", array)
         require_close(array.dtype, stored(folder, "array.npy"), clips if array.ndim == 5 else array, 0)
     numpy.save(folder / "array.npy", clips)
     stored(folder, "array.npy")
     animation = Image.open(io.BytesIO(dew(folder, "window", "show", "data", "--count", 1, "-o", "-")))
-    require_close("animation", clips[0], [numpy.asarray(frame) for frame in ImageSequence.Iterator(animation)], 0)
+    require_close(
+        "animation", clips[0], [numpy.asarray(frame) for frame in ImageSequence.Iterator(animation)], 0
+    )
 
 
 def check_drawings(folder):
-    dew(folder, "train", "diffusion", "--data", "data", "-o", "run", "--set", "train.steps=2", "--set", "train.batch=2")
+    dew(
+        folder,
+        "train",
+        "diffusion",
+        "--data",
+        "data",
+        "-o",
+        "run",
+        "--set",
+        "train.steps=2",
+        "--set",
+        "train.batch=2",
+    )
     for output in ("drawn.png", "drawn.npy"):
         dew(folder, "sample", "generate", "run", "--steps", 2, "-o", output)
     require_close("drawing", numpy.load(folder / "drawn.npy")[0, 0], Image.open(folder / "drawn.png"), 0)

@@ -16,16 +16,19 @@ double spread_at(const Blend& state) {
   return std::hypot(state.image * kDataSpread, state.noise);
 }
 
-/// For normal data the best estimate is linear, and a path keeps its distance from the mean in standard deviations.
+/// For normal data the best estimate is linear, and a path keeps its distance from the mean in standard
+/// deviations.
 double solver_error(const Process& process, Solver solver, int64_t steps) {
   const std::vector<float> start = {1.5};
-  const std::vector<float> end = solve(process, solver, steps, start, [&](std::span<const float> x, double time) {
-    const Blend state = process.state(time);
-    const double gain = state.image * std::pow(kDataSpread / spread_at(state), 2);
-    return std::vector{static_cast<float>(kDataMean + gain * (x[0] - state.image * kDataMean))};
-  });
+  const std::vector<float> end =
+      solve(process, solver, steps, start, [&](std::span<const float> x, double time) {
+        const Blend state = process.state(time);
+        const double gain = state.image * std::pow(kDataSpread / spread_at(state), 2);
+        return std::vector{static_cast<float>(kDataMean + gain * (x[0] - state.image * kDataMean))};
+      });
   const Blend first = process.state(process.last_time());
-  return std::abs(end[0] - (kDataMean + kDataSpread * (start[0] - first.image * kDataMean) / spread_at(first)));
+  return std::abs(end[0] -
+                  (kDataMean + kDataSpread * (start[0] - first.image * kDataMean) / spread_at(first)));
 }
 
 const std::array kProcesses = {Process{}, Process{.schedule = Process::Schedule::cosine},
@@ -36,7 +39,8 @@ Features clusters(int64_t count, double blur, uint64_t seed) {
   for (int64_t item = 0; item < count; ++item) {
     features.labels.push_back(item % 3);
     for (int64_t at = 0; at < features.width; ++at)
-      features.values.push_back(static_cast<float>((at == item % 3 ? 1 : 0) + blur * Random(seed).fork(item).normal(at)));
+      features.values.push_back(
+          static_cast<float>((at == item % 3 ? 1 : 0) + blur * Random(seed).fork(item).normal(at)));
   }
   return features;
 }
@@ -45,8 +49,10 @@ Features clusters(int64_t count, double blur, uint64_t seed) {
 
 TEST_CASE("each solver has its order of accuracy on normal data") {
   for (const Process& process : kProcesses) {
-    for (const auto& [solver, order] : {std::pair(Solver::euler, 1), std::pair(Solver::heun, 2), std::pair(Solver::ddim, 1)}) {
-      INFO(kSolverNames.at(static_cast<size_t>(solver)) << " on schedule " << static_cast<int>(process.schedule));
+    for (const auto& [solver, order] :
+         {std::pair(Solver::euler, 1), std::pair(Solver::heun, 2), std::pair(Solver::ddim, 1)}) {
+      INFO(kSolverNames.at(static_cast<size_t>(solver))
+           << " on schedule " << static_cast<int>(process.schedule));
       const double found = std::log2(solver_error(process, solver, 32) / solver_error(process, solver, 64));
       CHECK(found == Approx(order).margin(0.15));
     }
@@ -58,22 +64,28 @@ TEST_CASE("a perfect prediction of any kind gives the image back") {
     for (uint64_t draw = 0; draw < 100; ++draw) {
       const Random random(draw);
       const double time = process.draw_time(random);
-      const auto mix = [&](Blend blend) { return blend.image * random.normal(1) + blend.noise * random.normal(2); };
-      CHECK(process.image_from(mix(process.target(time)), mix(process.state(time)), time) == Approx(random.normal(1)).margin(1e-9));
+      const auto mix = [&](Blend blend) {
+        return blend.image * random.normal(1) + blend.noise * random.normal(2);
+      };
+      CHECK(process.image_from(mix(process.target(time)), mix(process.state(time)), time) ==
+            Approx(random.normal(1)).margin(1e-9));
     }
   }
 }
 
 TEST_CASE("patches of any size join into the image that they were cut from") {
   for (uint64_t seed = 0; seed < 200; ++seed) {
-    auto size = [&, draw = 0](uint64_t most) mutable { return static_cast<int64_t>(1 + Random(seed).below(most, draw++)); };
+    auto size = [&, draw = 0](uint64_t most) mutable {
+      return static_cast<int64_t>(1 + Random(seed).below(most, draw++));
+    };
     Image image({size(4), size(9), size(9), 2 * size(2) - 1});
     for (uint8_t& byte : image.bytes) byte = static_cast<uint8_t>(size(256) - 1);
     const PatchGrid grid{.image = image.shape, .side = size(5), .frames = size(3)};
     CHECK(grid.join(grid.cut(image)).bytes == image.bytes);
   }
   // 127.5 is a tie.
-  CHECK(std::vector<int>{byte_of(-2), byte_of(-1), byte_of(0), byte_of(1), byte_of(7)} == std::vector{0, 0, 128, 255, 255});
+  CHECK(std::vector<int>{byte_of(-2), byte_of(-1), byte_of(0), byte_of(1), byte_of(7)} ==
+        std::vector{0, 0, 128, 255, 255});
 }
 
 TEST_CASE("block masks leave the same number of patches and hide each in turn") {

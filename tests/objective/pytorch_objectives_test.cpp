@@ -5,12 +5,12 @@
 #include "model/fixture.h"
 #include "objective/evaluator.h"
 #include "objective/event_objective.h"
+#include "objective/items/diffusion.h"
+#include "objective/items/jepa.h"
 #include "objective/masked_text.h"
 #include "support/byte_vocabulary.h"
 #include "support/catch.h"
 #include "support/paths.h"
-#include "objective/items/diffusion.h"
-#include "objective/items/jepa.h"
 
 // scripts/fixtures/make_event_fixtures.py and make_item_fixtures.py write and describe the files.
 namespace dew::test {
@@ -103,7 +103,8 @@ struct ObjectiveFixture : StoredFixture {
     if (teacher.empty()) CHECK(std::abs(totals.loss() / arrays.at("loss")[0] - 1) <= tolerance(subject));
 
     HostView average(weights.memory(), pools::kAverage, weights.layout().trainable_size());
-    for (const auto& [name, values] : teacher) std::ranges::copy(values, part_of(average.values(), weights.layout().at(name)).begin());
+    for (const auto& [name, values] : teacher)
+      std::ranges::copy(values, part_of(average.values(), weights.layout().at(name)).begin());
     average.push();
 
     Learner learner(objective, weights, {.micro_batch = examples() - 1, .recompute = recompute});
@@ -174,21 +175,28 @@ TEST_CASE("the masked objective of text agrees with PyTorch") {
 }
 
 TEST_CASE("each objective of images and labelled text agrees with PyTorch") {
-  const std::string name = GENERATE("supervised-classes", "supervised-clips", "supervised-text", "supervised-causal", "flow", "cosine-v", "cosine-noise", "jepa");
+  const std::string name = GENERATE("supervised-classes", "supervised-clips", "supervised-text",
+                                    "supervised-causal", "flow", "cosine-v", "cosine-noise", "jepa");
   INFO(name);
   const ObjectiveFixture fixture(name);
   std::unique_ptr<ItemObjective> objective;
-  read_stored_section(fixture.config, name, "objective", [&](Settings& part) { objective = read_item_objective(part, fixture.model, fixture.schema); });
+  read_stored_section(fixture.config, name, "objective", [&](Settings& part) {
+    objective = read_item_objective(part, fixture.model, fixture.schema);
+  });
   const Fed fed(*objective, [&](Inputs& inputs, int64_t slot, int64_t example) {
     const Item item = fixture.item(example);
     if (const auto* jepa = dynamic_cast<const JepaObjective*>(objective.get()))
       return jepa->fill_masked(inputs, slot, item, fixture.row<int32_t>("visible", example));
     if (const auto* diffusion = dynamic_cast<const DiffusionObjective*>(objective.get())) {
-      return diffusion->fill_corrupted(inputs, slot, item, {fixture.arrays.at("times")[example], fixture.row<float>("noise", example), fixture.at("dropped", example) == 1});
+      return diffusion->fill_corrupted(
+          inputs, slot, item,
+          {fixture.arrays.at("times")[example], fixture.row<float>("noise", example),
+           fixture.at("dropped", example) == 1});
     }
     return objective->fill_item(inputs, slot, item, Random(0));
   });
-  for (const Subject& subject : subjects()) fixture.check(fed, subject, /*recompute=*/name == "cosine-v" || name == "jepa");
+  for (const Subject& subject : subjects())
+    fixture.check(fed, subject, /*recompute=*/name == "cosine-v" || name == "jepa");
 }
 
 TEST_CASE("a future or padded event never changes a causal prediction") {

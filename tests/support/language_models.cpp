@@ -15,7 +15,8 @@ void save_model(const Path& path, const std::string& model, FunctionRef<void(con
                             .codec = Tokenizer::parse(byte_vocabulary(), "bytes")};
   std::deque<std::vector<float>> memory;
   std::vector<StoredTensor> tensors;
-  for (const auto& spec : language_model_parameters(stored_model_config(info.config, "test", kByteEos + 1))) {
+  for (const auto& spec :
+       language_model_parameters(stored_model_config(info.config, "test", {.vocab_size = kByteEos + 1}))) {
     tensors.push_back({spec.name, spec.dimensions(), memory.emplace_back(spec.shape.size())});
     fill(tensors.back());
   }

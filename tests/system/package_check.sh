@@ -39,7 +39,8 @@ completes position dew-window text --split-by p
 completes tiny dew-train ti
 
 say "The example pipelines, then two ranks"
-mkdir pipes && (cd pipes && "$prefix/share/dew/examples/pipelines.sh" ../book.txt "${small[@]}" >said 2>&1) ||
+mkdir pipes
+(cd pipes && "$prefix/share/dew/examples/pipelines.sh" ../book.txt "${small[@]}" >said 2>&1) ||
   fail "pipelines.sh: $(tail -n 3 pipes/said)"
 mpirun -n 2 dew-train tiny --data pipes/data -o ranks --quiet "${small[@]}"
 [[ $(jq .hardware.ranks ranks/experiment.json) == 2 ]] || fail "the ranks did not join"

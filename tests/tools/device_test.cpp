@@ -15,7 +15,7 @@ std::string train_without_gpu(const std::string& options) {
 
 /// A word of any reason why there is no GPU.
 std::string reason() {
-  return built_features().ends_with("cuda") ? "NVIDIA driver" : "no CUDA back end";
+  return built_features().find("cuda") != std::string::npos ? "NVIDIA driver" : "no CUDA back end";
 }
 
 TEST_CASE("the device auto says that it chose the CPU and why") {

@@ -7,7 +7,8 @@
 
 namespace dew::test {
 
-/// A folder with `photos`, in which each class is a bright bar on dim noise, and a config that learns them in seconds.
+/// A folder with `photos`, in which each class is a bright bar on dim noise, and a config that learns them in
+/// seconds.
 class ImageWorkshop : public RankWorkshop {
  public:
   static constexpr std::array kBars = {"left", "right", "top"};
@@ -46,7 +47,9 @@ class ImageWorkshop : public RankWorkshop {
     write(name, bytes);
   }
 
-  Json info(const std::string& folder) const { return parse_json(must_run("dew-window info --json " + folder), "info"); }
+  Json info(const std::string& folder) const {
+    return parse_json(must_run("dew-window info --json " + folder), "info");
+  }
   Json validation(const std::string& folder) const { return experiment(folder)["final_metrics"]["val"]; }
   ImageShape shape_of(const std::string& png) const { return decode_png(read(png), png).shape; }
 };

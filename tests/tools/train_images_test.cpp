@@ -6,7 +6,9 @@ namespace {
 
 double share_labelled(const ImageWorkshop& shop, const std::string& inputs, const std::string& label) {
   const std::vector<Json> rows = shop.json_lines("dew-sample predict judge --json " + inputs);
-  return static_cast<double>(std::ranges::count_if(rows, [&](const Json& row) { return row["label"] == label; })) / static_cast<double>(rows.size());
+  return static_cast<double>(
+             std::ranges::count_if(rows, [&](const Json& row) { return row["label"] == label; })) /
+         static_cast<double>(rows.size());
 }
 
 }  // namespace
@@ -18,14 +20,18 @@ TEST_CASE("a classifier of images learns and reports and predicts") {
   const Json scores = shop.validation("judge");
   CHECK(scores["accuracy"] == 1);
   const Json& matrix = scores["confusion"];
-  CHECK(matrix[0][0].get<int>() + matrix[1][1].get<int>() + matrix[2][2].get<int>() == shop.info("data")["splits"]["val"]["items"]);
-  CHECK_THAT(shop.read("judge/report.html"), contains("Confusion") && contains("<th>=&lt;b&gt;</th>"));
+  CHECK(matrix[0][0].get<int>() + matrix[1][1].get<int>() + matrix[2][2].get<int>() ==
+        shop.info("data")["splits"]["val"]["items"]);
+  CHECK_THAT(shop.read("judge/report.html"), contains("Confusion") && contains("<th>=&#60;b&#62;</th>"));
   CHECK(shop.json_lines("dew-sample score judge --data data --json").at(0)["confusion"] == matrix);
 
-  const Json row = shop.json_lines("dew-sample predict judge photos/left/0.png --json --probabilities --top 4").at(0);
+  const Json row =
+      shop.json_lines("dew-sample predict judge photos/left/0.png --json --probabilities --top 4").at(0);
   CHECK(row["label"] == "left");
   CHECK(row["probability"] == row["label=left"]);
-  CHECK(row["label=left"].get<double>() + row["label=right"].get<double>() + row["label==<b>"].get<double>() == Approx(1));
+  CHECK(row["label=left"].get<double>() + row["label=right"].get<double>() +
+            row["label==<b>"].get<double>() ==
+        Approx(1));
   CHECK(row["label_top4"].is_null());
   CHECK_THAT(shop.must_run("dew-sample predict judge <'photos/=<b>/2.png'"), contains(",0,'=<b>,"));
 
@@ -38,11 +44,13 @@ TEST_CASE("a classifier of images learns and reports and predicts") {
 TEST_CASE("a number is learnt and predicted in its own units") {
   const ImageWorkshop shop;
   std::string labels = "file,size\n";
-  for (int index = 0; index < 90; ++index) labels += fmt::format("{}.png,{}.5\n", index, 1000 + 10 * (index % 3));
+  for (int index = 0; index < 90; ++index)
+    labels += fmt::format("{}.png,{}.5\n", index, 1000 + 10 * (index % 3));
   shop.write("sizes.csv", labels);
   shop.must_run("dew-window images photos --labels sizes.csv -o data && " + shop.train("run"));
   CHECK(shop.validation("run")["mae"] < 1);
-  CHECK(shop.json_lines("dew-sample predict run photos/top/2.png --json").at(0)["label"] == Approx(1020.5).margin(2));
+  CHECK(shop.json_lines("dew-sample predict run photos/top/2.png --json").at(0)["label"] ==
+        Approx(1020.5).margin(2));
 }
 
 TEST_CASE("diffusion draws the class or the caption that is asked for") {
@@ -50,14 +58,20 @@ TEST_CASE("diffusion draws the class or the caption that is asked for") {
   shop.must_run(shop.train("judge"));
   const auto [settings, steering] = GENERATE(Catch::Generators::table<std::string, std::string>(
       {{"", "--solver heun --class "},
-       {"--set objective.process=cosine --set objective.prediction=noise --set objective.min_snr=5", "--solver ddim --class "},
-       {"--set objective.process=cosine --set objective.caption_layers=1 --data captioned", "--prompt 'a bar at the '"}}));
+       {"--set objective.process=cosine --set objective.prediction=noise --set objective.min_snr=5",
+        "--solver ddim --class "},
+       {"--set objective.process=cosine --set objective.caption_layers=1 --data captioned",
+        "--prompt 'a bar at the '"}}));
   INFO(settings);
   std::string captions = "file,caption\n";
-  for (int index = 0; index < 90; ++index) captions += fmt::format("{}.png,a bar at the {}\n", index, ImageWorkshop::kBars.at(index % 3));
+  for (int index = 0; index < 90; ++index)
+    captions += fmt::format("{}.png,a bar at the {}\n", index, ImageWorkshop::kBars.at(index % 3));
   shop.write("captions.csv", captions);
   shop.must_run("dew-window images photos --labels captions.csv -o captioned && " +
-                shop.train("run", "--set objective.kind=diffusion --set train.steps=400 --set eval.every=200 --set checkpoint.every=0 --set train.micro_batch=12 " + settings));
+                shop.train("run",
+                           "--set objective.kind=diffusion --set train.steps=400 --set eval.every=200 --set "
+                           "checkpoint.every=0 --set train.micro_batch=12 " +
+                               settings));
   for (const std::string name : ImageWorkshop::kBars) {
     shop.must_run(fmt::format("dew-sample generate run {}{} --count 10 -o drawn.npy", steering, name));
     CHECK(share_labelled(shop, "drawn.npy", name) >= 0.9);
@@ -77,7 +91,8 @@ TEST_CASE("a drawing depends on its seed and number and not on its company") {
   const std::string many = drawn("--count 600");
   CHECK(drawn("--count 2 --threads 1") == many.substr(0, 128));
   CHECK(many.substr(0, 64) != many.substr(size_t{512} * 64, 64));
-  for (const char* other : {"--seed 1", "--guidance 1", "--solver heun"}) CHECK(drawn(other) != many.substr(0, 64));
+  for (const char* other : {"--seed 1", "--guidance 1", "--solver heun"})
+    CHECK(drawn(other) != many.substr(0, 64));
 
   shop.must_run("dew-sample generate run --class top --class left --count 3 >grid.png");
   CHECK(shop.shape_of("grid.png") == ImageShape{1, 18, 28, 1});
@@ -85,14 +100,16 @@ TEST_CASE("a drawing depends on its seed and number and not on its company") {
   check_refusal(shop.run("dew-sample generate run --prompt top"), 2, {"--class"});
   check_refusal(shop.run("dew-sample generate run --top-k 3"), 2, {"--top-k", "images"});
   check_refusal(shop.run("dew-sample predict run photos"), 1, {"no labels"});
-  check_refusal(shop.run(shop.train("other", "--set objective.kind=diffusion --set eval.prompts=tpo")), 2, {"eval.prompts", "tpo"});
+  check_refusal(shop.run(shop.train("other", "--set objective.kind=diffusion --set eval.prompts=tpo")), 2,
+                {"eval.prompts", "tpo"});
 }
 
 TEST_CASE("clips train and come out as an animation or a strip") {
   const ImageWorkshop shop;
   shop.write_clips("clips.npy", 30, 3);
   shop.must_run("dew-window images clips.npy -o data && " + shop.train("run", "--set train.steps=4") +
-                " && dew-sample generate run --count 2 -o moving.png && dew-sample generate run --count 2 --strip -o strip.png");
+                " && dew-sample generate run --count 2 -o moving.png && dew-sample generate run --count 2 "
+                "--strip -o strip.png");
   CHECK_THAT(shop.read("moving.png"), contains("acTL"));
   CHECK(shop.shape_of("moving.png") == ImageShape{1, 8, 18, 1});
   CHECK(shop.shape_of("strip.png") == ImageShape{1, 18, 28, 1});
@@ -101,28 +118,40 @@ TEST_CASE("clips train and come out as an animation or a strip") {
 
 TEST_CASE("JEPA is probed and embeds and starts a classifier") {
   const ImageWorkshop shop;
-  shop.must_run(shop.train("run", "--set objective.kind=jepa --set checkpoint.keep_best=1 --set checkpoint.best_metric=accuracy/knn"));
+  shop.must_run(shop.train(
+      "run",
+      "--set objective.kind=jepa --set checkpoint.keep_best=1 --set checkpoint.best_metric=accuracy/knn"));
   const Json scores = shop.validation("run");
   CHECK(scores["accuracy/linear"] == 1);
   CHECK(scores["accuracy/knn"] == 1);
   CHECK(scores["feature_spread"] > 0.1);
-  CHECK(shop.json_lines("dew-sample score run --data data --json").at(0)["feature_rank"] == Approx(scores["feature_rank"].get<double>()));
+  CHECK(shop.json_lines("dew-sample score run --data data --json").at(0)["feature_rank"] ==
+        Approx(scores["feature_rank"].get<double>()));
   shop.must_run("dew-sample embed run photos -o features.npy");
   CHECK_THAT(shop.read("features.npy"), contains("'shape': (90, 32)"));
 
-  shop.must_run(shop.train("frozen", "--set train.init_from=run --set train.steps=1 --set optimizer.lr=0 --set optimizer.adamw_lr=0"));
-  CHECK(shop.must_run("dew-sample embed frozen photos/top") == shop.must_run("dew-sample embed run photos/top"));
+  shop.must_run(shop.train(
+      "frozen",
+      "--set train.init_from=run --set train.steps=1 --set optimizer.lr=0 --set optimizer.adamw_lr=0"));
+  CHECK(shop.must_run("dew-sample embed frozen photos/top") ==
+        shop.must_run("dew-sample embed run photos/top"));
   shop.must_run("dew-window images photos -o larger --size 12");
-  check_refusal(shop.run(shop.train("other", "--data larger --set train.init_from=run")), 1, {"8x8", "12x12"});
-  check_refusal(shop.run(shop.train("other", "--set objective.kind=jepa --set train.ema=0")), 2, {"train.ema", "teacher"});
+  check_refusal(shop.run(shop.train("other", "--data larger --set train.init_from=run")), 1,
+                {"8x8", "12x12"});
+  check_refusal(shop.run(shop.train("other", "--set objective.kind=jepa --set train.ema=0")), 2,
+                {"train.ema", "teacher"});
 }
 
 TEST_CASE("every objective of images resumes to the same bits and agrees across ranks") {
   const ImageWorkshop shop;
   const std::string kind = GENERATE("supervised", "diffusion", "jepa");
-  const std::string settings = "--set model.dropout=0.1 --set objective.flip=true --set objective.shift=1 --set train.ema=0.9 --set objective.kind=" + kind;
+  const std::string settings =
+      "--set model.dropout=0.1 --set objective.flip=true --set objective.shift=1 --set train.ema=0.9 --set "
+      "objective.kind=" +
+      kind;
   shop.must_run(shop.train("whole", settings));
-  shop.must_run("cp -r whole cut && rm cut/model.safetensors.zst cut/checkpoints/step-0000{50,60}.* && " + shop.train("cut", settings + " --threads 1"));
+  shop.must_run("cp -r whole cut && rm cut/model.safetensors.zst cut/checkpoints/step-0000{50,60}.* && " +
+                shop.train("cut", settings + " --threads 1"));
   shop.check_same_run("whole", "cut");
   shop.must_run("dew-train " + kind + " --data data -o shipped --set train.steps=1");
 #ifdef DEW_WITH_MPI
@@ -137,23 +166,32 @@ TEST_CASE("labelled text is learnt from nothing or from a language model") {
   const TrainingWorkshop shop;
   std::string rows;
   for (int index = 0; index < 200; ++index)
-    rows += to_line({{"text", fmt::format("{} was {}", index * 37, index % 2 == 0 ? "good" : "bad")}, {"liked", index % 2 == 0}}) + "\n";
+    rows += to_line({{"text", fmt::format("{} was {}", index * 37, index % 2 == 0 ? "good" : "bad")},
+                     {"liked", index % 2 == 0}}) +
+            "\n";
   shop.write("reviews.jsonl", rows);
-  shop.must_run(shop.train("base") + " && dew-window text reviews.jsonl --label liked -t base -o reviews --context 16");
+  shop.must_run(shop.train("base") +
+                " && dew-window text reviews.jsonl --label liked -t base -o reviews --context 16");
   const bool is_pretrained = GENERATE(false, true);
-  shop.must_run(shop.train("run", std::string("--data reviews --set train.steps=60 ") + (is_pretrained ? "--set train.init_from=base" : "")));
+  shop.must_run(shop.train("run", std::string("--data reviews --set train.steps=60 ") +
+                                      (is_pretrained ? "--set train.init_from=base" : "")));
   CHECK(shop.experiment("run")["final_metrics"]["val"]["accuracy"] == 1);
   CHECK(shop.experiment("run")["config"]["objective"]["causal"] == is_pretrained);
   CHECK(shop.json_lines("dew-sample predict run reviews.jsonl --json").at(199)["label"] == "false");
-  CHECK(shop.json_lines("printf '5 was bad|7 was good' | dew-sample predict run --separator '|' --json").at(1)["label"] == "true");
+  CHECK(shop.json_lines("printf '5 was bad|7 was good' | dew-sample predict run --separator '|' --json")
+            .at(1)["label"] == "true");
   if (!is_pretrained) return;
 
-  shop.must_run(shop.train("frozen", "--data reviews --set train.init_from=base --set train.steps=1 --set optimizer.lr=0 --set optimizer.adamw_lr=0"));
+  shop.must_run(shop.train("frozen",
+                           "--data reviews --set train.init_from=base --set train.steps=1 --set "
+                           "optimizer.lr=0 --set optimizer.adamw_lr=0"));
   const Json theirs = shop.json_lines("printf 'The end' | dew-sample embed base --eos").at(0)["embedding"];
   const Json ours = shop.json_lines("printf 'The end' | dew-sample embed frozen").at(0)["embedding"];
-  for (size_t at = 0; at < 32; ++at) CHECK(ours.at(at).get<double>() == Approx(theirs.at(at).get<double>()).margin(1e-4));
+  for (size_t at = 0; at < 32; ++at)
+    CHECK(ours.at(at).get<double>() == Approx(theirs.at(at).get<double>()).margin(1e-4));
   shop.write("gap.jsonl", rows + R"({"text": "no verdict"})");
-  check_refusal(shop.run("dew-window text gap.jsonl --label liked -t base -o x --context 16"), 1, {"line 201", "no label"});
+  check_refusal(shop.run("dew-window text gap.jsonl --label liked -t base -o x --context 16"), 1,
+                {"line 201", "no label"});
   check_refusal(shop.run(shop.train("other", "--data reviews --set objective.kind=jepa")), 2, {"supervised"});
 }
 

@@ -8,8 +8,11 @@ TEST_CASE("images: subfolders are classes and the bytes depend on neither thread
   const Json info = shop.info("data");
   CHECK(info["schema"]["classes"] == Json({"left", "right", "top"}));
   CHECK(info["splits"]["train"]["items"].get<int>() + info["splits"]["val"]["items"].get<int>() == 90);
-  shop.must_run("mkdir other && cp -r photos other && echo hello >other/photos/README && echo x >other/photos/.DS_Store && "
-                "dew-window images other/photos/ -o again --ratios 0.8,0.2 --threads 1 && diff -r data again && dew-window verify data");
+  shop.must_run(
+      "mkdir other && cp -r photos other && echo hello >other/photos/README && echo x "
+      ">other/photos/.DS_Store && "
+      "dew-window images other/photos/ -o again --ratios 0.8,0.2 --threads 1 && diff -r data again && "
+      "dew-window verify data");
 
   shop.must_run("dew-window show data --count 6 -o sheet.png");
   CHECK(shop.shape_of("sheet.png") == ImageShape{1, 18, 28, 1});
@@ -30,11 +33,15 @@ TEST_CASE("images: a bad one is named or else counted") {
        {"\xff\xd8\xff\xe0", "JPEG"},
        {"huge", "100 million pixels"},
        {"version https://git-lfs.github.com/spec/v1", "git lfs pull"}}));
-  shop.write("photos/top/bad.png", bytes == "cut" ? good.substr(0, good.size() - 30) : bytes == "huge" ? read_file(source_path("tests/data/fuzz/image/bad-huge")) : bytes);
+  shop.write("photos/top/bad.png", bytes == "cut" ? good.substr(0, good.size() - 30)
+                                   : bytes == "huge"
+                                       ? read_file(source_path("tests/data/fuzz/image/bad-huge"))
+                                       : bytes);
   const Json before = shop.info("data");
   check_refusal(shop.run("dew-window images photos -o data"), 1, {"photos/top/bad.png", cause, "--skip-bad"});
   CHECK(shop.info("data") == before);
-  CHECK_THAT(shop.run("dew-window images photos -o data --ratios 0.8,0.2 --skip-bad").err, contains("skipped 1 image"));
+  CHECK_THAT(shop.run("dew-window images photos -o data --ratios 0.8,0.2 --skip-bad").err,
+             contains("skipped 1 image"));
   CHECK(shop.info("data")["skipped"] == 1);
   CHECK(shop.info("data")["fingerprint"] == before["fingerprint"]);
 }
@@ -44,7 +51,8 @@ TEST_CASE("images: sizes and channels are made alike only as asked") {
   shop.write("photos/top/wide.png", encode_png(Image({1, 5, 20, 3}, 200)));
   check_refusal(shop.run("dew-window images photos -o out"), 1, {"wide.png", "20x5", "--size"});
   shop.must_run("dew-window images photos -o out --size 6x4 && dew-window images photos -o like --like data");
-  CHECK(shop.info("out")["schema"]["image"] == Json({{"frames", 1}, {"height", 4}, {"width", 6}, {"channels", 3}}));
+  CHECK(shop.info("out")["schema"]["image"] ==
+        Json({{"frames", 1}, {"height", 4}, {"width", 6}, {"channels", 3}}));
   CHECK(shop.info("like")["schema"] == shop.info("data")["schema"]);
   check_refusal(shop.run("dew-window images photos -o out --size 0"), 2, {"--size"});
   check_refusal(shop.run("dew-window images photos -o out --size 4096"), 1, {"limit"});
@@ -54,10 +62,13 @@ TEST_CASE("images: sizes and channels are made alike only as asked") {
 
 TEST_CASE("images: a table gives labels or captions by any usual spelling of the file") {
   const ImageWorkshop shop;
-  std::string numbers = "\xef\xbb\xbf" "File Name;price\r\n";
+  std::string numbers =
+      "\xef\xbb\xbf"
+      "File Name;price\r\n";
   std::string captions;
   for (int index = 0; index < 90; ++index) {
-    const std::array names = {ImageWorkshop::photo(index), fmt::format("{}\\{}.png", ImageWorkshop::kBars.at(index % 3), index),
+    const std::array names = {ImageWorkshop::photo(index),
+                              fmt::format("{}\\{}.png", ImageWorkshop::kBars.at(index % 3), index),
                               fmt::format("{}.png", index), std::to_string(index)};
     numbers += fmt::format("{};{},5\r\n", names.at(index % 4), index);
     for (const char* noun : {"bar", "stripe"})
@@ -76,17 +87,21 @@ TEST_CASE("images: a table gives labels or captions by any usual spelling of the
 
   shop.write("few.csv", "file,label\n0.png,a\n1.png,b\nlost.png,b\n");
   check_refusal(shop.run("dew-window images photos --labels few.csv -o out"), 1, {"12.png", "no label"});
-  CHECK_THAT(shop.run("dew-window images photos --labels few.csv -o out --ratios 1 --skip-bad").err, contains("lost.png") && contains("skipped 88"));
+  CHECK_THAT(shop.run("dew-window images photos --labels few.csv -o out --ratios 1 --skip-bad").err,
+             contains("lost.png") && contains("skipped 88"));
   shop.must_run("cp photos/left/0.png photos/top/0.png");
-  check_refusal(shop.run("dew-window images photos --labels few.csv -o out --skip-bad"), 1, {"left/0.png", "top/0.png"});
+  check_refusal(shop.run("dew-window images photos --labels few.csv -o out --skip-bad"), 1,
+                {"left/0.png", "top/0.png"});
   shop.write("twice.csv", "file,label\n1.png,a\n1.png,b\n");
-  check_refusal(shop.run("dew-window images photos --labels twice.csv -o out"), 1, {"line 3", "second label"});
+  check_refusal(shop.run("dew-window images photos --labels twice.csv -o out"), 1,
+                {"line 3", "second label"});
 }
 
 TEST_CASE("images: an IDX file finds its labels and they must pair off") {
   const ImageWorkshop shop;
   const std::string zeros(3, 0);
-  shop.write("a-images-idx3-ubyte", zeros.substr(1) + "\x08\x03" + zeros + "\x03" + zeros + "\x01" + zeros + "\x02" + "abcdef");
+  shop.write("a-images-idx3-ubyte",
+             zeros.substr(1) + "\x08\x03" + zeros + "\x03" + zeros + "\x01" + zeros + "\x02" + "abcdef");
   shop.write("a-labels-idx1-ubyte", zeros.substr(1) + "\x08\x01" + zeros + "\x03" + "\x0a\x02\x0a");
   shop.must_run("gzip -k a-* && dew-window images a-images-idx3-ubyte.gz -o idx --ratios 1");
   CHECK(shop.info("idx")["schema"]["classes"] == Json({"2", "10"}));
@@ -94,10 +109,13 @@ TEST_CASE("images: an IDX file finds its labels and they must pair off") {
   shop.must_run("dew-window images a-images-idx3-ubyte -o idx --ratios 1 --classes a,b,c,d,e,f,g,h,i,j,k");
   CHECK(shop.must_run("dew-window show idx") == "0\tk\n1\tc\n2\tk\n");
 
-  check_refusal(shop.run("dew-window images a-images-idx3-ubyte -o idx --classes a,b,c"), 1, {"image 0", "10", "--classes"});
+  check_refusal(shop.run("dew-window images a-images-idx3-ubyte -o idx --classes a,b,c"), 1,
+                {"image 0", "10", "--classes"});
   check_refusal(shop.run("dew-window images a-labels-idx1-ubyte -o idx"), 1, {"[3]", "--labels"});
-  check_refusal(shop.run("head -c 20 a-images-idx3-ubyte | dew-window images -o idx"), 1, {"stdin", "cut short"});
-  check_refusal(shop.run("dew-window images photos/top/2.png --labels a-labels-idx1-ubyte -o idx"), 1, {"3 rows", "1 image"});
+  check_refusal(shop.run("head -c 20 a-images-idx3-ubyte | dew-window images -o idx"), 1,
+                {"stdin", "cut short"});
+  check_refusal(shop.run("dew-window images photos/top/2.png --labels a-labels-idx1-ubyte -o idx"), 1,
+                {"3 rows", "1 image"});
 }
 
 }  // namespace dew::test

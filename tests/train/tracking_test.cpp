@@ -32,7 +32,7 @@ RunFolder logged_run(const Scratch& scratch) {
   for (int64_t step = 1; step <= 3; ++step) {
     log.add(step, {.loss = 1.0 / static_cast<double>(step)});
     log.add(step, "val", Json{{"loss", 2.0}, {"accuracy", 0.3}});
-    log.add_preview(step, "a", "b\xff\n");
+    log.add_preview(step, {.prompt = "a", .text = "b\xff\n"});
   }
   return run;
 }
@@ -54,7 +54,7 @@ TEST_CASE("a resume drops the figures and previews that will be made again", "[t
 
   scratch.write("previews.jsonl", scratch.read("previews.jsonl") + R"({"step":1,"pro)");
   MetricsLog evaluating(run, 2, true);
-  evaluating.add_preview(2, "a", "c");
+  evaluating.add_preview(2, {.prompt = "a", .text = "c"});
   CHECK(lines_of(run.metrics()) == Lines{"1 train", "1 val", "2 train"});
   CHECK(lines_of(previews_of(run)) == Lines{"1 b\uFFFD\n", "2 c"});
   const Lines event_files = scratch.list("tensorboard");

@@ -33,7 +33,7 @@ std::string confusions_html(const RunRecord& run) {
         R"(<div class="card scroll confusion"><h3>{} at step {}</h3><table><tr><th>true \ predicted</th>)",
         html_text(confusion.split), confusion.step);
     for (const std::string& name : confusion.classes) html += fmt::format("<th>{}</th>", html_text(name));
-    html += "<th>right</th></tr>";
+    html += "<th>recall</th></tr>";
     for (size_t truth = 0; truth < confusion.classes.size(); ++truth)
       html += true_class_html(confusion, truth);
     html += "</table></div>";

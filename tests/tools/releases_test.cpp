@@ -1,0 +1,54 @@
+// What a release wrote must open, resume and give the same results in every later one. Each folder of
+// tests/data/releases/ holds its artifacts, and commands with what they printed. Never change one to pass.
+#include <nlohmann/json.hpp>
+
+#include "support/catch.h"
+#include "support/paths.h"
+#include "support/scratch.h"
+
+namespace dew::test {
+namespace {
+
+/// Later versions may print more keys, and other kernels round in their own way.
+void check_still_holds(const Json& recorded, const Json& printed) {
+  if (recorded.is_object()) {
+    for (const auto& entry : recorded.items()) {
+      INFO(entry.key());
+      REQUIRE(printed.contains(entry.key()));
+      check_still_holds(entry.value(), printed[entry.key()]);
+    }
+  } else if (recorded.is_array()) {
+    REQUIRE(printed.size() == recorded.size());
+    for (size_t index = 0; index < recorded.size(); ++index)
+      check_still_holds(recorded[index], printed[index]);
+  } else if (recorded.is_number_float()) {
+    CHECK(printed.get<double>() == Approx(recorded.get<double>()).epsilon(1e-4).margin(1e-4));
+  } else {
+    CHECK(printed == recorded);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("the artifacts of every release open and resume and give the same results") {
+  int resumed = 0;
+  for (const auto& release : std::filesystem::directory_iterator(source_path("tests/data/releases"))) {
+    const Scratch scratch;
+    std::filesystem::copy(release.path(), scratch.path(), std::filesystem::copy_options::recursive);
+    for (const Json& record : scratch.json_lines("cat commands.jsonl")) {
+      INFO(release.path().filename().string() << ": " << record["command"]);
+      check_still_holds(record["prints"], Json(scratch.json_lines(record["command"])));
+    }
+    // A run that started again from nothing would reach the same results.
+    for (const std::string& run : scratch.list("runs")) {
+      INFO(run);
+      const std::string log = "runs/" + run + "/metrics.jsonl";
+      const std::string before = read_file(release.path() / log);
+      CHECK(scratch.read(log).starts_with(before.substr(0, before.find('\n'))));
+      resumed += std::filesystem::exists(release.path() / "runs" / run / "model.safetensors.zst") ? 0 : 1;
+    }
+  }
+  CHECK(resumed >= 7);
+}
+
+}  // namespace dew::test
