@@ -13,9 +13,10 @@ namespace {
 
 constexpr int64_t kMostQueries = 32;
 
-/// Narrow blocks compute fewer masked scores; wide ones pass over the keys less often.
+/// Narrow blocks compute fewer masked scores; wide ones pass over the keys less often. A product only one
+/// vector wide waits for its loads.
 int64_t block_size(int64_t length) {
-  return length <= 128 ? kMostQueries / 2 : kMostQueries;
+  return length <= 128 && 4 * kLanes <= kMostQueries ? kMostQueries / 2 : kMostQueries;
 }
 
 /// One value for each query of a block.
@@ -85,7 +86,13 @@ struct Buffers {
 };
 
 void copy_rows(Rows<const float> x, Rows<float> out, Shape shape, float factor = 1) {
-  for (int64_t row = 0; row < shape.rows; ++row) scale_row(x[row], factor, out[row], shape.cols);
+  // A head is a few vectors wide, so the long loop is the one down its rows.
+  each_vector(shape.cols, [&](auto at) {
+    const float* from = x.data;
+    float* to = out.data;
+    for (int64_t row = 0; row < shape.rows; ++row, from += x.stride, to += out.stride)
+      at.store(to, at.load(from) * splat(factor));
+  });
 }
 
 float score_scale(const op::Heads& heads) {

@@ -2,7 +2,6 @@
 
 #include <cblas.h>
 #include <dlfcn.h>
-#include <hwy/targets.h>
 
 #include <cstdlib>
 #include <limits>
@@ -47,11 +46,8 @@ decltype(cblas_sgemm)* load_sgemm() {
   void* library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
   if (!library) return nullptr;
   const auto threading = find<decltype(openblas_get_parallel)>(library, "openblas_get_parallel");
-  const auto core = find<decltype(openblas_get_corename)>(library, "openblas_get_corename");
   // The serial build gives wrong products to concurrent callers.
-  if (!threading || !core || threading() == OPENBLAS_SEQUENTIAL) return nullptr;
-  // On a processor newer than itself, OpenBLAS falls back to its SSE3 kernels.
-  if ((hwy::SupportedTargets() & HWY_AVX3) != 0 && core() == std::string_view("Prescott")) return nullptr;
+  if (!threading || threading() == OPENBLAS_SEQUENTIAL) return nullptr;
   return find<decltype(cblas_sgemm)>(library, "cblas_sgemm");
 }
 

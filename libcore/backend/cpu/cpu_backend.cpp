@@ -46,18 +46,13 @@ bool reads_packed_weights(const Op& op) {
 class CpuProgram final : public Program {
  public:
   CpuProgram(const Target& target, Scratch& scratch, std::vector<Op> ops, std::byte* workspace)
-      : target_(target),
-        scratch_(scratch),
-        ops_(std::move(ops)),
-        workspace_(workspace),
-        infers_(std::ranges::any_of(ops_, reads_packed_weights)) {}
+      : target_(target), scratch_(scratch), ops_(std::move(ops)), workspace_(workspace) {}
 
   void run() override {
     const Context context = scratch_.context(workspace_);
-    const auto run_all = [&] {
+    Team::gather([&] {
       for (const Op& op : ops_) target_.run(op, context);
-    };
-    infers_ ? Team::gather(run_all) : run_all();
+    });
   }
 
   void run_one(size_t index) override { target_.run(ops_.at(index), scratch_.context(workspace_)); }
@@ -67,7 +62,6 @@ class CpuProgram final : public Program {
   Scratch& scratch_;
   std::vector<Op> ops_;
   std::byte* workspace_;
-  bool infers_;  // and so has ops of a few microseconds each
 };
 
 void check_types(const Op& op) {
@@ -87,7 +81,7 @@ class CpuBackend final : public Backend {
                 .hardware = fmt::format("{} ({})", processor_name(), target_.name),
                 .host_addressable = true,
                 .chunk_bytes = int64_t{64} << 20,
-                .useful_activation_bytes = int64_t{1} << 30,
+                .useful_activation_bytes = int64_t{600} << 20,
                 .memory_bytes = allocated_memory()} {}
 
   const BackendTraits& traits() const override { return traits_; }

@@ -33,7 +33,7 @@ class Grid {
     int64_t across = m <= kFewRows ? wanted : 1;
     // Squarer tiles repeat less packing. Cutting the columns repeats none when A is read in place.
     while (down * across < wanted) {
-      const bool repeats = op.transpose_a || n / across < 4 * kPackedBCols;
+      const bool repeats = op.transpose_a || n / across < 4 * kLeastPackedCols;
       (repeats && m / down >= n / across ? down : across) *= 2;
     }
     tile_ = {m <= kFewRows ? m : part_size(m, down, kStrip), part_size(n, across, kPanel)};
@@ -56,6 +56,36 @@ void run_tiles(const op::Matmul& op, const Context& context) {
   const Grid grid(op, divide_up(wanted_tasks(op), op.batch));
   for_tasks(op.batch * grid.count(), [&](int64_t task) {
     compute(op, grid.tile(op, task / grid.count(), task % grid.count()), context.thread_scratch());
+  });
+}
+
+/// How many of B's columns a thread should keep packed while rows of A come and go, or 0 for none.
+int64_t kept_cols(const op::Matmul& op) {
+  const int64_t most = packed_cols(op.k());
+  // A is read once for each group of columns, and packed as often if it is transposed.
+  if (most < op.n() && (op.transpose_a || most < kLeastPackedCols)) return 0;
+  const int64_t cols = part_size(op.n(), divide_up(op.n(), most), kPanel);
+  // Every thread may pack the same columns, which too few rows would not repay.
+  return op.m() > kFewRows && 2 * op.m() >= cols * thread_count() ? cols : 0;
+}
+
+/// Small tasks then cost no more packing than large ones, and threads of uneven speed end together.
+void run_with_kept_b(const op::Matmul& op, const Context& context, int64_t cols) {
+  const int64_t across = divide_up(op.n(), cols);
+  const int64_t parts =
+      std::max(divide_up(wanted_tasks(op), op.batch * across), op.m() * cols * op.k() / (8 * kTaskWork));
+  const int64_t rows = part_size(op.m(), parts, op.transpose_a ? std::lcm(kStrip, kCacheLineFloats) : kStrip);
+  const int64_t down = divide_up(op.m(), rows);
+  std::array<int64_t, kMaxThreads> kept_groups;
+  std::fill_n(kept_groups.begin(), thread_count(), -1);
+  for_tasks(op.batch * across * down, [&](int64_t task) {
+    const int64_t group = task / down;
+    const Tile tile = tile_at(op, group / across, task % down * rows, group % across * cols, {rows, cols});
+    if (int64_t& kept = kept_groups[thread_index()]; kept != group) {
+      keep_b(op, tile, context.thread_scratch());
+      kept = group;
+    }
+    compute_with_kept_b(op, tile, context.thread_scratch());
   });
 }
 
@@ -167,11 +197,12 @@ int64_t scratch_floats(const op::Matmul& /*op*/) {
 void run(const op::Matmul& op, const Context& context) {
   if (op.out.size() == 0) return;
   if (is_symmetric(op)) return run_symmetric(op, context);
-  // Only on AVX2 have these kernels been measured to match OpenBLAS.
-  if (HWY_TARGET != HWY_AVX2 && run_with_blas(op)) return;
+  // These kernels have been measured against OpenBLAS on AVX2 and AVX-512 only.
+  if (HWY_TARGET > HWY_AVX2 && run_with_blas(op)) return;
   const int64_t block_sums = block_sum_floats(op);
   if (thread_count() > 1 && block_sums > 0 && block_sums <= kMostBlockSumFloats)
     return run_by_depth(op, context);
+  if (const int64_t cols = kept_cols(op)) return run_with_kept_b(op, context, cols);
   run_tiles(op, context);
 }
 

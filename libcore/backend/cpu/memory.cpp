@@ -2,7 +2,9 @@
 
 #include <hwy/base.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 
@@ -34,6 +36,14 @@ Buffer from_huge_pages(size_t bytes) {
 Buffer allocate_zeros(int64_t bytes) {
   // AddressSanitizer sees overruns of the heap only.
   return HWY_IS_ASAN || bytes < kHugePage / 2 ? from_heap(bytes) : from_huge_pages(bytes);
+}
+
+int64_t second_level_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
+#else
+  return 0;
+#endif
 }
 
 }  // namespace dew::cpu

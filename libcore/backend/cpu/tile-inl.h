@@ -4,11 +4,16 @@ HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kMostDepth = 512;
-/// A packed block of B stays in the second-level cache while the rows of A pass by.
-constexpr int64_t kPackedBCols = 128;
+/// With fewer columns in a packed block of B, reading A again for each block would cost too much.
+constexpr int64_t kLeastPackedCols = 128;
+constexpr int64_t kMostPackedBFloats = 256 * 1024;
 /// A transposed A is packed too, once for all the columns of a tile, which limits the tile's height.
 constexpr int64_t kPackedARows = 768;
-constexpr int64_t kTileScratchFloats = (kPackedBCols + kPackedARows) * kMostDepth;
+constexpr int64_t kTileScratchFloats = kMostPackedBFloats + kPackedARows * kMostDepth;
+
+/// How many columns of B to pack at this depth, so that they stay in the second-level cache while the rows of
+/// A pass by. No bit depends on it.
+int64_t packed_cols(int64_t depth);
 
 /// A product is summed in blocks of this depth. Only k decides it, so that a row has the same bits alone, in
 /// any batch and in any tile.
@@ -36,6 +41,12 @@ Tile tile_at(const op::Matmul& op, int64_t matrix, int64_t row, int64_t col, Sha
 
 /// `scratch` holds kTileScratchFloats.
 void compute(const op::Matmul& op, const Tile& tile, float* scratch);
+
+/// Packs a tile's columns of B over the whole depth. There may be packed_cols(k) of them.
+void keep_b(const op::Matmul& op, const Tile& tile, float* scratch);
+
+/// For a tile of the columns that keep_b() left in `scratch`.
+void compute_with_kept_b(const op::Matmul& op, const Tile& tile, float* scratch);
 
 }  // namespace dew::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

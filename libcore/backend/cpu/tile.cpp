@@ -1,6 +1,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/tile.cpp"
 #include "backend/cpu/per_target-inl.h"
 
+#include "backend/cpu/memory.h"
 #include "backend/cpu/product-inl.h"
 #include "backend/cpu/tile-inl.h"
 
@@ -52,7 +53,7 @@ HWY_NOINLINE void copy_panels(Rows<const float> b, int64_t depth, int64_t cols, 
 }
 
 /// Lays B out panel by panel, each [depth, kPanel].
-Right pack_b(Rows<const float> b, bool transposed, int64_t depth, int64_t cols, float* packed) {
+void pack_b(Rows<const float> b, bool transposed, int64_t depth, int64_t cols, float* packed) {
   if (transposed) {
     for (int64_t col = 0; col < cols; col += kPanel) {
       transpose(b.from(col, 0), {std::min(kPanel, cols - col), depth}, {packed + col * depth, kPanel});
@@ -60,7 +61,6 @@ Right pack_b(Rows<const float> b, bool transposed, int64_t depth, int64_t cols, 
   } else {
     copy_panels(b, depth, cols, packed);
   }
-  return {.data = packed, .depth_stride = kPanel, .panel_stride = kPanel * depth};
 }
 
 /// Lays a transposed A out strip by strip, each [depth, kStrip].
@@ -87,33 +87,50 @@ HWY_NOINLINE void pack_a(Left a, int64_t rows, int64_t depth, float* packed) {
   }
 }
 
+/// A tile's rows of A over one block, strip by strip.
+class Strips {
+ public:
+  Strips(const op::Matmul& op, const Tile& tile, const Block& block, float* scratch)
+      : a_(tile.a.from(0, block.begin)),
+        packed_(op.transpose_a ? scratch + kMostPackedBFloats : nullptr),
+        depth_(block.depth) {
+    if (packed_) pack_a(a_, tile.shape.rows, depth_, packed_);
+  }
+
+  Left from(int64_t row) const {
+    return packed_ ? Left::transposed({packed_ + row * depth_, kStrip}) : a_.from(row, 0);
+  }
+
+ private:
+  Left a_;
+  float* packed_;  // null where A is read in place
+  int64_t depth_;
+};
+
 /// Takes the rows of A past the packed columns [col, end) of B, and activates each strip while it is in
 /// cache.
 void sweep_rows(const op::Matmul& op, const Tile& tile, const Block& block, int64_t col, int64_t end,
-                float* scratch) {
-  const Right b =
-      pack_b(b_from(op, tile.b, block.begin, col), op.transpose_b, block.depth, end - col, scratch);
-  const float* packed_a = scratch + kPackedBCols * kMostDepth;
+                const Strips& a, const float* packed_b) {
+  const Right b{.data = packed_b, .depth_stride = kPanel, .panel_stride = kPanel * block.depth};
   for (int64_t row = tile.lower_only ? col / kStrip * kStrip : 0; row < tile.shape.rows; row += kStrip) {
-    const Left a = op.transpose_a ? Left::transposed({packed_a + row * block.depth, kStrip})
-                                  : tile.a.from(row, block.begin);
     const int64_t needed = tile.lower_only ? std::min(end, round_up(row + kStrip, kLanes)) : end;
     const Shape strip{std::min(kStrip, tile.shape.rows - row), needed - col};
     const Result result = block.result.from(row, col);
-    multiply(a, b, result, {strip.rows, strip.cols, block.depth});
+    multiply(a.from(row), b, result, {strip.rows, strip.cols, block.depth});
     if (block.activates) activate(op.activation, result.out, tile.activated.from(row, col), strip);
   }
 }
 
 void compute_packed(const op::Matmul& op, const Tile& tile, float* scratch) {
   const int64_t cols = tile.shape.cols;
-  const int64_t most = kPackedBCols * (kMostDepth / depth_block(op.k()));
-  const int64_t width = part_size(cols, divide_up(cols, most), kPanel);
+  const int64_t width = part_size(cols, divide_up(cols, packed_cols(depth_block(op.k()))), kPanel);
   each_block(op, tile.result, [&](const Block& block) {
-    if (op.transpose_a)
-      pack_a(tile.a.from(0, block.begin), tile.shape.rows, block.depth, scratch + kPackedBCols * kMostDepth);
-    for (int64_t col = 0; col < cols; col += width)
-      sweep_rows(op, tile, block, col, std::min(cols, col + width), scratch);
+    const Strips a(op, tile, block, scratch);
+    for (int64_t col = 0; col < cols; col += width) {
+      const int64_t end = std::min(cols, col + width);
+      pack_b(b_from(op, tile.b, block.begin, col), op.transpose_b, block.depth, end - col, scratch);
+      sweep_rows(op, tile, block, col, end, a, scratch);
+    }
   });
 }
 
@@ -136,6 +153,12 @@ void compute_few_rows(const op::Matmul& op, const Tile& tile) {
 
 }  // namespace
 
+int64_t packed_cols(int64_t depth) {
+  static const int64_t kFloats = std::clamp(second_level_cache_bytes() / 2 / size_of(DType::f32),
+                                            kLeastPackedCols * kMostDepth, kMostPackedBFloats);
+  return kFloats / std::max<int64_t>(depth, 1) / kPanel * kPanel;
+}
+
 Tile tile_at(const op::Matmul& op, int64_t matrix, int64_t row, int64_t col, Shape most) {
   const Rows<const float> a = rows_of(op.a).from(matrix * (op.a.rows / op.batch), 0);
   const Rows<const float> b = rows_of(op.b).from(matrix * (op.b.rows / op.batch), 0);
@@ -157,6 +180,22 @@ void compute(const op::Matmul& op, const Tile& tile, float* scratch) {
   } else {
     compute_packed(op, tile, scratch);
   }
+}
+
+void keep_b(const op::Matmul& op, const Tile& tile, float* scratch) {
+  const int64_t cols = tile.shape.cols;
+  each_block(op, tile.result, [&](const Block& block) {
+    pack_b(b_from(op, tile.b, block.begin, 0), op.transpose_b, block.depth, cols,
+           scratch + block.begin * round_up(cols, kPanel));
+  });
+}
+
+void compute_with_kept_b(const op::Matmul& op, const Tile& tile, float* scratch) {
+  const int64_t cols = tile.shape.cols;
+  each_block(op, tile.result, [&](const Block& block) {
+    sweep_rows(op, tile, block, 0, cols, Strips(op, tile, block, scratch),
+               scratch + block.begin * round_up(cols, kPanel));
+  });
 }
 
 }  // namespace dew::cpu::HWY_NAMESPACE

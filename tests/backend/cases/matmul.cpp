@@ -150,6 +150,8 @@ void add_gradients(OpCases& cases) {
   add(cases,
       {.m = 70, .k = 1030, .n = 250, .transpose_a = true, .addend = Addend::out, .alpha = 0.3F, .beta = 2});
   add(cases, {.m = 1600, .k = 20, .n = 33, .transpose_a = true});
+  // Several groups of columns, each kept packed over two blocks of depth.
+  add(cases, {.m = 200, .k = 513, .n = 460, .transpose_b = true, .bias = true});
 }
 
 }  // namespace
