@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "data/table/event_encoder.h"
-#include "data/table/sorted_table.h"
+#include "data/table/table_scan.h"
 #include "io/temporary.h"
 
 namespace dew {

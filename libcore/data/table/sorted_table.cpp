@@ -14,11 +14,8 @@ namespace dew {
 namespace {
 
 constexpr int64_t kDefaultSortBytes = 1'000'000'000;
-constexpr size_t kWordsPerScan = 1 << 14;
-/// Room for a time with nanoseconds and an offset, or a month's name. It ends at its first NUL.
 constexpr size_t kProbesAtOnce = 32;
 constexpr size_t kShownCellBytes = 40;
-constexpr double kNanosecondsPerSecond = 1e9;
 
 constexpr size_t kIdCells = 0;
 constexpr size_t kOrderCells = 1;
@@ -300,47 +297,6 @@ std::string SortedTable::order_text(const Word* row) const {
     case ColumnType::timestamp: return format_timestamp(integer_of_word(*row));
     default: return fmt::format("{}", real_of_word(*row));
   }
-}
-
-TableScan::TableScan(const SortedTable& table)
-    : table_(table),
-      cursor_(table.sorter_.scan()),
-      most_rows_(static_cast<int64_t>(kWordsPerScan / table.width())) {
-  const auto& readings = table.plan().readings;
-  for (size_t column = 0; column < readings.size(); ++column) {
-    if (!readings[column]) gap_word_ = 1 + column;
-  }
-}
-
-bool TableScan::next() {
-  position_ = 0;
-  return cursor_->next();
-}
-
-std::string TableScan::id() const {
-  const std::string_view key = cursor_->key().substr(1);
-  return table_.plan().id.type == ColumnType::text ? std::string(key)
-                                                   : std::to_string(IntegerKey::value_of(key));
-}
-
-std::span<const Word> TableScan::read_until(int64_t end) {
-  words_.resize(std::min(end - position_, most_rows_) * table_.width());
-  cursor_->read(words_);
-  for (size_t start = 0; start < words_.size(); start += table_.width()) {
-    const Word order = words_[start];
-    const Word before = std::exchange(last_order_, order);
-    if (position_++ == 0) continue;
-    if (order == before) ++ties_;
-    if (gap_word_) words_[start + *gap_word_] = word_of_real(gap(before, order));
-  }
-  return words_;
-}
-
-double TableScan::gap(Word before, Word after) const {
-  const ColumnType type = table_.plan().order.type;
-  if (type == ColumnType::real) return real_of_word(after) - real_of_word(before);
-  const auto exact = static_cast<double>(after - before);  // subtracted before it is rounded
-  return type == ColumnType::timestamp ? exact / kNanosecondsPerSecond : exact;
 }
 
 }  // namespace dew

@@ -8,6 +8,7 @@
 #include "data/array_writer.h"
 #include "data/table/event_encoder.h"
 #include "data/table/table_manifest.h"
+#include "data/table/table_scan.h"
 
 namespace dew {
 

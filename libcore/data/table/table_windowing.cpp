@@ -9,6 +9,7 @@
 #include "base/progress.h"
 #include "data/dataset_folder.h"
 #include "data/table/schema_fitter.h"
+#include "data/table/table_scan.h"
 #include "data/table/table_split_writer.h"
 #include "io/sha256.h"
 

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/table/sorted_table.h"
+
+namespace dew {
+
+/// One pass over a sorted table, which also derives the gap column.
+class TableScan {
+ public:
+  explicit TableScan(const SortedTable& table);
+
+  /// Moves to the next sequence, and returns false once none is left.
+  bool next();
+  size_t group() const { return static_cast<unsigned char>(cursor_->key().front()); }
+  std::string id() const;
+  int64_t length() const { return cursor_->length(); }
+  /// How many of its rows have been read.
+  int64_t position() const { return position_; }
+
+  /// Some more rows, up to the position `end`. Empty once that is reached. They last until the next call.
+  std::span<const Word> read_until(int64_t end);
+
+  /// Of the rows read, those that have the order value of the row before.
+  int64_t ties() const { return ties_; }
+
+ private:
+  double gap(Word before, Word after) const;
+
+  const SortedTable& table_;
+  std::unique_ptr<RowCursor> cursor_;
+  std::optional<size_t> gap_word_;
+  int64_t most_rows_;
+  std::vector<Word> words_;
+  int64_t position_ = 0;
+  Word last_order_ = 0;
+  int64_t ties_ = 0;
+};
+
+}  // namespace dew
