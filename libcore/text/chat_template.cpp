@@ -118,13 +118,6 @@ std::string_view name_of(ChatRole role) {
   return kNames[static_cast<size_t>(role)];
 }
 
-std::optional<ChatRole> chat_role_named(std::string_view name) {
-  for (const ChatRole role : kChatRoles) {
-    if (name_of(role) == name) return role;
-  }
-  return std::nullopt;
-}
-
 void append_text(ChatSegments& segments, std::string_view text) {
   if (text.empty()) return;
   if (segments.empty() || segments.back().is_special) segments.emplace_back();

@@ -15,7 +15,6 @@ enum class ChatRole : uint8_t { system, user, assistant };
 constexpr std::array<ChatRole, 3> kChatRoles = {ChatRole::system, ChatRole::user, ChatRole::assistant};
 
 std::string_view name_of(ChatRole role);
-std::optional<ChatRole> chat_role_named(std::string_view name);
 
 struct ChatMessage {
   ChatRole role = ChatRole::user;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "base/error.h"
 #include "io/json_lines.h"
@@ -10,6 +11,13 @@
 
 namespace dew::test {
 namespace {
+
+std::optional<ChatRole> chat_role_named(std::string_view name) {
+  for (const ChatRole role : kChatRoles) {
+    if (name_of(role) == name) return role;
+  }
+  return std::nullopt;
+}
 
 Tokenizer chat_tokenizer(const ChatTemplate& chat) {
   return with_specials(Tokenizer::load(source_path("tests/data/bytebpe/tokenizer.json")),
