@@ -90,6 +90,8 @@ void Learner::fill(int64_t step, std::span<const Example> batch, int64_t first) 
     noise[1] = first + done;
   }
   tally_ = total_over(ranks_, tally_);
+  if (tally_.counts.size() != graphs_.terms.size())
+    throw InternalError("an objective must give a count for each of its loss terms");
   for (size_t index = 0; index < graphs_.terms.size(); ++index) {
     const LossTerm& term = graphs_.terms[index];
     const double scale = tally_.counts[index] > 0 ? term.weight / tally_.counts[index] : 0;

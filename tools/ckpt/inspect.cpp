@@ -28,7 +28,7 @@ struct InfoArguments {
   bool json = false;
 };
 
-struct RunArguments {
+struct ListingArguments {
   std::vector<std::string> models;
   std::string base;
   bool json = false;
@@ -139,7 +139,8 @@ ExitStatus info(const InfoArguments& arguments) {
 }
 
 /// A damaged checkpoint is reported, and does not keep the others from being visited.
-ExitStatus for_each_checkpoint(const RunArguments& arguments, FunctionRef<void(const Checkpoint&)> visit) {
+ExitStatus for_each_checkpoint(const ListingArguments& arguments,
+                               FunctionRef<void(const Checkpoint&)> visit) {
   std::vector<Path> paths;
   for (const std::string& model : arguments.models) {
     for (const Path& path : find_any_models(model)) paths.push_back(path);
@@ -164,7 +165,7 @@ ExitStatus for_each_checkpoint(const RunArguments& arguments, FunctionRef<void(c
   return status;
 }
 
-ExitStatus list(const RunArguments& arguments) {
+ExitStatus list(const ListingArguments& arguments) {
   Rows rows = {{"step", "tokens", "validation loss", "holds", "size", "file"}};
   const ExitStatus status = for_each_checkpoint(arguments, [&](const Checkpoint& checkpoint) {
     if (arguments.json) {
@@ -195,7 +196,7 @@ void verify_base(const Checkpoint& checkpoint, const std::string& given, std::se
   seen.insert(base->hash + place);
 }
 
-ExitStatus verify(const RunArguments& arguments) {
+ExitStatus verify(const ListingArguments& arguments) {
   std::set<std::string> bases;
   return for_each_checkpoint(arguments, [&](const Checkpoint& checkpoint) {
     checkpoint.verify();
@@ -217,8 +218,8 @@ ExitStatus verify(const RunArguments& arguments) {
   });
 }
 
-std::shared_ptr<RunArguments> add_run_arguments(Command command) {
-  auto arguments = std::make_shared<RunArguments>();
+std::shared_ptr<ListingArguments> add_listing_arguments(Command command) {
+  auto arguments = std::make_shared<ListingArguments>();
   command.option("MODEL", arguments->models, "Checkpoints, or run folders for all of theirs").required();
   command.flag("--json", arguments->json, "Print JSON, one object per checkpoint");
   return arguments;
@@ -239,14 +240,14 @@ void add_info_command(Command tool) {
 
 void add_list_command(Command tool) {
   Command command = tool.subcommand("list", "List the checkpoints of a run");
-  const auto arguments = add_run_arguments(command);
+  const auto arguments = add_listing_arguments(command);
   command.examples({"dew-ckpt list run", "dew-ckpt list run --json | jq .validation_loss"});
   command.on_run([arguments] { return list(*arguments); });
 }
 
 void add_verify_command(Command tool) {
   Command command = tool.subcommand("verify", "Read whole checkpoints and test their checksums and values");
-  const auto arguments = add_run_arguments(command);
+  const auto arguments = add_listing_arguments(command);
   add_base_option(command, arguments->base);
   command.examples({"dew-ckpt verify run", "dew-ckpt verify run:latest model.safetensors.zst"});
   command.on_run([arguments] { return verify(*arguments); });
