@@ -56,7 +56,7 @@ HWY_INLINE void add_column(const float* x, int64_t stride, const Weight* values,
 template <int kRows, int kPanels, class Weight>
 HWY_NOINLINE void real_pass(const Pass& pass, Lookahead& lookahead, float* out) {
   constexpr int kCount = kPanels * kRows * kAcross;
-  std::array<Vec, kCount> sums;
+  std::array<Vec, kCount> sums{};
   HWY_UNROLL(32)
   for (int i = 0; i < kCount; ++i) sums[i] = splat(0);
   const auto* x = static_cast<const float*>(pass.x);
@@ -126,7 +126,7 @@ HWY_NOINLINE void integer_pass(const Pass& pass, Lookahead& lookahead, float* ou
   const int64_t twin = pass.twin_values;
   Lookahead ahead = lookahead;
   for (int64_t groups = pass.depth / kPanelGroup; groups > 0; --groups, scales += kPanelRows) {
-    std::array<IntVec, kCount> sums;
+    std::array<IntVec, kCount> sums{};
     HWY_UNROLL(32)
     for (int i = 0; i < kCount; ++i) sums[i] = hn::Zero(Ints());
     for (const int16_t* end = x + kPanelGroup; x != end; x += 4, values += 4 * kPanelRows) {
@@ -134,7 +134,7 @@ HWY_NOINLINE void integer_pass(const Pass& pass, Lookahead& lookahead, float* ou
       add_columns<kRows, kCount>(x, stride, values, twin, sums);
       add_columns<kRows, kCount>(x + 2, stride, values + 2 * kPanelRows, twin, sums);
     }
-    std::array<Vec, kPanels * kAcross> factors;
+    std::array<Vec, kPanels * kAcross> factors{};
     HWY_UNROLL(32)
     for (int i = 0; i < kPanels * kAcross; ++i) {
       const uint16_t* own = scales + i / kAcross * pass.twin_scales;

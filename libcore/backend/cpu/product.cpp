@@ -7,7 +7,8 @@ HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A tile's sums, row by row. Every loop over them is unrolled, which keeps them in registers.
+/// A tile's sums, row by row. Every loop over them is unrolled, which keeps them in registers. An array of
+/// vectors is always made with braces: on Arm, its own constructor may not inline theirs.
 template <int kCount>
 using Vectors = std::array<Vec, kCount>;
 
@@ -38,7 +39,7 @@ HWY_INLINE void finish(Vectors<kRows * kVectors> sums, const Result& result, int
 
 template <int kCount>
 HWY_INLINE Vectors<kCount> zeros() {
-  Vectors<kCount> sums;
+  Vectors<kCount> sums{};
   HWY_UNROLL(32)
   for (int i = 0; i < kCount; ++i) sums[i] = splat(0);
   return sums;
@@ -102,7 +103,7 @@ HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* x, int64_t stride) {
 
 /// The first kQuad columns of kLanes rows.
 HWY_INLINE std::array<Vec, kQuad> load_columns(const float* x, int64_t stride) {
-  std::array<Vec, kQuad> rows;
+  std::array<Vec, kQuad> rows{};
   HWY_UNROLL(4)
   for (int row = 0; row < kQuad; ++row) rows[row] = load_quads(Floats(), x + row * stride, stride);
 #if HWY_TARGET == HWY_SCALAR
