@@ -24,6 +24,8 @@ constexpr double kSecondsForOthersToSpeak = 2 * kSecondsOfRollCall + 1;
 constexpr unsigned kSecondsForMpiToAbort = 3;
 /// Sleeping answers late, and spinning takes the core from a rank that shares it.
 constexpr double kSecondsToSpin = 0.05;
+/// The watcher looks twice a second, so a longer gap means that the process was suspended.
+constexpr double kSecondsOfSuspension = 2;
 constexpr size_t kMostNamed = 8;
 
 }  // namespace
@@ -81,6 +83,13 @@ bool Link::poll(Transport::Lane lane) {
   return false;
 }
 
+/// A scheduler may suspend the whole job for hours, and no rank has hung then.
+double Link::seconds_of_silence() {
+  if (since_look_.seconds() > kSecondsOfSuspension) since_arrival_.restart();
+  since_look_.restart();
+  return since_arrival_.seconds();
+}
+
 void Link::wait(Transport::Lane lane) {
   const Stopwatch waited;
   for (std::unique_lock lock(mutex_); true; lock.lock()) {
@@ -91,7 +100,7 @@ void Link::wait(Transport::Lane lane) {
     }
     if (failure_ && waited.seconds() >= std::min(timeout_, kSecondsToShareFailure)) end_job(*failure_);
     const std::optional<int64_t> caller = transport_->next_announced();
-    if (caller || since_arrival_.seconds() >= timeout_) call_roll(caller);
+    if (caller || seconds_of_silence() >= timeout_) call_roll(caller);
     lock.unlock();
     waited.seconds() < kSecondsToSpin ? std::this_thread::yield() : std::this_thread::sleep_for(100us);
   }
@@ -106,7 +115,7 @@ void Link::begin_failing(const Error& error) {
 void Link::watch() {
   for (std::unique_lock lock(mutex_); !is_over_;) {
     if (has_bulk_ && transport_) poll(Transport::Lane::bulk);
-    if (since_arrival_.seconds() >= timeout_ + kSecondsForOthersToSpeak) {
+    if (seconds_of_silence() >= timeout_ + kSecondsForOthersToSpeak) {
       end_job(transport_
                   ? DataError("{} has made no progress for {}; if a step or a save takes that long, raise "
                               "--rank-timeout",

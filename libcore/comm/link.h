@@ -39,6 +39,7 @@ class Link {
 
  private:
   void watch();
+  double seconds_of_silence();
   bool poll(Transport::Lane lane);
   [[noreturn]] void call_roll(std::optional<int64_t> caller);
   [[noreturn]] void end_job(const Error& error);
@@ -52,6 +53,7 @@ class Link {
   std::condition_variable changed_;
   std::unique_ptr<Transport> transport_;
   Stopwatch since_arrival_;
+  Stopwatch since_look_;
   std::optional<Error> failure_;
   bool has_bulk_ = false;
   bool is_over_ = false;

@@ -68,7 +68,7 @@ void check_alike(const ShardFolder& first, const ShardFolder& other) {
         "{} and {} are not shards of one dataset: they differ in {}; make all with the same command",
         first.path.string(), other.path.string(),
         entry.key() == "inputs"
-            ? "the names or sizes of their input files"
+            ? "their input files"
             : fmt::format("{} ({} and {})", entry.key(), to_line(entry.value()), to_line(found)));
   }
 }

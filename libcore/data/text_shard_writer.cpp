@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/error.h"
 #include "data/dataset_folder.h"
 #include "data/encoded_corpus.h"
 #include "data/manifest_file.h"
@@ -12,6 +13,11 @@ namespace dew {
 
 ShardSummary write_text_shard(const Tokenizer& tokenizer, const TextDatasetOptions& options,
                               const Path& folder) {
+  if (has_manifest(folder) && open_manifest(folder).value("kind", Json()) != Json(kShardKind)) {
+    throw DataError(
+        "{}: is a whole dataset, which a shard does not replace; give each shard a folder of its own",
+        folder.string());
+  }
   std::map<size_t, FileCorpus> corpora = open_corpora(tokenizer, options);
   DatasetFolder output(folder);
   // What the shards of one dataset have in common, under the names of the options that decide it.

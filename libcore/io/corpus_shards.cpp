@@ -5,16 +5,17 @@
 #include <algorithm>
 
 #include "io/file.h"
-#include "io/sha256.h"
 
 namespace dew {
 namespace {
+
+constexpr int64_t kSampledBytes = 4096;
 
 /// 0 for a pipe.
 int64_t stored_size(const std::string& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
-  return error ? 0 : static_cast<int64_t>(size);
+  return error || path == "-" ? 0 : static_cast<int64_t>(size);
 }
 
 }  // namespace
@@ -38,12 +39,26 @@ std::vector<std::string> files_of_shard(const std::vector<std::string>& paths, S
 
 std::string identity_of_files(const std::vector<std::string>& paths) {
   Sha256 hash;
-  for (const std::string& path : paths)
-    hash.add(fmt::format("{} {}\n", Path(path).filename().string(), stored_size(path)));
+  for (const std::string& path : paths) {
+    const int64_t size = stored_size(path);
+    hash.add(fmt::format("{} {}\n", Path(path).filename().string(), size));
+    if (size == 0) continue;
+    std::string start(std::min(size, kSampledBytes), '\0');
+    File::open_to_read(path).read_at(0, start);
+    hash.add(start);
+  }
   return hash.finish_hex().substr(0, 16);
 }
 
+std::string DocumentDealer::finish_identity() {
+  return text_.add(ends_.finish_hex()).finish_hex().substr(0, 16);
+}
+
 void DocumentDealer::thin_out(DocumentChunk& chunk) {
+  text_.add(chunk.text);
+  for (const size_t end : chunk.ends) ends_.add(fmt::format("{} ", bytes_ + end));
+  bytes_ += chunk.text.size();
+
   size_t kept_bytes = 0;
   size_t kept_ends = 0;
   size_t start = 0;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "io/documents.h"
+#include "io/sha256.h"
 
 // How several processes share one corpus.
 namespace dew {
@@ -11,6 +12,7 @@ namespace dew {
 /// A shard's run of the files, of which there must be one at least for each shard.
 std::vector<std::string> files_of_shard(const std::vector<std::string>& paths, Seat shard);
 
+/// A hash of their names, sizes and first bytes. No shard reads the rest of another's files.
 std::string identity_of_files(const std::vector<std::string>& paths);
 
 /// Keeps, of the chunks of a corpus, the documents whose number leaves the shard's rank as its remainder.
@@ -18,10 +20,15 @@ class DocumentDealer {
  public:
   explicit DocumentDealer(Seat shard) : shard_(shard) {}
   void thin_out(DocumentChunk& chunk);
+  /// A hash of every document that it has seen, kept or not, wherever the chunks were cut.
+  std::string finish_identity();
 
  private:
   Seat shard_;
   int64_t document_ = 0;
+  size_t bytes_ = 0;
+  Sha256 text_;
+  Sha256 ends_;
 };
 
 }  // namespace dew

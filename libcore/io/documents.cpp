@@ -89,10 +89,10 @@ struct DocumentReader::State {
 
   void take_shard() {
     check_inputs(options.paths, options.format);
-    identity = identity_of_files(options.paths);
     if (std::ssize(options.paths) < options.shard.ranks) {
       dealer.emplace(options.shard);
     } else {
+      identity = identity_of_files(options.paths);
       options.paths = files_of_shard(options.paths, options.shard);
     }
   }
@@ -209,6 +209,7 @@ bool DocumentReader::deals_documents() const {
 }
 
 const std::string& DocumentReader::identity() const {
+  if (state_->dealer && state_->identity.empty()) state_->identity = state_->dealer->finish_identity();
   return state_->identity;
 }
 

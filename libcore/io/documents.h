@@ -79,7 +79,7 @@ class DocumentReader {
   /// How shards share the corpus. With fewer files than shards, each reads them all and they take the
   /// documents in turn. Otherwise each has a run of whole files, of about the same size.
   bool deals_documents() const;
-  /// A hash of the names and sizes of all the shards' files.
+  /// A hash that the shards of one corpus have in common. Ask after reading.
   const std::string& identity() const;
 
   /// Every input, with folders replaced by their files.

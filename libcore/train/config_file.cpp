@@ -141,8 +141,17 @@ Json with_overrides(Json config, const std::vector<std::string>& overrides) {
 
 Sweep sweep_of(const Json& config, const std::string& source) {
   if (config.value("sweep", Json()).is_null())
-    throw UsageError("{}: has no sweep section, and so no trials", source);
+    throw UsageError("{}: has no sweep section, and so no trials; add one, or train without --trial", source);
   return {config["sweep"], source};
+}
+
+Json overridden_values(Json values, const std::vector<std::string>& overrides) {
+  for (const std::string& assignment : overrides) {
+    const size_t equals = assignment.find('=');
+    const std::string key = assignment.substr(0, equals);
+    if (values.contains(key)) values[key] = parse_override("value" + assignment.substr(equals))["value"];
+  }
+  return values;
 }
 
 Json choose_trial(const Json& config, const std::vector<std::string>& overrides, std::optional<int64_t> trial,

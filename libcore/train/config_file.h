@@ -24,4 +24,7 @@ Sweep sweep_of(const Json& config, const std::string& source);
 Json choose_trial(const Json& config, const std::vector<std::string>& overrides, std::optional<int64_t> trial,
                   const std::string& source);
 
+/// A trial's values by their dotted keys, as they stand once --set has won over them.
+Json overridden_values(Json values, const std::vector<std::string>& overrides);
+
 }  // namespace dew

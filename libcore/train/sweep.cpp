@@ -15,9 +15,13 @@ constexpr int64_t kMaxTrials = 1'000'000;
 constexpr int64_t kDefaultDraws = 8;
 constexpr Settings::Interval kAnyNumber{-1e15, 1e15};
 
-/// Four significant digits read well in a table, and hide how libraries differ in the last bit of exp().
-double briefly(double value) {
-  return std::stod(fmt::format("{:.3e}", value));
+/// Four significant digits read well in a table, and hide how libraries differ in the last bit of exp(). A
+/// range that is narrow for its size needs more.
+double briefly(double value, double least, double most) {
+  int decimals = 3;
+  for (double span = 10 * (most - least); decimals < 12 && span < std::max(-least, most); span *= 10)
+    ++decimals;
+  return std::strtod(fmt::format("{:.{}e}", value, decimals).c_str(), nullptr);
 }
 
 }  // namespace
@@ -91,7 +95,7 @@ Json Sweep::draw(const Axis& axis, int64_t number) const {
   const double value =
       axis.is_log ? axis.least * std::pow(end / axis.least, share) : std::lerp(axis.least, end, share);
   if (axis.is_whole) return std::llround(std::min(std::floor(value), axis.most));
-  return std::clamp(briefly(value), axis.least, axis.most);
+  return std::clamp(briefly(value, axis.least, axis.most), axis.least, axis.most);
 }
 
 Json Sweep::values_of(int64_t trial) const {

@@ -2,7 +2,8 @@
 #
 #   make -f PATH/TO/Makefile -j 4 CORPUS=book.txt
 #
-# A second make does nothing, and an interrupted one continues where it was.
+# A second make does nothing, and an interrupted one continues where it was. A changed variable remakes what
+# depends on it, but dew-train never overwrites a run with other data or settings: `make clean` first.
 
 CORPUS ?= corpus.txt
 CONFIG ?= sweep
@@ -19,30 +20,38 @@ ifeq ($(TRIALS),)
 $(error dew-train found no sweep in $(CONFIG))
 endif
 RUNS := $(TRIALS:%=runs/%)
+export PROMPT
+
+# $(call stamp,NAME,TEXT) names a file that changes whenever TEXT does, for a target to depend on.
+stamp = $(shell text='$(subst ','\'',$2)'; [ "$$(cat .$1 2>&1)" = "$$text" ] || printf %s "$$text" >.$1).$1
 
 .DELETE_ON_ERROR:
-.PHONY: all
+.PHONY: all clean
 all: samples.txt report.html
 
-tok.json: $(CORPUS)
-	dew-tokenize train $^ -o $@ --vocab-size $(VOCAB_SIZE)
+tok.json: $(CORPUS) $(call stamp,tokenizer,$(CORPUS) $(VOCAB_SIZE))
+	dew-tokenize train $(CORPUS) -o $@ --vocab-size $(VOCAB_SIZE)
 
-data/manifest.json: tok.json $(CORPUS)
+data/manifest.json: tok.json $(call stamp,windows,$(CONTEXT))
 	dew-window text $(CORPUS) -t tok.json -o data --context $(CONTEXT)
 
-# The model exists only once its run has finished. A finished run is left as it is, hence the touch.
-runs/%/model.safetensors.zst: data/manifest.json
-	dew-train $(CONFIG) $(OPTIONS) --trial $* --data data -o runs/$* --threads $(THREADS)
+# A trial that diverges is a result too. Any other failure stops make.
+runs/%.done: data/manifest.json $(wildcard $(CONFIG)) $(call stamp,training,$(CONFIG) $(OPTIONS))
+	dew-train $(CONFIG) $(OPTIONS) --trial $* --data data -o runs/$* --threads $(THREADS) || \
+	  { [ $$? = 1 ] && grep -qs 'training diverged' runs/$*/experiment.json; }
 	touch $@
 
-best.safetensors.zst: $(RUNS:%=%/model.safetensors.zst)
+best.safetensors.zst: $(RUNS:=.done)
 	dew-ckpt compare $(RUNS)
 	cp "$$(dew-ckpt compare $(RUNS) --best)/model.safetensors.zst" $@.part
 	mv $@.part $@
 
-report.html: $(RUNS:%=%/model.safetensors.zst)
+report.html: $(RUNS:=.done)
 	dew-ckpt report $(RUNS) -o $@
 
-samples.txt: best.safetensors.zst
-	dew-sample generate $< --prompt '$(PROMPT)' --count 4 --temperature 0.8 >$@.part
+samples.txt: best.safetensors.zst $(call stamp,prompt,$(PROMPT))
+	dew-sample generate $< --prompt "$$PROMPT" --count 4 --temperature 0.8 >$@.part
 	mv $@.part $@
+
+clean:
+	rm -rf tok.json data runs best.safetensors.zst report.html samples.txt .tokenizer .windows .training .prompt

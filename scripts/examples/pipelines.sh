@@ -3,6 +3,7 @@
 #
 # The tools in shell pipelines, on one text file. It writes into the working folder, and needs jq and zstd.
 set -euo pipefail
+trap 'exit 130' INT # dew-train answers Ctrl-C with status 75, which the loop below would take for its time limit
 book=$1
 shift
 

@@ -14,7 +14,7 @@ array=$(sbatch --parsable --job-name dew-shard --array "0-$((shards - 1))" <<SCR
 dew-window text $quoted --shard "\$SLURM_ARRAY_TASK_ID/$shards" -o $parts/"\$SLURM_ARRAY_TASK_ID"
 SCRIPT
 )
-sbatch --parsable --job-name dew-merge --dependency "afterok:${array%%;*}" <<SCRIPT
+sbatch --parsable --job-name dew-merge --kill-on-invalid-dep=yes --dependency "afterok:${array%%;*}" <<SCRIPT
 #!/usr/bin/env bash
 dew-window merge $parts/* -o $(printf '%q' "$folder") && rm -r $parts
 SCRIPT

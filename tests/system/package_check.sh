@@ -65,4 +65,12 @@ wait "$group" && fail "make was not interrupted"
 grep -q 'resuming runs/2' broken/said || fail "the interrupted trial did not resume"
 cmp {whole,broken}/samples.txt
 dew-ckpt diff {whole,broken}/best.safetensors.zst
+cp whole/samples.txt first-samples.txt
+"${sweep[@]}" -C whole "PROMPT=It's a \"new\" prompt" >whole/said 2>&1 || fail "make: $(tail -n 3 whole/said)"
+if cmp -s whole/samples.txt first-samples.txt; then fail "a new prompt gave the old samples"; fi
+"${sweep[@]}" -C whole clean
+echo '{"extends": "tiny", "sweep": {"grid": {"optimizer.lr": [1e30, 0.02]}}}' >whole/wild.json
+"${sweep[@]}" -C whole CONFIG=wild.json >whole/said 2>&1 || fail "make: $(tail -n 3 whole/said)"
+grep -q 'training diverged' whole/said || fail "no trial diverged"
+dew-ckpt diff whole/best.safetensors.zst whole/runs/1
 say "The packages work"

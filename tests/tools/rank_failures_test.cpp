@@ -64,6 +64,16 @@ TEST_CASE("a rank that hangs is named and ends the job") {
   check_continues(shop, 3);
 }
 
+TEST_CASE("a job that is suspended whole goes on afterwards") {
+  const RankWorkshop shop;
+  const std::string suspension =
+      " && kill -STOP $(cat pid.*) && sleep 6 && kill -CONT $(cat pid.*) && sleep 1";
+  const Outcome outcome = shop.signal_rank(shop.on(2) + shop.train("run", kUnending + "--rank-timeout 5s"),
+                                           kHasSaved + suspension, "TERM", 0);
+  INFO(outcome.err);
+  CHECK(outcome.status == 75);
+}
+
 TEST_CASE("a failure on one rank is told once and ends them all") {
   const RankWorkshop shop;
   const auto failure_of = [&](const std::string& command) {

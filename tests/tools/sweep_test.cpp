@@ -24,6 +24,7 @@ TEST_CASE("a grid gives every combination once") {
     {"model.layers": 1, "optimizer.betas": [0.8, 0.9]}, {"model.layers": 1, "optimizer.betas": [0.9, 0.99]},
     {"model.layers": 2, "optimizer.betas": [0.8, 0.9]}, {"model.layers": 2, "optimizer.betas": [0.9, 0.99]}])"));
   CHECK(trials_of(scratch, grid, "--set sweep.grid.model.layers=[1,2,3]").size() == 6);
+  CHECK(trials_of(scratch, grid, "--set model.layers=5").at(3)["model.layers"] == 5);
 }
 
 TEST_CASE("random draws cover their ranges and survive a longer sweep") {
@@ -46,6 +47,31 @@ TEST_CASE("random draws cover their ranges and survive a longer sweep") {
   CHECK(dropout == Approx(0.25).margin(0.03));
   CHECK(trials_of(scratch, sweep, "--set sweep.draws=3") == std::vector(trials.begin(), trials.begin() + 3));
   CHECK(trials_of(scratch, sweep, "--set sweep.seed=1") != trials);
+}
+
+TEST_CASE("draws from a narrow range or of tiny numbers stay apart") {
+  const std::string range =
+      GENERATE(R"({"min": 0.9999, "max": 0.99999})", R"({"min": 1e-312, "max": 1e-310})");
+  const std::vector<Json> trials =
+      trials_of(Scratch(), R"({"draws": 20, "random": {"train.ema": )" + range + "}}");
+  CHECK(std::set(trials.begin(), trials.end()).size() >= 18);
+}
+
+TEST_CASE("the best run is the one whose last model scores best") {
+  const TrainingWorkshop shop;
+  shop.must_run(
+      shop.train("steady") +
+      " && cp -r steady overfit && cp -r steady unsaved && rm -r unsaved/*.zst unsaved/checkpoints");
+  const auto log = [&](const std::string& run, double early, double last) {
+    shop.write(run + "/metrics.jsonl",
+               to_line({{"step", 1}, {"time", 1}, {"split", "val"}, {"loss", early}}) + "\n" +
+                   to_line({{"step", 2}, {"time", 2}, {"split", "val"}, {"loss", last}}) + "\n");
+  };
+  log("steady", 3, 2);
+  log("overfit", 1, 4);
+  log("unsaved", 1, 0.5);
+  CHECK(shop.must_run("dew-ckpt compare overfit unsaved steady --best") == "steady\n");
+  check_refusal(shop.run("dew-ckpt compare unsaved --best"), 1, {"saved a model"});
 }
 
 TEST_CASE("a trial is the run that its values would make and compare finds the best") {

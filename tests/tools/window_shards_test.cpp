@@ -72,4 +72,27 @@ TEST_CASE("shards that do not make one dataset are refused") {
                contains("I/N"));
 }
 
+TEST_CASE("shards of other text are refused even where the names and sizes agree") {
+  const ShardWorkshop shop;
+  const auto check_unmerged = [&](const std::string& first, const std::string& second) {
+    shop.must_run(first + " && " + second);
+    check_refusal(shop.run("dew-window merge shards/* -o data"), 1, {"their input files"});
+  };
+  const auto piped = [&](const std::string& text, int index) {
+    return fmt::format("printf '{}' | {}", text, shop.shard("--separator ,", index, 2));
+  };
+  check_unmerged(piped("a,b,c,d", 0), piped("a,b,c,e", 1));
+  check_unmerged(piped("a,bb,c,d", 0), piped("ab,b,c,d", 1));
+  check_unmerged(shop.shard("web", 0, 2),
+                 "sed -i 1s/a/z/ web/3.jsonl && sed -i 2s/b/z/ web/3.jsonl && " + shop.shard("web", 1, 2));
+}
+
+TEST_CASE("a shard does not replace a whole dataset") {
+  const ShardWorkshop shop;
+  const std::string command = "dew-window text web -t tok.json --context 16 -o data";
+  shop.must_run(command);
+  check_refusal(shop.run(command + " --shard 0/2"), 1, {"data", "whole dataset"});
+  CHECK(shop.run("dew-window verify data").status == 0);
+}
+
 }  // namespace dew::test

@@ -87,10 +87,12 @@ ExitStatus compare(const CompareArguments& arguments) {
   rank_runs(runs);
   if (tokenizers_differ(runs))
     console::note("the tokenizers differ, so losses do not compare: the order is by bits per byte");
+  if (objectives_differ(runs))
+    console::note("the objectives differ, so the order of the losses says nothing");
   if (arguments.best) {
-    if (runs.front().best_scores.empty())
-      throw DataError("none of the runs has a score yet, so there is no best");
-    output::line("{}", runs.front().name);
+    const RunRecord* best = run_with_best_model(runs);
+    if (best == nullptr) throw DataError("none of the runs has saved a model yet, so there is no best");
+    output::line("{}", best->name);
     return ExitStatus::done;
   }
   const Row differing = differing_settings(runs);
@@ -110,7 +112,8 @@ void add_compare_command(Command tool) {
   auto arguments = std::make_shared<CompareArguments>();
   command.option("RUN", arguments->runs, kRunsHelp).required();
   const Option json = command.flag("--json", arguments->json, "Print JSON, one object per run");
-  command.flag("--best", arguments->best, "Print only the path of the first run").excludes(json);
+  command.flag("--best", arguments->best, "Print only the path of the run whose last model scores best")
+      .excludes(json);
   command.examples({"dew-ckpt compare runs/*", "dew-sample generate $(dew-ckpt compare runs/* --best)"});
   command.on_run([arguments] { return compare(*arguments); });
 }

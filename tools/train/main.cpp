@@ -41,7 +41,7 @@ ExitStatus list_trials(const Arguments& arguments) {
   const Sweep sweep =
       sweep_of(with_overrides(load_config(arguments.config), arguments.overrides), arguments.config);
   for (int64_t trial = 0; trial < sweep.trials(); ++trial) {
-    const Json values = sweep.values_of(trial);
+    const Json values = overridden_values(sweep.values_of(trial), arguments.overrides);
     if (arguments.json) {
       output::line("{}", to_line({{"trial", trial}, {"settings", values}}));
       continue;
@@ -139,9 +139,11 @@ void define(Command command) {
       .option("--time-limit", arguments->time_limit,
               "Save and exit with status 75 before this long has passed")
       .value_name("DURATION");
-  command.option("--trial", arguments->trial, "Make this trial of the config's sweep, counted from 0")
-      .range(0, 1e6);
-  command.flag("--list-trials", arguments->list_trials, "Print the number and the values of each trial");
+  const Option trial =
+      command.option("--trial", arguments->trial, "Make this trial of the config's sweep, counted from 0")
+          .range(0, 1e6);
+  command.flag("--list-trials", arguments->list_trials, "Print the number and the values of each trial")
+      .excludes(trial);
   command
       .option("--rank-timeout", arguments->rank_timeout,
               "With several ranks, end the job once one has not answered for this long")

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <set>
+#include <tuple>
 
 #include "base/units.h"
 
@@ -31,6 +32,10 @@ std::optional<double> best_figure(const RunRecord& run, std::string_view figure)
     if (name == figure) return value;
   }
   return std::nullopt;
+}
+
+std::string_view comparable_figure(std::span<const RunRecord> runs) {
+  return tokenizers_differ(runs) ? "bits_per_byte" : "loss";
 }
 
 std::string count_text(std::optional<double> count) {
@@ -83,8 +88,25 @@ bool tokenizers_differ(std::span<const RunRecord> runs) {
   return differs(runs, "tokenizer.fingerprint");
 }
 
+bool objectives_differ(std::span<const RunRecord> runs) {
+  return differs(runs, "objective.kind");
+}
+
+const RunRecord* run_with_best_model(std::span<const RunRecord> runs) {
+  const std::string_view figure = comparable_figure(runs);
+  const auto standing = [&](const RunRecord& run) {
+    return std::tuple(run.status != "finished", run.last(kValidationLines, figure).value_or(kWorst),
+                      run.last(kTrainingLines, "loss").value_or(kWorst));
+  };
+  const RunRecord* best = nullptr;
+  for (const RunRecord& run : runs) {
+    if (run.has_model && (best == nullptr || standing(run) < standing(*best))) best = &run;
+  }
+  return best;
+}
+
 void rank_runs(std::vector<RunRecord>& runs) {
-  const std::string_view figure = tokenizers_differ(runs) ? "bits_per_byte" : "loss";
+  const std::string_view figure = comparable_figure(runs);
   const auto standing = [&](const RunRecord& run) {
     return std::pair(best_figure(run, figure).value_or(kWorst),
                      run.last(kTrainingLines, "loss").value_or(kWorst));

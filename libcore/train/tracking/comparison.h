@@ -20,6 +20,12 @@ std::vector<std::string> evaluated_splits(std::span<const RunRecord> runs);
 /// Losses are per token, so those of different tokenizers do not compare. Bits per byte do.
 bool tokenizers_differ(std::span<const RunRecord> runs);
 
+bool objectives_differ(std::span<const RunRecord> runs);
+
+/// By the last validation, since a run stands for its last model and an earlier one may have scored better.
+/// A finished run goes before any other. Null where none has saved a model.
+const RunRecord* run_with_best_model(std::span<const RunRecord> runs);
+
 /// Sorts the runs, best first: by the lowest validation loss, or its bits per byte if the tokenizers differ.
 /// Those that were never validated follow, by their last training loss.
 void rank_runs(std::vector<RunRecord>& runs);

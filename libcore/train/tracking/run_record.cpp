@@ -204,6 +204,7 @@ std::optional<double> RunRecord::last(std::string_view split, std::string_view f
 RunRecord read_run(const RunFolder& run) {
   check_is_run(run);
   RunRecord record{.name = name_of(run), .status = fs::exists(run.final_model()) ? "finished" : "unfinished"};
+  record.has_model = record.status == "finished" || !run.steps().empty();
   read_experiment(run, record);
   read_metrics(run, record);
   read_or_warn(previews_of(run), record,

@@ -59,6 +59,7 @@ struct RunRecord {
   /// As experiment.json gives it. For a run that has none there: "finished" or "unfinished".
   std::string status;
   std::string reason;
+  bool has_model = false;        // a final one, or a checkpoint
   std::optional<double> budget;  // in steps
   std::optional<double> parameters;
   std::vector<Setting> settings;
