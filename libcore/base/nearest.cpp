@@ -1,7 +1,6 @@
 #include "base/nearest.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -25,9 +24,9 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string nearest_word(std::string_view word, std::span<const std::string> candidates) {
+std::string nearest_word(std::string_view word, std::span<const std::string> candidates, double furthest) {
   std::string nearest;
-  double least = std::numeric_limits<double>::max();
+  double least = furthest;
   for (const std::string& candidate : candidates) {
     // Relative to the lengths, or the shortest candidate would win for every unfamiliar word.
     const double distance = static_cast<double>(edit_distance(word, candidate)) /

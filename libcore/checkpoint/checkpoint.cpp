@@ -92,11 +92,11 @@ Checkpoint::Checkpoint(Path path, CheckpointInfo info, std::vector<TensorEntry> 
 
 const Tokenizer& Checkpoint::tokenizer() const {
   if (info_.codec.is_text()) return info_.codec.tokenizer();
-  throw DataError(
-      "{}: is a model of {}, where one of text is needed; dew-sample {}predict, embed and score --data take "
-      "it",
-      path_.string(), info_.codec.subject(),
-      info_.codec.has_tokenizer() || info_.codec.is_table() ? "" : "generate, ");
+  throw DataError("{}: is a model of {}, where one of text is needed; dew-sample {} take it", path_.string(),
+                  info_.codec.subject(),
+                  info_.codec.is_items() && info_.codec.items().image
+                      ? "score --data and, as it was trained, generate, predict or embed"
+                      : "predict, embed and score --data");
 }
 
 std::vector<TensorEntry> Checkpoint::weights() const {

@@ -75,7 +75,9 @@ Checkpoint open_adapter(const std::string& model) {
   Checkpoint named = open_model(model);
   if (named.info().base) return named;
   if (train_setting(named, "lora").is_null())
-    throw DataError("{}: holds no adapter, since it was not trained with train.lora", named.path().string());
+    throw DataError(
+        "{}: holds no adapter, since it was not trained with train.lora; take it as a whole model",
+        named.path().string());
   const RunFolder run(named.path().parent_path());
   const Path last = run.checkpoint(named.info().step);
   if (named.path() == run.final_model() && exists(last)) {

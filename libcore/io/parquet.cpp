@@ -42,7 +42,7 @@ ParquetModule load_module(const std::string& name) {
 ParquetModule load_module(const std::string& name) {
   throw DataError(
       "{}: is a Parquet file, and this dew was built without Apache Arrow; build it in the conda environment "
-      "of scripts/environment.yml, or export the file as JSONL",
+      "of scripts/environment.yml, or use JSONL in its place",
       name);
 }
 #endif

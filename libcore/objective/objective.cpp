@@ -38,6 +38,12 @@ DataShape data_shape(const Codec& codec, int64_t context) {
 std::unique_ptr<Objective> read_objective(Settings& settings, const ModelConfig& model,
                                           const Dataset& dataset) {
   if (dataset.codec().is_items()) return read_item_objective(settings, model, dataset.codec().items());
+  if (const Json* kind = settings.raw("kind");
+      kind != nullptr && (*kind == "supervised" || *kind == "diffusion" || *kind == "jepa")) {
+    settings.refuse(
+        "kind", fmt::format("is {}, which needs a dataset from dew-window images{}", kind->get<std::string>(),
+                            *kind == "supervised" ? ", or from dew-window text --label-column" : ""));
+  }
   if (dataset.codec().is_table()) return read_event_objective(settings, model, dataset);
   using Reader = std::unique_ptr<Objective> (*)(Settings&, const ModelConfig&, const Dataset&);
   const auto read = settings.choice<Reader>(

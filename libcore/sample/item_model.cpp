@@ -41,6 +41,7 @@ void ItemStream::add_image(const ItemOrigin& origin, Image image) {
 void ItemStream::add_text(const ItemOrigin& origin, std::string_view text) {
   auto [ids, is_cut] = model_.schema().encode(text);
   texts_cut_ += is_cut ? 1 : 0;
+  texts_empty_ += text.empty() ? 1 : 0;
   add(origin, {.ids = std::move(ids)});
 }
 
@@ -62,6 +63,8 @@ void ItemStream::flush() {
 
 void ItemStream::finish() {
   if (!items_.empty()) flush();
+  if (texts_empty_ > 0)
+    console::warn("{} read as empty, so the result says nothing there", counted(texts_empty_, "text"));
   if (texts_cut_ > 0)
     console::warn("{} cut to the {} tokens that the model reads", counted(texts_cut_, "text"),
                   model_.schema().text_length);

@@ -50,6 +50,7 @@ class ItemStream {
   std::vector<ItemOrigin> origins_;
   std::vector<Item> items_;
   int64_t texts_cut_ = 0;
+  int64_t texts_empty_ = 0;
 };
 
 }  // namespace dew

@@ -33,7 +33,7 @@ std::string marker_flags(const Tokenizer& tokenizer, const Tokenizer& written) {
 
 void refuse_losses(const Losses& losses, std::string_view format, std::string_view source) {
   if (losses.empty()) return;
-  throw DataError("{}: a {} file would lose {}; use --format hf", source, format,
+  throw DataError("{}: the {} format would lose {}; use --format hf", source, format,
                   fmt::join(losses, ", and "));
 }
 

@@ -25,14 +25,22 @@ void check_model(Json given, const Json& base, DataShape data, const std::string
   if (!given.is_object()) return;  // reading the config says so
   given.erase("vocab_size");
   Settings settings(given, source, "model");
+  const auto require_same = [&](const std::string& key, const Json& value) {
+    if (value == base.value(key, Json())) return;
+    settings.refuse(key, fmt::format("is {}, but train.init_from's {} has {}; leave it out to take that, or "
+                                     "take all with --set model=null",
+                                     to_line(value), base_name, to_line(base.value(key, Json()))));
+  };
+  // These come first: mixed with the base's other sizes, they would be refused for a misleading reason.
+  for (const char* key : {"layers", "width", "heads"}) {
+    if (given.value(key, Json()).is_number_integer()) require_same(key, given[key]);
+  }
   read_model_config(settings, data);
   for (const auto& entry : settings.finish().items()) {
     const std::string& key = entry.key();
     const bool is_free =
         std::ranges::count(kFree, key) > 0 || (key == "context" && base["position"] != "learned");
-    if (is_free || entry.value() == base.value(key, Json())) continue;
-    settings.refuse(key, fmt::format("is {}, but train.init_from's {} has {}; leave it out to take that",
-                                     to_line(entry.value()), base_name, to_line(base.value(key, Json()))));
+    if (!is_free) require_same(key, entry.value());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/console.h"
+#include "base/counted.h"
 #include "base/units.h"
 #include "base/version.h"
 #include "interop/adapter.h"
@@ -111,12 +112,12 @@ void announce(const Launch& launch, const ParameterLayout& layout) {
   const TrainConfig::Train& train = launch.config.train;
   if (launch.data.parts().size() > 1) console::note("mixing {}", launch.data.describe());
   console::note(
-      "training {}{} parameters in {} on {}: {} steps of {} x {} {} ({:.3g} epochs), {} at a time",
+      "training {}{} parameters in {} on {}: {} of {} x {} {} ({:.3g} epochs), {} at a time",
       launch.config.model.lora ? format_count(static_cast<double>(layout.trainable_count())) + " of " : "",
       format_count(static_cast<double>(launch.parameters)), precision_name(launch.precision),
       launch.ranks.count() > 1 ? fmt::format("{} ranks of {}", launch.ranks.count(), launch.device.hardware)
                                : launch.device.hardware,
-      train.steps, train.batch, launch.config.objective->tokens_per_example(),
+      counted(train.steps, "step"), train.batch, launch.config.objective->tokens_per_example(),
       launch.data.codec().positions_noun(), fmt::join(epochs_of(launch.config, launch.data), ", "),
       launch.micro_batch);
 }

@@ -31,8 +31,10 @@ double solver_error(const Process& process, Solver solver, int64_t steps) {
                   (kDataMean + kDataSpread * (start[0] - first.image * kDataMean) / spread_at(first)));
 }
 
-const std::array kProcesses = {Process{}, Process{.schedule = Process::Schedule::cosine},
-                               Process{.schedule = Process::Schedule::cosine, .predicts_noise = true}};
+const std::array kProcesses = {
+    Process{}, Process{.schedule = Process::Schedule::cosine},
+    Process{.schedule = Process::Schedule::cosine, .prediction = Process::Prediction::noise},
+    Process{.prediction = Process::Prediction::image}};
 
 Features clusters(int64_t count, double blur, uint64_t seed) {
   Features features{.width = 6};

@@ -175,8 +175,9 @@ TEST_CASE("the masked objective of text agrees with PyTorch") {
 }
 
 TEST_CASE("each objective of images and labelled text agrees with PyTorch") {
-  const std::string name = GENERATE("supervised-classes", "supervised-clips", "supervised-text",
-                                    "supervised-causal", "flow", "cosine-v", "cosine-noise", "jepa");
+  const std::string name =
+      GENERATE("supervised-classes", "supervised-clips", "supervised-text", "supervised-causal", "flow",
+               "flow-image", "cosine-v", "cosine-noise", "jepa");
   INFO(name);
   const ObjectiveFixture fixture(name);
   std::unique_ptr<ItemObjective> objective;

@@ -5,6 +5,14 @@
 
 namespace dew::test {
 
+TEST_CASE("an unknown word gets a suggestion only where one is near") {
+  const Scratch scratch;
+  CHECK_THAT(scratch.run("dew-sample generate run --temprature=1").err,
+             contains("did you mean '--temperature'?"));
+  CHECK_THAT(scratch.run("dew-ckpt inof").err, contains("did you mean 'info'?"));
+  CHECK_THAT(scratch.run("dew-train tiny --gpus 2").err, contains("'--gpus'; see --help"));
+}
+
 TEST_CASE("every tool has help with examples and a version and refuses unknown options") {
   const Scratch scratch;
   int tools = 0;

@@ -41,6 +41,21 @@ TEST_CASE("a classifier of images learns and reports and predicts") {
   check_refusal(shop.run("dew-sample predict judge book.txt"), 1, {"book.txt", "no PNG"});
 }
 
+TEST_CASE("new images are fitted as those of the training were") {
+  const ImageWorkshop shop;
+  shop.must_run("dew-window images photos -o padded --size 8 --fit pad && " +
+                shop.train("run", "--data padded"));
+  shop.write("wide.png", encode_png(Image({1, 8, 24, 1}, 200)));
+  const auto predicted = [&](const std::string& options) {
+    return shop.must_run("dew-sample predict run wide.png " + options);
+  };
+  CHECK(predicted("") == predicted("--fit pad"));
+  CHECK(predicted("") != predicted("--fit crop"));
+  shop.must_run("dew-window images photos -o more --like run");
+  CHECK(shop.info("more")["schema"]["fit"] == "pad");
+  CHECK(shop.run("dew-sample score run --data data").status == 0);
+}
+
 TEST_CASE("a number is learnt and predicted in its own units") {
   const ImageWorkshop shop;
   std::string labels = "file,size\n";
@@ -60,6 +75,7 @@ TEST_CASE("diffusion draws the class or the caption that is asked for") {
       {{"", "--solver heun --class "},
        {"--set objective.process=cosine --set objective.prediction=noise --set objective.min_snr=5",
         "--solver ddim --class "},
+       {"--set model.patch=8", "--class "},  // more values in a patch than the model is wide
        {"--set objective.process=cosine --set objective.caption_layers=1 --data captioned",
         "--prompt 'a bar at the '"}}));
   INFO(settings);
@@ -75,6 +91,12 @@ TEST_CASE("diffusion draws the class or the caption that is asked for") {
   for (const std::string name : ImageWorkshop::kBars) {
     shop.must_run(fmt::format("dew-sample generate run {}{} --count 10 -o drawn.npy", steering, name));
     CHECK(share_labelled(shop, "drawn.npy", name) >= 0.9);
+  }
+  if (steering.starts_with("--prompt")) {
+    shop.must_run("dew-sample generate run --prompt left --prompt top --count 3 -o grid.png");
+    CHECK(shop.shape_of("grid.png") == ImageShape{1, 18, 28, 1});
+    check_refusal(shop.run(R"(echo '{"prompt": "top", "seed": 1}' | dew-sample generate run --prompts -)"), 1,
+                  {"line 1", "seed"});
   }
   const std::string png = shop.json_lines("cat run/previews.jsonl").at(1)["png"];
   CHECK(decode_png(from_base64(png).value(), "preview").shape.height == 38);
@@ -96,6 +118,15 @@ TEST_CASE("a drawing depends on its seed and number and not on its company") {
 
   shop.must_run("dew-sample generate run --class top --class left --count 3 >grid.png");
   CHECK(shop.shape_of("grid.png") == ImageShape{1, 18, 28, 1});
+  check_refusal(shop.run("dew-sample generate run --grid-columns 2 -o x.npy"), 2, {"--grid-columns", ".npy"});
+  check_refusal(shop.run("dew-sample generate run --strip -o x.png"), 2, {"--strip", "clips"});
+  CHECK_THAT(
+      shop
+          .run(shop.train(
+              "other",
+              "--dry-run --set objective.kind=diffusion --set model.patch=8 --set objective.prediction=v"))
+          .err,
+      contains("stay noisy"));
   check_refusal(shop.run("dew-sample generate run --class tpo"), 2, {"tpo", "top"});
   check_refusal(shop.run("dew-sample generate run --prompt top"), 2, {"--class"});
   check_refusal(shop.run("dew-sample generate run --top-k 3"), 2, {"--top-k", "images"});
@@ -171,7 +202,7 @@ TEST_CASE("labelled text is learnt from nothing or from a language model") {
             "\n";
   shop.write("reviews.jsonl", rows);
   shop.must_run(shop.train("base") +
-                " && dew-window text reviews.jsonl --label liked -t base -o reviews --context 16");
+                " && dew-window text reviews.jsonl --label-column liked -t base -o reviews --context 16");
   const bool is_pretrained = GENERATE(false, true);
   shop.must_run(shop.train("run", std::string("--data reviews --set train.steps=60 ") +
                                       (is_pretrained ? "--set train.init_from=base" : "")));
@@ -190,9 +221,19 @@ TEST_CASE("labelled text is learnt from nothing or from a language model") {
   for (size_t at = 0; at < 32; ++at)
     CHECK(ours.at(at).get<double>() == Approx(theirs.at(at).get<double>()).margin(1e-4));
   shop.write("gap.jsonl", rows + R"({"text": "no verdict"})");
-  check_refusal(shop.run("dew-window text gap.jsonl --label liked -t base -o x --context 16"), 1,
+  check_refusal(shop.run("dew-window text gap.jsonl --label-column liked -t base -o x --context 16"), 1,
                 {"line 201", "no label"});
+  shop.write("gap.jsonl", rows + R"({"liked": true})");
+  check_refusal(shop.run("dew-window text gap.jsonl --label-column liked -t base -o x --context 16"), 1,
+                {"line 201", "no text"});
+  CHECK_THAT(shop.run("dew-sample predict run gap.jsonl").err, contains("1 text") && contains("empty"));
+  shop.must_run(
+      "dew-window text reviews.jsonl --label-column liked --classes True,False -t base -o x --context 16");
   check_refusal(shop.run(shop.train("other", "--data reviews --set objective.kind=jepa")), 2, {"supervised"});
+  check_refusal(shop.run(shop.train("other", "--set objective.kind=supervised")), 2, {"--label-column"});
+  check_refusal(shop.run(shop.train("other", "--data reviews --set model.context=8")), 2,
+                {"model.context", "16"});
+  check_refusal(shop.run("dew-train supervised --data reviews --base base -o other"), 2, {"model=null"});
 }
 
 }  // namespace dew::test

@@ -97,6 +97,47 @@ TEST_CASE("images: a table gives labels or captions by any usual spelling of the
                 {"line 3", "second label"});
 }
 
+TEST_CASE("images: labels go by a column of files whatever it is called") {
+  const ImageWorkshop shop;
+  shop.must_run("mkdir few && cp photos/left/0.png photos/top/2.png few");
+  const auto shown = [&](const std::string& file, const std::string& table, const std::string& options = "") {
+    shop.write(file, table);
+    return shop.run(fmt::format(
+        "dew-window images few --labels {} -o out --ratios 1 {} && dew-window show out", file, options));
+  };
+  const std::string right = "0\tleft\n1\ttop\n";
+  CHECK(shown("a.csv", "img,label\n2.png,top\n0.png,left\n").out == right);
+  CHECK(shown("a.jsonl", R"({"box": [1, 2], "pic": "2.png", "label": "top"})"
+                         "\n"
+                         R"({"box": {}, "pic": "0.png", "label": "left"})")
+            .out == right);
+  CHECK(shown("a.csv", "stem,kind\n2,top\n0,left\n", "--file-column stem").out == right);
+  CHECK_THAT(shown("a.csv", "stem,label\n2,top\n0,left\n").err,
+             contains("in the order") && contains("--file-column"));
+  check_refusal(shown("a.csv", "file,caption\n0.png,a bar\n2.png, \n"), 1, {"2.png", "caption"});
+  check_refusal(shown("a.csv", "file,label\n0.png,\n2.png,\n"), 1, {"a.csv"});
+}
+
+TEST_CASE("images: a class that only held-out images have is warned of") {
+  const ImageWorkshop shop;
+  CHECK_THAT(shop.run("mkdir held && mv photos/top held && dew-window images photos --val held -o out").err,
+             contains("train lacks the class of 30 held-out items") && contains("top"));
+}
+
+TEST_CASE("images: the range of floats is guessed only where it is plain") {
+  const ImageWorkshop shop;
+  const auto read = [&](std::array<float, 2> values) {
+    shop.write("a.npy", npy_header("<f4", std::array<int64_t, 3>{1, 1, 2}) +
+                            std::string(bytes_of(std::span(values.data(), values.size()))));
+    return shop.run("dew-window images a.npy -o out --ratios 1");
+  };
+  CHECK_THAT(read({-0.01F, 1.01F}).err, contains("0 as black and 1 as white"));
+  CHECK_THAT(read({0, 200}).err, contains("0 as black and 255 as white"));
+  check_refusal(read({0, 2.8F}), 1, {"--range"});
+  check_refusal(shop.run("printf 'PK\\3\\4' >a.npz && dew-window images a.npz -o out"), 1,
+                {"a.npz", "unzip"});
+}
+
 TEST_CASE("images: an IDX file finds its labels and they must pair off") {
   const ImageWorkshop shop;
   const std::string zeros(3, 0);

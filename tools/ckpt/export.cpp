@@ -57,7 +57,8 @@ ExitStatus export_model(const ExportArguments& arguments) {
 }  // namespace
 
 void add_export_command(Command tool) {
-  Command command = tool.subcommand("export", "Write a model for transformers or llama.cpp");
+  Command command =
+      tool.subcommand("export", "Write a model for transformers or llama.cpp, or an adapter for PEFT");
   auto arguments = std::make_shared<ExportArguments>();
   command.option("MODEL", arguments->model, kModelHelp).required();
   command.option("--format", arguments->format, "A Hugging Face folder, a GGUF file, or a LoRA run's adapter")

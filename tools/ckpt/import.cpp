@@ -57,7 +57,7 @@ void add_import_command(Command tool) {
   arguments->context.add_to(command);
   add_template_option(command, arguments->chat_template);
   command.examples({"dew-ckpt import SmolLM2-135M-Instruct -o smol.safetensors.zst",
-                    "dew-ckpt import export --extend-context 4 -o long.safetensors.zst"});
+                    "dew-ckpt import ptf-model --extend-context 4 -o long.safetensors.zst"});
   command.on_run([arguments] { return import_model(*arguments); });
 }
 

@@ -22,7 +22,8 @@ void define(dew::Command tool) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return dew::run_tool(
-      {.name = "dew-ckpt", .summary = "Inspects, checks and compares checkpoints.", .define = define}, argc,
-      argv);
+  return dew::run_tool({.name = "dew-ckpt",
+                        .summary = "Inspect, compare, convert and prune checkpoints and runs",
+                        .define = define},
+                       argc, argv);
 }

@@ -20,6 +20,7 @@ namespace dew {
 namespace {
 
 constexpr auto kCommonGroup = "Every tool";
+constexpr double kFurthestTypo = 0.35;
 
 struct Invocation {
   std::vector<std::string> words;
@@ -104,14 +105,18 @@ void refuse_extras(CLI::App& app) {
     std::vector<std::string> known;
     if (word.starts_with('-')) {
       for (const CLI::Option* option : command.get_options()) {
-        for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+        for (const std::string& name : option->get_lnames()) known.push_back(name);
       }
     } else {
       for (const CLI::App* child : command.get_subcommands({})) known.push_back(child->get_name());
     }
     if (known.empty()) throw UsageError("unexpected argument '{}'; see --help", word);
-    throw UsageError("unknown {} '{}'; did you mean '{}'?", word.starts_with('-') ? "option" : "command",
-                     word, nearest_word(word, known));
+    const std::string bare = word.substr(std::min(word.find_first_not_of('-'), word.size()));
+    const std::string nearest = nearest_word(bare.substr(0, bare.find('=')), known, kFurthestTypo);
+    throw UsageError("unknown {} '{}'; {}", bare == word ? "command" : "option", word,
+                     nearest.empty()
+                         ? "see --help"
+                         : fmt::format("did you mean '{}{}'?", bare == word ? "" : "--", nearest));
   }
 }
 

@@ -10,15 +10,16 @@
 namespace dew {
 
 void ImageArguments::add_to(Command command) {
-  command.option("--fit", fit, "How an image of other proportions is made to fit")
-      .choices({kFitNames.begin(), kFitNames.end()})
-      .show_default();
+  command
+      .option("--fit", fit,
+              "How an image of other proportions is made to fit (default: as for a model's data, else crop)")
+      .choices({kFitNames.begin(), kFitNames.end()});
   command.option("--range", range, "The values of an array that are black and white (default: found)")
       .value_name("LOW,HIGH");
 }
 
-Framing ImageArguments::framing(int64_t width, int64_t height) const {
-  return {width, height, static_cast<Fit>(std::ranges::find(kFitNames, fit) - kFitNames.begin())};
+Framing ImageArguments::framing(int64_t width, int64_t height, Fit usual) const {
+  return {width, height, fit ? fit_named(*fit) : usual};
 }
 
 std::optional<Levels> ImageArguments::levels() const {

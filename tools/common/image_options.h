@@ -7,13 +7,13 @@ namespace dew {
 
 /// The options --fit and --range of a command that reads images.
 struct ImageArguments {
-  std::string fit = "crop";
+  std::optional<std::string> fit;
   std::optional<std::string> range;
 
   /// This object must outlive the parse.
   void add_to(Command command);
   /// After the parse.
-  Framing framing(int64_t width, int64_t height) const;
+  Framing framing(int64_t width, int64_t height, Fit usual = Fit::crop) const;
   std::optional<Levels> levels() const;
 };
 

@@ -88,8 +88,8 @@ TableOptions TableArguments::options() const {
   return options;
 }
 
-void TableOutputArguments::add_to(Command command) {
-  command.option("-o,--output", path_, "The file to write (default: stdout)").value_name("FILE");
+void TableOutputArguments::add_to(Command command, const std::string& help) {
+  command.option("-o,--output", path_, help).value_name("FILE");
   command.option("--format", format_, "How to write it (default: by file extension, else csv)")
       .choices(names_of(kTableFormats));
 }

@@ -41,7 +41,7 @@ class TableArguments {
 class TableOutputArguments {
  public:
   /// This object must outlive the parse.
-  void add_to(Command command);
+  void add_to(Command command, const std::string& help = "The file to write (default: stdout)");
 
   /// After the parse.
   TableDestination destination() const;

@@ -23,7 +23,7 @@ void refuse_chosen_ids(const std::vector<std::string>& specials) {
 
 Option TokenizerOption::add_to(Command& command) {
   Option tokenizer =
-      command.option("-t,--tokenizer", path, "A tokenizer file, or a checkpoint or run that holds one")
+      command.option("-t,--tokenizer", path, "A tokenizer file, or a model or dataset that holds one")
           .value_name("TOK");
   command.option("--bos-token", markers.bos, "The token that opens a document, if its name is unusual")
       .value_name("TOKEN");

@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "common/image_options.h"
 #include "io/npy_writer.h"
+#include "objective/items/supervised.h"
 
 namespace dew {
 namespace {
@@ -51,8 +52,8 @@ void DrawingArguments::add_to(Command command) {
   command.option("-o,--output", output, "For images: a .png for a grid, or a .npy (default: a PNG on stdout)")
       .value_name("FILE");
   command
-      .option("--columns", columns,
-              "For images: of the grid (default: about square, or a row for each class)")
+      .option("--grid-columns", columns,
+              "For images: how many in a row (default: about square, or a row for each class)")
       .range(1, kMaxDrawings);
   command.flag("--strip", strip, "For clips: draw the frames side by side, in place of an animation");
 }
@@ -62,9 +63,8 @@ void draw_images(ItemModel& model, const DrawingArguments& arguments,
   const auto* objective = model.trained_as<DiffusionObjective>();
   if (objective == nullptr)
     throw DataError(
-        "{}: was not trained by diffusion, so it draws nothing; dew-sample predict, embed and score --data "
-        "take it",
-        model.name);
+        "{}: was not trained by diffusion, so it draws nothing; dew-sample {}embed and score --data take it",
+        model.name, model.trained_as<SupervisedObjective>() != nullptr ? "predict, " : "");
   const std::vector<Condition> conditions = conditions_for(*objective, arguments, captions);
   const int64_t total = count * std::ssize(conditions);
   if (total > kMaxDrawings) throw UsageError("--count: at most {} images can be drawn at once", kMaxDrawings);
@@ -79,7 +79,7 @@ void draw_images(ItemModel& model, const DrawingArguments& arguments,
   } else {
     check_picture_output(arguments.output);
     const int64_t square = sheet_columns(total, shape);
-    columns = arguments.columns.value_or(arguments.strip && shape.frames > 1  ? 1
+    columns = arguments.columns.value_or(arguments.strip                      ? 1
                                          : conditions.size() > 1 && count > 1 ? count
                                                                               : square);
   }

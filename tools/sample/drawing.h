@@ -15,8 +15,8 @@ struct DrawingArguments {
   std::optional<int64_t> columns;
   bool strip = false;
 
-  static inline const std::vector<std::string> kNames = {"--class",  "--steps",   "--guidance", "--solver",
-                                                         "--output", "--columns", "--strip"};
+  static inline const std::vector<std::string> kNames = {
+      "--class", "--steps", "--guidance", "--solver", "--output", "--grid-columns", "--strip"};
 
   /// This object must outlive the parse.
   void add_to(Command command);

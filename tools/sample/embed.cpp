@@ -151,7 +151,7 @@ void add_embed_command(Command tool) {
   arguments->sequences.add_to(command);
   arguments->table.add_reading_to(command);
   arguments->images.add_to(command);
-  arguments->output.add_to(command);
+  arguments->output.add_to(command, "A .npy to write, or a table for a model of one (default: stdout)");
   command.flag("--json", arguments->json, "Print one JSON object on each line, as is the default for text");
   command.examples({"dew-sample embed run letters.jsonl --normalize -o letters.npy",
                     "dew-sample embed run titles.txt --separator $'\\n' --pooling last",

@@ -16,17 +16,17 @@
 #include "sample/request_file.h"
 #include "sample/request_lines.h"
 #include "sample/request_options.h"
+#include "text/json_string.h"
 
 namespace dew {
 namespace {
 
-constexpr const char* kPromptHelp = "The text to continue, or to draw; '-' reads it from stdin";
 constexpr const char* kTruncateHelp = "Keep the end of a prompt that is longer than the context";
 constexpr const char* kSpecialHelp = "Read the name of a special token in a prompt as that token";
 
 struct GenerateArguments {
   ModelArguments model;
-  std::optional<std::string> prompt;
+  std::vector<std::string> prompt;  // a model of text takes the last, as with any option
   std::optional<std::string> prompts;
   RequestOptions request;
   GeneratorLimits limits;
@@ -66,7 +66,8 @@ Request request_for(const LanguageModel& model, const std::string& prompt, const
 void generate_from_prompt(const GenerateArguments& arguments, const RequestSettings& flags,
                           const ModelSource& source) {
   OpenModel open(arguments.model, source);
-  const Request request = request_for(open.model, arguments.prompt.value_or(""), flags);
+  const Request request =
+      request_for(open.model, arguments.prompt.empty() ? "" : arguments.prompt.back(), flags);
   const bool json = arguments.json || flags.logprobs;
   Generator generator(open.model, arguments.limits);
   CompletionPrinter printer(open.model.tokenizer, json);
@@ -77,12 +78,18 @@ void generate_from_prompt(const GenerateArguments& arguments, const RequestSetti
 }
 
 std::vector<std::string> captions_of(const GenerateArguments& arguments) {
-  if (arguments.prompt) return {read_prompt(*arguments.prompt)};
   std::vector<std::string> captions;
+  std::ranges::transform(arguments.prompt, std::back_inserter(captions), read_prompt);
   if (!arguments.prompts) return captions;
   JsonLines lines(*arguments.prompts, kMaxPromptBytes);
   while (const std::optional<JsonLines::Line> line = lines.next()) {
-    const Json prompt = line->object().value("prompt", Json());
+    const Json record = line->object();
+    for (const auto& entry : record.items()) {
+      if (entry.key() != "prompt")
+        throw DataError(R"({}: has the key {}, and a model of images takes only "prompt"; drop it)",
+                        line->place, shown(entry.key()));
+    }
+    const Json prompt = record.value("prompt", Json());
     if (!prompt.is_string()) throw DataError(R"({}: needs a text under "prompt")", line->place);
     captions.push_back(prompt);
   }
@@ -99,6 +106,9 @@ ExitStatus generate(const GenerateArguments& arguments, Command command) {
     command.refuse_all_but(allowed, "is not for a model of images");
     const std::unique_ptr<Backend> backend = arguments.model.device.open();
     ItemModel model(checkpoint, *backend);
+    if (arguments.drawing.output.ends_with(".npy"))
+      command.refuse({"--grid-columns", "--strip"}, "is not for a .npy");
+    if (codec.items().image->frames == 1) command.refuse({"--strip"}, "is for a model of clips");
     draw_images(model, arguments.drawing, captions_of(arguments), flags.count, flags.seed);
     return ExitStatus::done;
   }
@@ -126,7 +136,9 @@ void add_generate_command(Command tool) {
   Command command = tool.subcommand("generate", "Continue a prompt or a file of them, or draw images");
   auto arguments = std::make_shared<GenerateArguments>();
   arguments->model.add_to(command);
-  const Option prompt = command.option("--prompt", arguments->prompt, kPromptHelp);
+  const Option prompt =
+      command.option("--prompt", arguments->prompt,
+                     "The text to continue, or one of those to draw; '-' reads it from stdin");
   command.option("--prompts", arguments->prompts, R"(JSONL with {"prompt": ...} on each line; '-' is stdin)")
       .value_name("FILE")
       .excludes(prompt);
@@ -153,7 +165,8 @@ void add_logits_command(Command tool) {
       tool.subcommand("logits", "Print the logits of the token after a prompt, as a JSON array");
   auto arguments = std::make_shared<LogitsArguments>();
   arguments->model.add_to(command);
-  command.option("--prompt", arguments->prompt, kPromptHelp).required();
+  command.option("--prompt", arguments->prompt, "The text before that token; '-' reads it from stdin")
+      .required();
   command.flag("--truncate", arguments->settings.truncate, kTruncateHelp);
   command.flag("--allow-special", arguments->settings.allow_special, kSpecialHelp);
   command.examples({"dew-sample logits run --prompt \"The\" | jq 'index(max)'"});

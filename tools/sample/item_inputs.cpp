@@ -78,7 +78,7 @@ void ItemInputs::check_options(Command command, const Codec& codec, std::vector<
 void ItemInputs::feed(const ItemSchema& schema, ItemStream& stream) const {
   if (schema.image) {
     read_images({.paths = inputs.paths(),
-                 .framing = images.framing(schema.image->width, schema.image->height),
+                 .framing = images.framing(schema.image->width, schema.image->height, schema.fit),
                  .levels = images.levels(),
                  .skip_bad = inputs.skips_bad(),
                  .output = output},

@@ -19,7 +19,7 @@ void define(dew::Command tool) {
 
 int main(int argc, char** argv) {
   return dew::run_tool({.name = "dew-sample",
-                        .summary = "Writes, chats, predicts, scores and embeds with a trained model.",
+                        .summary = "Write, draw, chat, predict, score and embed with a trained model",
                         .define = define},
                        argc, argv);
 }

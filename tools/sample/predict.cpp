@@ -94,8 +94,9 @@ ExitStatus predict(const PredictArguments& arguments, Command command) {
     ItemInputs::check_options(command, codec, {"--probabilities", "--top", "--format"});
     predict_labels(arguments, destination, checkpoint);
   } else {
-    command.refuse({"--fit", "--range", "--field", "--separator"},
-                   "is for a model of images or labelled text");
+    if (codec.is_table())
+      command.refuse({"--fit", "--range", "--field", "--separator"},
+                     "is for a model of images or labelled text");
     predict_events(arguments, destination, checkpoint);
   }
   return ExitStatus::done;

@@ -42,7 +42,7 @@ ExitStatus write_converted(const ConvertArguments& arguments) {
                   tokenizer.fingerprint());
   }
   if (!conversion.flags.empty()) {
-    console::warn("a {} file does not hold everything; use it with{}", arguments.format_name(),
+    console::warn("the {} format does not hold everything; use it with{}", arguments.format_name(),
                   output::printable(conversion.flags));
   }
   return ExitStatus::done;

@@ -13,6 +13,6 @@ int main(int argc, char** argv) {
          "echo 'Good morning' | dew-tokenize encode -t tok.json | dew-tokenize decode -t tok.json"});
   };
   return dew::run_tool(
-      {.name = "dew-tokenize", .summary = "Learn and apply byte-level BPE tokenizers.", .define = define},
+      {.name = "dew-tokenize", .summary = "Learn and apply byte-level BPE tokenizers", .define = define},
       argc, argv);
 }

@@ -39,7 +39,7 @@ ExitStatus write_images(const ImagesArguments& arguments, Command command) {
     command.refuse({"--size", "--channels", "--tokenizer", "--context"}, "is settled by --like");
   if (!arguments.labelling.like && !arguments.size) command.refuse({"--fit"}, "is for --size");
   if (arguments.labels.paths.empty())
-    command.refuse({"--label-column", "--tokenizer", "--context"}, "is for --labels");
+    command.refuse({"--file-column", "--label-column", "--tokenizer", "--context"}, "is for --labels");
   ItemDatasetOptions options = arguments.labelling.options(arguments.dataset);
   if (arguments.channels) options.channels = arguments.channels == "1" ? 1 : 3;
 
@@ -48,7 +48,9 @@ ExitStatus write_images(const ImagesArguments& arguments, Command command) {
   images.levels = arguments.reading.levels();
   if (arguments.size) images.framing = parse_size(*arguments.size, arguments.reading);
   if (options.like && options.like->image)
-    images.framing = arguments.reading.framing(options.like->image->width, options.like->image->height);
+    images.framing =
+        arguments.reading.framing(options.like->image->width, options.like->image->height, options.like->fit);
+  if (images.framing) options.fit = images.framing->fit;
   LabelOptions labels = arguments.labels;
   labels.type = arguments.labelling.label_type(options);
 
@@ -66,10 +68,8 @@ void add_images_command(Command tool) {
                  "Folders of PNG and JPEG, whose subfolders are the classes, or such files, IDX or .npy; '-' "
                  "or none means stdin");
   arguments->dataset.add_output_to(command);
-  command
-      .option("--size", arguments->size,
-              "Resize to N or WIDTHxHEIGHT pixels (default: all have one size already)")
-      .value_name("N");
+  command.option("--size", arguments->size, "Resize to this many pixels (default: all have one size already)")
+      .value_name("N|WxH");
   arguments->reading.add_to(command);
   command.option("--channels", arguments->channels, "Grey or colour (default: colour if any image has it)")
       .choices({"1", "3"});
@@ -79,6 +79,10 @@ void add_images_command(Command tool) {
           "A table of file and label or caption, or an IDX or .npy with one for each image; may be repeated")
       .value_name("FILE");
   command.option("--label-column", arguments->labels.column, "The column that holds them (default: found)")
+      .value_name("NAME");
+  command
+      .option("--file-column", arguments->labels.file_column,
+              "The column that names the images (default: found)")
       .value_name("NAME");
   arguments->labelling.add_to(command, /*or_captions=*/true);
   command
@@ -93,7 +97,7 @@ void add_images_command(Command tool) {
                "Skip unreadable and unlabelled images and say how many, instead of stopping");
   command.flag("--json", arguments->json, "Print what 'info --json' would");
   command.examples({"dew-window images photos/ -o data --size 64",
-                    "dew-window images train-images-idx3-ubyte.gz --test t10k-images-idx3-ubyte.gz -o data",
+                    "dew-window images train-images-idx3-ubyte.gz --val t10k-images-idx3-ubyte.gz -o data",
                     "dew-window images photos/ --labels captions.csv -o data --size 48x32 --skip-bad",
                     "dew-window images clips.npy --labels actions.npy --classes walk,run,jump -o data"});
   command.on_run([arguments, command] { return write_images(*arguments, command); });

@@ -189,7 +189,7 @@ void add_show_command(Command tool) {
               "Draw the images as a contact sheet in this PNG; '-' is stdout")
       .value_name("FILE");
   command.examples({"dew-window show data --count 3", "dew-window show data --split val --json",
-                    "dew-window show photos -o sheet.png"});
+                    "dew-window show data -o sheet.png"});
   command.on_run([arguments] { return show(*arguments); });
 }
 

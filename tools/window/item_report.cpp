@@ -21,6 +21,15 @@ void warn_if_classes_are_splits(const ItemSchema& schema) {
         to_line(schema.classes));
 }
 
+void note_if_classes_are_amounts(const ItemSchema& schema) {
+  constexpr size_t kMostUsualClasses = 20;
+  const auto is_number = [](const std::string& name) {
+    return name.find_first_not_of("-0123456789") == std::string::npos;
+  };
+  if (schema.classes.size() > kMostUsualClasses && std::ranges::all_of(schema.classes, is_number))
+    console::note("the labels are taken as classes; if they are amounts, give --label-type number");
+}
+
 Json item_json(const ItemSchema& schema, const Item& item, int64_t index) {
   Json line = {{"index", index}};
   if (schema.label != LabelKind::none)
@@ -38,6 +47,7 @@ void report_items(const ItemManifest& manifest, const ItemDatasetOptions& option
     console::warn("{} cut to {} tokens; --context sets that", counted(manifest.texts_cut, "text"),
                   manifest.schema.text_length);
   warn_if_classes_are_splits(manifest.schema);
+  if (!options.like) note_if_classes_are_amounts(manifest.schema);
   console::note("{}", manifest.schema.describe());
   for (const auto& split : manifest.splits)
     console::note("{}: {}", split.name, counted(split.items, manifest.schema.image ? "image" : "text"));

@@ -23,7 +23,7 @@ void define(dew::Command tool) {
 
 int main(int argc, char** argv) {
   return dew::run_tool({.name = "dew-window",
-                        .summary = "Turns data into the windows that a model trains on.",
+                        .summary = "Turn text, chats, tables and images into datasets to train on",
                         .define = define},
                        argc, argv);
 }

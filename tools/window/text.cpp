@@ -80,7 +80,7 @@ void report(const Manifest& manifest, const TextDatasetOptions& options) {
 
 ExitStatus write_labelled(const TextArguments& arguments, const std::string& label, Command command) {
   command.refuse({"--stride", "--no-eos", "--shard", "--separator"},
-                 "is not for --label, where each row is one example");
+                 "is not for --label-column, where each row is one example");
   const ItemDatasetOptions options = arguments.labelling.options(arguments.dataset);
   TableArguments table;
   table.set_inputs(arguments.input.paths(), arguments.input.format());
@@ -96,7 +96,7 @@ ExitStatus write_labelled(const TextArguments& arguments, const std::string& lab
 
 ExitStatus run(const TextArguments& arguments, Command command) {
   if (arguments.label) return write_labelled(arguments, *arguments.label, command);
-  command.refuse({"--label-type", "--classes", "--like"}, "is for --label");
+  command.refuse({"--label-type", "--classes", "--like"}, "is for --label-column");
   const DatasetArguments& dataset = arguments.dataset;
   const SplitArguments& splitting = dataset.splitting;
   std::vector<std::string> held_out = splitting.val_paths;
@@ -152,9 +152,9 @@ void add_text_command(Command tool) {
   arguments->dataset.splitting.add_to(command, "document", "Keep documents whole, or cut the joined text");
   arguments->input.add_to(command, /*or_tables=*/true);
   command
-      .option("--label", arguments->label,
+      .option("--label-column", arguments->label,
               "The key or column with each text's class or number, to learn from")
-      .value_name("KEY");
+      .value_name("NAME");
   arguments->labelling.add_to(command, /*or_captions=*/false);
   const Option json = command.flag("--json", arguments->json, "Print what 'info --json' would");
   command.option("--shard", arguments->shard, "Encode only share I of N, counted from 0, for 'merge' to join")
@@ -165,7 +165,7 @@ void add_text_command(Command tool) {
        "dew-window text web/*.jsonl -t tok.json -o data --context 1024 --ratios 0.98,0.01,0.01",
        "dew-window text train.txt --val valid.txt -t tok.json -o data --context 256 --stride 64",
        "dew-window text stories.txt.gz --separator '<|endoftext|>' -t tok.json -o data --context 512",
-       "dew-window text reviews.jsonl --label stars -t base/ -o data --context 128",
+       "dew-window text reviews.jsonl --label-column stars -t base/ -o data --context 128",
        "dew-window text web/ -t tok.json -o shards/3 --context 1024 --shard 3/8"});
   command.on_run([arguments, command] { return run(*arguments, command); });
 }

@@ -28,6 +28,8 @@ ImageShape read_image_shape(Settings& settings) {
 void read_schema(Settings& settings, ItemSchema& schema) {
   if (settings.has("image"))
     settings.section("image", [&](Settings& part) { schema.image = read_image_shape(part); });
+  if (schema.image)
+    schema.fit = fit_named(settings.word("fit", "crop", {kFitNames.begin(), kFitNames.end()}));
   if (!schema.image && !schema.tokenizer) settings.refuse("image", "is missing");
   if (schema.tokenizer) schema.text_length = settings.integer("text_length", 1, 1, kMaxContext);
   if (settings.has("classes")) {
@@ -64,6 +66,7 @@ Json ItemSchema::to_json() const {
                      {"height", image->height},
                      {"width", image->width},
                      {"channels", image->channels}};
+  if (fit != Fit::crop) json["fit"] = kFitNames.at(static_cast<size_t>(fit));
   if (tokenizer) json["text_length"] = text_length;
   if (label == LabelKind::classes) json["classes"] = classes;
   if (label == LabelKind::number) json.update({{"mean", mean}, {"std", deviation}});
@@ -71,8 +74,10 @@ Json ItemSchema::to_json() const {
 }
 
 std::string ItemSchema::fingerprint() const {
+  Json json = to_json();
+  json.erase("fit");
   return Sha256()
-      .add(to_line(to_json()))
+      .add(to_line(json))
       .add(tokenizer ? tokenizer->fingerprint() : "")
       .finish_hex()
       .substr(0, 16);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/image/image.h"
+#include "io/image/resize.h"
 #include "io/json.h"
 #include "text/tokenizer.h"
 
@@ -25,6 +25,7 @@ enum class LabelKind : uint8_t { none, classes, number };
 /// What a dataset or a model knows of its items.
 struct ItemSchema {
   std::optional<ImageShape> image;
+  Fit fit = Fit::crop;  // how they got that shape
   std::optional<Tokenizer> tokenizer;
   int64_t text_length = 0;  // the most ids of an item
 
@@ -38,7 +39,7 @@ struct ItemSchema {
   static ItemSchema from_json(const Json& json, std::optional<Tokenizer> tokenizer,
                               const std::string& source);
   Json to_json() const;
-  /// Sixteen hex digits of a hash of all that, and of the tokenizer's fingerprint.
+  /// Sixteen hex digits of a hash of all that but the fit, and of the tokenizer's fingerprint.
   std::string fingerprint() const;
   /// As in "28x28 grey images, 10 classes".
   std::string describe() const;

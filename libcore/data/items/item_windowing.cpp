@@ -28,25 +28,27 @@ std::vector<std::string> idx_labels_beside(const std::map<size_t, InputOptions>&
       if (images == std::string::npos || rank == std::string::npos) return {};
       found.push_back(
           Path(path).replace_filename(name.replace(images, 6, "labels").replace(rank, 4, "idx1")));
-      if (!std::filesystem::exists(found.back())) return {};
+      if (std::filesystem::exists(found.back())) continue;
+      console::note("there is no {}, so the images get no labels; --labels gives them", found.back());
+      return {};
     }
   }
   return found;
 }
 
-/// Counts what --skip-bad leaves out for want of a label.
+/// Counts what --skip-bad leaves out for want of a label or a text.
 class Unlabelled {
  public:
   explicit Unlabelled(bool allowed) : allowed_(allowed) {}
 
-  void add(const std::string& name) {
-    if (!allowed_) throw DataError("{}: has no label; give it one, or leave it out with --skip-bad", name);
-    if (++count_ == 1) first_ = name;
+  void add(const std::string& name, std::string_view lack) {
+    const std::string fault = fmt::format("{}: has no {}", name, lack);
+    if (!allowed_) throw DataError("{}; give it one, or leave it out with --skip-bad", fault);
+    if (++count_ == 1) first_ = fault;
   }
 
   int64_t report() const {
-    if (count_ > 0)
-      console::warn("skipped {} with no label, starting with {}", counted(count_, "item"), first_);
+    if (count_ > 0) console::warn("skipped {}, starting with {}", counted(count_, "item"), first_);
     return count_;
   }
 
@@ -78,7 +80,7 @@ ItemManifest write_image_dataset(const ImageOptions& images, const LabelOptions&
       origin.place += places;
       std::vector<Annotation> annotations = files ? files->find(origin) : std::vector<Annotation>(1);
       if (!files && !origin.subfolder().empty()) annotations.front().name = as_json_keeps(origin.subfolder());
-      if (annotations.empty()) unlabelled.add(origin.name());
+      if (annotations.empty()) unlabelled.add(origin.name(), "label or caption");
       for (const Annotation& annotation : annotations) writer.add(split, image, annotation, origin.name());
     });
     places += read.places;
@@ -89,7 +91,12 @@ ItemManifest write_image_dataset(const ImageOptions& images, const LabelOptions&
   }
   if (files) files->check_used(places);
   manifest.skipped += unlabelled.report();
-  return writer.finish(manifest);
+  manifest = writer.finish(manifest);
+  const auto is_folder = [](const std::string& path) { return std::filesystem::is_directory(path); };
+  if (!files && manifest.schema.label == LabelKind::none &&
+      std::ranges::count_if(images.paths, is_folder) > 1)
+    console::note("only subfolders are classes; if these folders are, give the one that holds them");
+  return manifest;
 }
 
 ItemManifest write_labelled_text_dataset(const LabelledTextOptions& texts,
@@ -105,13 +112,15 @@ ItemManifest write_labelled_text_dataset(const LabelledTextOptions& texts,
     TableReader reader(own);
     const LabelColumn labels(reader, texts.label_column, type);
     type = labels.type();
-    reader.start(own.expected_columns, "reading", "name them with --field and --label");
+    reader.start(own.expected_columns, "reading", "name them with --field and --label-column");
     for (auto batches = reader.read(); !batches.empty(); batches = reader.read()) {
       for (const RowBatch& batch : batches) {
         for (size_t row = 0; row < batch.rows(); ++row) {
-          Annotation annotation{.text = std::string(batch.columns[0][row].text)};
-          labels.read(batch.columns[1][row], annotation) ? writer.add(split, {}, annotation, batch.place(row))
-                                                         : unlabelled.add(batch.place(row));
+          Annotation annotation;
+          const bool has_text = read_text(batch.columns[0][row], annotation);
+          has_text&& labels.read(batch.columns[1][row], annotation)
+              ? writer.add(split, {}, annotation, batch.place(row))
+              : unlabelled.add(batch.place(row), has_text ? "label" : "text");
         }
       }
     }

@@ -3,11 +3,14 @@
 #include <charconv>
 
 #include "base/arithmetic.h"
+#include "base/console.h"
+#include "base/counted.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "data/array_writer.h"
 #include "io/documents.h"
+#include "io/table/values.h"
 #include "text/json_string.h"
 #include "text/tokenizer_writer.h"
 #include "text/trainer.h"
@@ -23,6 +26,10 @@ std::optional<int64_t> whole_number_in(std::string_view text) {
   int64_t number = 0;
   const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), number);
   return fault == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+std::optional<bool> truth_of(std::string_view text) {
+  return ColumnReading::boolean({text, CellKind::text});
 }
 
 std::string popped(Spool& spool, int64_t count) {
@@ -108,12 +115,17 @@ double ItemWriter::place_of_class(const std::string& label, const std::string& n
   if (const auto found = class_places_.find(label); found != class_places_.end())
     return static_cast<double>(found->second);
   if (!given_classes_.empty()) {
+    // A column of True and False is read as booleans, which loses their spelling.
+    for (size_t place = 0; truth_of(label) && place < given_classes_.size(); ++place) {
+      if (truth_of(given_classes_[place]) == truth_of(label)) return static_cast<double>(place);
+    }
     const int64_t place = whole_number_in(label).value_or(-1);
     // Among classes that are numbers themselves, an unknown one is no place.
     if (place >= 0 && place < std::ssize(given_classes_) && !whole_number_in(given_classes_[place]))
       return static_cast<double>(place);
     throw DataError("{}: its label {} is not among the {} classes of {}", name, shown(label),
-                    given_classes_.size(), options_.like ? "--like" : "--classes");
+                    given_classes_.size(),
+                    options_.like ? "--like; leave it out, or drop that" : "--classes; add it there");
   }
   if (std::ssize(class_places_) == kMaxItemClasses)
     throw DataError(
@@ -180,6 +192,18 @@ void ItemWriter::settle_classes(ItemSchema& schema) {
   for (Waiting& item : items_) item.label = sorted_places[static_cast<size_t>(item.label)];
 }
 
+void ItemWriter::warn_of_untrained_classes(const ItemSchema& schema) const {
+  std::vector<bool> is_trained(schema.classes.size());
+  for (const Waiting& item : items_) {
+    if (item.split == 0) is_trained[static_cast<size_t>(item.label)] = true;
+  }
+  const auto is_untrained = [&](const Waiting& item) { return !is_trained[static_cast<size_t>(item.label)]; };
+  if (const int64_t count = std::ranges::count_if(items_, is_untrained); count > 0) {
+    console::warn("train lacks the class of {}, starting with {}", counted(count, "held-out item"),
+                  shown(schema.spell(std::ranges::find_if(items_, is_untrained)->label)));
+  }
+}
+
 void ItemWriter::settle_scale(ItemSchema& schema) const {
   schema.label = LabelKind::number;
   double count = 0;
@@ -217,6 +241,7 @@ ItemSchema ItemWriter::settle_schema() {
   ItemSchema schema;
   if (shape_.size() > 0) {
     schema.image = shape_;
+    schema.fit = options_.fit;
     schema.image->channels =
         like && like->image ? like->image->channels : options_.channels.value_or(shape_.channels);
     if (schema.image->size() > kMaxImageBytes)
@@ -229,6 +254,7 @@ ItemSchema ItemWriter::settle_schema() {
     schema.text_length = like && like->tokenizer ? like->text_length : options_.context;
   }
   if (first_.name) settle_classes(schema);
+  if (first_.name && !like) warn_of_untrained_classes(schema);
   if (first_.number) settle_scale(schema);
   if (!first_.name && !options_.classes.empty())
     throw UsageError("--classes: the inputs have no classes to name; give them with --labels");

@@ -26,6 +26,7 @@ struct ItemDatasetOptions {
   std::optional<int64_t> channels;
   /// Settles the last four, and a number's scale.
   std::optional<ItemSchema> like;
+  Fit fit = Fit::crop;  // only to be recorded
 
   bool has_split_inputs() const { return !val_paths.empty() || !test_paths.empty(); }
 };
@@ -64,6 +65,7 @@ class ItemWriter {
   double place_of_class(const std::string& label, const std::string& name);
   Manifest::Splitting settle_splits();
   void settle_classes(ItemSchema& schema);
+  void warn_of_untrained_classes(const ItemSchema& schema) const;
   void settle_scale(ItemSchema& schema) const;
   Tokenizer learn_tokenizer();
   ItemSchema settle_schema();

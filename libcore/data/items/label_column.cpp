@@ -31,6 +31,11 @@ bool LabelColumn::read(const TableCell& cell, Annotation& annotation) const {
   return true;
 }
 
+bool read_text(const TableCell& cell, Annotation& annotation) {
+  annotation.text = cell.text;
+  return cell.kind != CellKind::missing && cell.text.find_first_not_of(" \t\r\n") != std::string_view::npos;
+}
+
 std::string source_name(const std::string& path) {
   const Path normal = Path(path).lexically_normal();
   return path == "-" ? "stdin" : (normal.has_filename() ? normal : normal.parent_path()).filename();

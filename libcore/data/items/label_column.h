@@ -23,6 +23,9 @@ class LabelColumn {
   bool is_number_ = false;
 };
 
+/// Returns false where the cell is missing or blank.
+bool read_text(const TableCell& cell, Annotation& annotation);
+
 /// The name of a source as a manifest has it: without its folder, so that the working folder leaves no trace.
 std::string source_name(const std::string& path);
 

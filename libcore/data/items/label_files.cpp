@@ -28,9 +28,28 @@ struct LabelColumns {
   ColumnName caption;
 };
 
-LabelColumns columns_of(const TableReader& reader, const LabelOptions& options) {
-  LabelColumns columns{first_column_of(reader, {"file", "file_name", "filename", "path", "file_path", "image",
-                                                "image_path", "image_name", "image_id", "id"}),
+/// The first whose first row names a picture. Makes a pass of `reader`.
+ColumnName column_of_pictures(TableReader& reader) {
+  reader.start(reader.header(), "reading labels");
+  const std::span<const RowBatch> batches = reader.read();
+  for (size_t column = 0; !batches.empty() && column < reader.header().size(); ++column) {
+    if (is_named_as_picture(std::string(batches.front().columns[column].front().text)))
+      return reader.header()[column];
+  }
+  return std::nullopt;
+}
+
+ColumnName file_column_of(TableReader& reader, const LabelOptions& options) {
+  const ColumnName named =
+      options.file_column ? first_column_of(reader, {options.file_column->c_str()})
+                          : first_column_of(reader, {"file", "file_name", "filename", "path", "file_path",
+                                                     "image", "image_path", "image_name", "image_id", "id"});
+  if (named) return named;
+  return options.file_column ? options.file_column : column_of_pictures(reader);
+}
+
+LabelColumns columns_of(TableReader& reader, const LabelOptions& options) {
+  LabelColumns columns{file_column_of(reader, options),
                        first_column_of(reader, {"label", "class", "category", "target"}),
                        first_column_of(reader, {"caption", "text", "prompt"})};
   std::vector<std::string> others = reader.header();
@@ -64,6 +83,10 @@ LabelFiles::LabelFiles(const LabelOptions& options) : options_(options) {
       add_table(path);
     }
   }
+  if (in_turn_.empty() && by_path_.empty())
+    throw DataError(
+        "{}: no row has a label or a caption; fill them in, or name another column with --label-column",
+        options.paths.front());
   if (!in_turn_.empty() && !by_path_.empty())
     throw UsageError("--labels: some of the files name images and some do not; give one kind");
 }
@@ -110,8 +133,9 @@ void LabelFiles::add_table(const std::string& path) {
     for (const RowBatch& batch : batches) {
       for (size_t row = 0; row < batch.rows(); ++row) {
         Annotation annotation;
-        if (columns.caption) annotation.text = batch.columns.back()[row].text;
-        const bool is_whole = !labels || labels->read(batch.columns[columns.file ? 1 : 0][row], annotation);
+        const bool is_whole =
+            (!labels || labels->read(batch.columns[columns.file ? 1 : 0][row], annotation)) &&
+            (!columns.caption || read_text(batch.columns.back()[row], annotation));
         if (!columns.file) {
           in_turn_.push_back(is_whole ? std::optional(annotation) : std::nullopt);
         } else if (is_whole) {
@@ -141,6 +165,12 @@ void LabelFiles::add_named(const Path& folder, std::string key, const Annotation
 
 std::vector<Annotation> LabelFiles::find(const ImageOrigin& origin) {
   if (by_path_.empty()) {
+    if (!origin.inner_path.empty() && !std::exchange(has_warned_of_turns_, true)) {
+      console::warn(
+          "--labels has no column of files, so its rows go to the pictures in the order of their paths, "
+          "starting with {}; --file-column names one",
+          origin.name());
+    }
     if (origin.place >= std::ssize(in_turn_))
       throw DataError("{}: has no label, as the {} of --labels are used up", origin.name(),
                       counted(std::ssize(in_turn_), "row"));

@@ -9,8 +9,9 @@ namespace dew {
 
 struct LabelOptions {
   std::vector<std::string> paths;
-  /// Unset, it is found by its name.
+  /// Each is found, if unset.
   std::optional<std::string> column;
+  std::optional<std::string> file_column;
   LabelType type = LabelType::found;
 };
 
@@ -38,6 +39,7 @@ class LabelFiles {
 
   const LabelOptions& options_;
   std::vector<std::optional<Annotation>> in_turn_;
+  bool has_warned_of_turns_ = false;
   std::map<std::string, Entry> by_path_;  // taken from the table's folder
   std::multimap<std::string, Entry*> by_key_;
 };

@@ -57,7 +57,11 @@ Levels levels_found_in(const std::string& path, int64_t size) {
     });
   }
   for (const Levels usual : {Levels{0, 1}, Levels{-1, 1}, Levels{0, 255}}) {
-    if (least < usual.black || most > usual.white) continue;
+    // Resizing overshoots a little. Standardised values fit within 255 too, but come nowhere near it.
+    const double slack = (usual.white - usual.black) / 50;
+    if (least < usual.black - slack || most > usual.white + slack ||
+        (usual.white > 1 && most < usual.white / 8))
+      continue;
     console::note("{}: taking {} as black and {} as white; --range says otherwise", path, usual.black,
                   usual.white);
     return usual;
@@ -82,6 +86,11 @@ void read_image_array(NumberArray& array, const std::string& path, std::optional
                       FunctionRef<void(Image)> visit) {
   const std::string name = path == "-" ? "stdin" : path;
   const ImageShape shape = shape_in(array, name);
+  if (array.shape().size() == 3 && (shape.width == 3 || shape.width == 4) && shape.height > 4) {
+    console::warn(
+        "{}: is read as grey images {} pixels wide; if it is one colour image, save it as [1, H, W, C]", name,
+        shape.width);
+  }
   const Levels span = levels ? *levels : usual_levels(array, path, name, shape.size());
   const double scale = 255 / (span.white - span.black);
   for (int64_t item = 0; item < array.shape().front(); ++item) {

@@ -18,13 +18,6 @@ namespace {
 constexpr size_t kMaxPictureFileBytes = 1'000'000'000;
 constexpr size_t kPicturesAtOnce = 128;
 
-/// Those that dew cannot decode too, since leaving them out in silence would lose data.
-bool is_named_as_picture(const std::string& path) {
-  constexpr std::array kExtensions = {".png", ".jpg",  ".jpeg", ".jpe", ".jfif", ".apng", ".avif", ".bmp",
-                                      ".gif", ".heic", ".jxl",  ".pgm", ".ppm",  ".tif",  ".tiff", ".webp"};
-  return std::ranges::count(kExtensions, inner_extension(path)) > 0;
-}
-
 struct PictureJob {
   ImageOrigin origin;
   size_t input = 0;
@@ -119,6 +112,8 @@ class ImageReader {
     stream->append_to(bytes, kGitLfsPointer.size());
     if (bytes == kGitLfsPointer)
       throw DataError("{}: is a Git LFS pointer; fetch its data with git lfs pull", name);
+    if (bytes.starts_with("PK\3\4"))
+      throw DataError("{}: is a zip archive, as a .npz is; unzip it, and give what it holds", name);
     const bool is_png = bytes.starts_with(kPngSignature);
     if (!is_png && !bytes.starts_with(kJpegSignature))
       throw DataError("{}: {}", name,
@@ -164,6 +159,12 @@ class ImageReader {
 };
 
 }  // namespace
+
+bool is_named_as_picture(const std::string& path) {
+  constexpr std::array kExtensions = {".png", ".jpg",  ".jpeg", ".jpe", ".jfif", ".apng", ".avif", ".bmp",
+                                      ".gif", ".heic", ".jxl",  ".pgm", ".ppm",  ".tif",  ".tiff", ".webp"};
+  return std::ranges::count(kExtensions, inner_extension(path)) > 0;
+}
 
 std::string ImageOrigin::name() const {
   const std::string file = path == "-" ? "stdin" : path;

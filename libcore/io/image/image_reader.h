@@ -47,6 +47,9 @@ struct ImagesRead {
   int64_t skipped = 0;
 };
 
+/// Those that dew cannot decode too, since leaving them out in silence would lose data.
+bool is_named_as_picture(const std::string& path);
+
 /// Decodes on all threads, and calls `visit` in order on this one. A format is known by its content.
 ImagesRead read_images(const ImageOptions& options, FunctionRef<void(Image, const ImageOrigin&)> visit);
 

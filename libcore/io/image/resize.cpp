@@ -71,6 +71,10 @@ Image rescaled(Image image, double across, double down, int64_t width, int64_t h
 
 }  // namespace
 
+Fit fit_named(std::string_view name) {
+  return static_cast<Fit>(std::ranges::find(kFitNames, name) - kFitNames.begin());
+}
+
 Image resized(Image image, const Framing& framing) {
   const ImageShape old = image.shape;
   if (old.width == framing.width && old.height == framing.height) return image;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string_view>
 
 #include "io/image/image.h"
 
@@ -14,6 +15,8 @@ enum class Fit : uint8_t {
 };
 
 constexpr std::array<const char*, 3> kFitNames = {"crop", "pad", "stretch"};
+
+Fit fit_named(std::string_view name);
 
 struct Framing {
   int64_t width = 0;

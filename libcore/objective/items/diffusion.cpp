@@ -47,9 +47,9 @@ Denoiser::Conditioning read_conditioning(Settings& settings, const ItemSchema& s
 DiffusionObjective::DiffusionObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema)
     : ItemObjective(settings, schema),
       guide_(read_guide(settings, schema)),
-      process_(Process::read(settings)),
       label_dropout_(guide_ == Guide::none ? 0 : settings.number("label_dropout", 0.1, Settings::kBelowOne)),
-      denoiser_(model, read_conditioning(settings, schema, guide_)) {}
+      denoiser_(model, read_conditioning(settings, schema, guide_)),
+      process_(Process::read(settings, denoiser_.grid().values() > model.width)) {}
 
 Condition DiffusionObjective::condition_for(const std::string& prompt, const std::string& place) const {
   if (guide_ == Guide::none)

@@ -43,9 +43,9 @@ class DiffusionObjective final : public ItemObjective {
   std::vector<std::string> usual_prompts(const Dataset& dataset) const;
 
   Guide guide_;
-  Process process_;
   double label_dropout_;
   Denoiser denoiser_;
+  Process process_;
 };
 
 }  // namespace dew

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/console.h"
 #include "io/settings.h"
 
 namespace dew {
@@ -27,13 +28,20 @@ std::vector<float> advanced(std::vector<float> x, double step, std::span<const f
 
 }  // namespace
 
-Process Process::read(Settings& settings) {
+Process Process::read(Settings& settings, bool is_narrow) {
   Process process;
   process.schedule =
       settings.choice<Schedule>("process", "flow", {{"flow", Schedule::flow}, {"cosine", Schedule::cosine}});
   const bool is_flow = process.schedule == Schedule::flow;
-  process.predicts_noise = settings.word("prediction", "v", {"v", "noise"}) == "noise";
-  if (is_flow && process.predicts_noise)
+  process.prediction = settings.choice<Prediction>(
+      "prediction", is_narrow ? "image" : "v",
+      {{"v", Prediction::v}, {"noise", Prediction::noise}, {"image", Prediction::image}});
+  if (is_narrow && process.prediction != Prediction::image) {
+    console::warn(
+        "a patch has more values than model.width, so samples will stay noisy unless objective.prediction is "
+        "image");
+  }
+  if (is_flow && process.prediction == Prediction::noise)
     settings.refuse("prediction", "is noise, which needs objective.process to be cosine");
   process.favours_middle =
       settings.word("times", is_flow ? "logit_normal" : "uniform", {"logit_normal", "uniform"}) != "uniform";
@@ -52,7 +60,8 @@ Blend Process::slope(double time) const {
 }
 
 Blend Process::target(double time) const {
-  if (predicts_noise) return {0, 1};
+  if (prediction == Prediction::noise) return {0, 1};
+  if (prediction == Prediction::image) return {1, 0};
   return schedule == Schedule::flow ? Blend{-1, 1} : Blend{-state(time).noise, state(time).image};
 }
 
@@ -70,10 +79,10 @@ double Process::loss_weight(double time) const {
          (determinant * determinant);
 }
 
-double Process::image_from(double prediction, double noisy, double time) const {
+double Process::image_from(double predicted, double noisy, double time) const {
   const Blend shown = state(time);
   const Blend wanted = target(time);
-  return (wanted.noise * noisy - shown.noise * prediction) /
+  return (wanted.noise * noisy - shown.noise * predicted) /
          (shown.image * wanted.noise - shown.noise * wanted.image);
 }
 

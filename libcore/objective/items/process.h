@@ -21,14 +21,16 @@ struct Blend {
 /// time weighs.
 struct Process {
   enum class Schedule : uint8_t { flow, cosine };
+  enum class Prediction : uint8_t { v, noise, image };  // for a flow, v is its velocity
 
   Schedule schedule = Schedule::flow;
-  bool predicts_noise = false;  // or else v, which for a flow is its velocity
+  Prediction prediction = Prediction::v;
   bool favours_middle = false;  // times are logit-normal, and not uniform
   double min_snr = 0;           // 0 weighs every time alike
 
-  /// From a config's `objective` section.
-  static Process read(Settings& settings);
+  /// From a config's `objective` section. A model that `is_narrow`, with fewer features than a patch has
+  /// values, cannot pass the noise through, and so has to predict the image.
+  static Process read(Settings& settings, bool is_narrow);
 
   /// What the model is shown.
   Blend state(double time) const;
@@ -36,11 +38,11 @@ struct Process {
   Blend slope(double time) const;
   Blend target(double time) const;
   /// A prediction of the noise says nothing of the image at time 1.
-  double last_time() const { return predicts_noise ? 0.99 : 1; }
+  double last_time() const { return prediction == Prediction::noise ? 0.99 : 1; }
   double draw_time(Random random) const;
   double loss_weight(double time) const;
   /// The image that a prediction stands for.
-  double image_from(double prediction, double noisy, double time) const;
+  double image_from(double predicted, double noisy, double time) const;
 };
 
 enum class Solver : uint8_t { euler, heun, ddim };

@@ -32,8 +32,13 @@ SupervisedObjective::SupervisedObjective(Settings& settings, const ModelConfig& 
     patches_.emplace(model);
     return;
   }
+  if (model.context < schema.text_length) {
+    settings.refuse("kind", fmt::format("is supervised on texts of up to {} tokens, and model.context is {}; "
+                                        "raise that, or make the dataset with a shorter --context",
+                                        schema.text_length, model.context));
+  }
   text_.emplace(
-      model, TextEncoder::Style{.length = std::min(model.context, schema.text_length),
+      model, TextEncoder::Style{.length = schema.text_length,
                                 .causal = settings.boolean("causal", false),
                                 .pools_last = settings.word("pooling", "mean", {"mean", "last"}) == "last"});
 }
