@@ -69,7 +69,7 @@ cp whole/samples.txt first-samples.txt
 "${sweep[@]}" -C whole "PROMPT=It's a \"new\" prompt" >whole/said 2>&1 || fail "make: $(tail -n 3 whole/said)"
 if cmp -s whole/samples.txt first-samples.txt; then fail "a new prompt gave the old samples"; fi
 "${sweep[@]}" -C whole clean
-echo '{"extends": "tiny", "sweep": {"grid": {"optimizer.lr": [1e30, 0.02]}}}' >whole/wild.json
+echo '{"extends": "tiny", "sweep": {"grid": {"optimizer.lr": [3e38, 0.02]}}}' >whole/wild.json
 "${sweep[@]}" -C whole CONFIG=wild.json >whole/said 2>&1 || fail "make: $(tail -n 3 whole/said)"
 grep -q 'training diverged' whole/said || fail "no trial diverged"
 dew-ckpt diff whole/best.safetensors.zst whole/runs/1
