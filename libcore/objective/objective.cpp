@@ -1,6 +1,8 @@
 #include "objective/objective.h"
 
+#include <fmt/format.h>
 #include <cmath>
+
 #include <nlohmann/json.hpp>
 
 #include "io/settings.h"

@@ -1,5 +1,7 @@
 #include "objective/items/supervised.h"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 #include "io/settings.h"
