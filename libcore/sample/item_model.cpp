@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "base/counted.h"
+#include "base/error.h"
 #include "interop/language_model.h"
 #include "io/settings.h"
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/console.h"
+#include "base/error.h"
 #include "interop/adapter.h"
 #include "interop/model_folder.h"
 #include "io/settings.h"
