@@ -58,8 +58,7 @@ struct ObjectiveFixture : StoredFixture {
       schema = ItemSchema::from_json(whole["schema"], tokenizer, name);
       data = data_shape(Codec(schema));
     }
-    Json section = whole["model"];
-    Settings settings(section, name);
+    Settings settings(whole["model"], name);
     model = read_model_config(settings, data);
   }
 

@@ -40,10 +40,10 @@ ColumnName column_of_pictures(TableReader& reader) {
 }
 
 ColumnName file_column_of(TableReader& reader, const LabelOptions& options) {
-  const ColumnName named =
-      options.file_column ? first_column_of(reader, {options.file_column->c_str()})
-                          : first_column_of(reader, {"file", "file_name", "filename", "path", "file_path",
-                                                     "image", "image_path", "image_name", "image_id", "id"});
+  ColumnName named = options.file_column
+                         ? first_column_of(reader, {options.file_column->c_str()})
+                         : first_column_of(reader, {"file", "file_name", "filename", "path", "file_path",
+                                                    "image", "image_path", "image_name", "image_id", "id"});
   if (named) return named;
   return options.file_column ? options.file_column : column_of_pictures(reader);
 }

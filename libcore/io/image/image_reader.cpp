@@ -56,14 +56,14 @@ class ImageReader {
     InputFiles files =
         list_input_files({.paths = {folder}, .format = InputFormat::raw, .output = options_.output});
     for (const std::string& warning : files.warnings) console::warn("{}", warning);
-    const auto others = std::ranges::stable_partition(files.paths, is_named_as_picture);
-    if (others.size() == files.paths.size())
+    const auto others = std::stable_partition(files.paths.begin(), files.paths.end(), is_named_as_picture);
+    if (others == files.paths.begin())
       throw DataError("{}: the folder holds no PNG or JPEG; name an IDX or .npy file itself", folder);
-    if (!others.empty()) {
+    if (others != files.paths.end()) {
       console::note("{}: leaving out {} not named as pictures, starting with {}", folder,
-                    counted(std::ssize(others), "file"), others.front());
+                    counted(files.paths.end() - others, "file"), *others);
     }
-    for (const std::string& path : std::span(files.paths.begin(), others.begin()))
+    for (const std::string& path : std::span(files.paths.begin(), others))
       queue({.origin = {.path = path, .inner_path = Path(path).lexically_relative(folder)}});
   }
 
