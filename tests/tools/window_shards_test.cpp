@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/random.h"
 #include "support/catch.h"
 #include "support/refusal.h"
