@@ -83,7 +83,8 @@ TEST_CASE("images: a table gives labels or captions by any usual spelling of the
   shop.must_run("dew-window images photos --labels captions.jsonl -o captioned --ratios 0.5,0.5");
   const std::vector<Json> held_out = shop.json_lines("dew-window show captioned --split val --json");
   for (size_t index = 0; index < held_out.size(); index += 2)
-    CHECK("stripe" + held_out[index]["text"].get<std::string>().substr(3) == held_out.at(index + 1)["text"]);
+    CHECK("stripe" + held_out[index]["text"].get<std::string>().substr(3) ==
+          held_out.at(index + 1)["text"].get<std::string>());
 
   shop.write("few.csv", "file,label\n0.png,a\n1.png,b\nlost.png,b\n");
   check_refusal(shop.run("dew-window images photos --labels few.csv -o out"), 1, {"12.png", "no label"});
