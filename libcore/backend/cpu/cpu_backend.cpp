@@ -81,7 +81,7 @@ class CpuBackend final : public Backend {
                 .hardware = fmt::format("{} ({})", processor_name(), target_.name),
                 .host_addressable = true,
                 .chunk_bytes = int64_t{64} << 20,
-                .useful_activation_bytes = int64_t{600} << 20,
+                .useful_activation_bytes = int64_t{360} << 20,
                 .memory_bytes = allocated_memory()} {}
 
   const BackendTraits& traits() const override { return traits_; }
