@@ -42,19 +42,20 @@ if(NOT CMAKE_CUDA_COMPILER_LAUNCHER)
 endif()
 
 set(DEW_CUDA_OPTIONS --expt-relaxed-constexpr -Xfatbin=-compress-all)
+set(DEW_CARD_OPTIONS) # for the kernels that every card runs
 set(cards ${CMAKE_CUDA_ARCHITECTURES})
 if(DEW_DEFAULT_ARCHITECTURES)
-  # The kernels use nothing newer than sm_80, so one PTX is assembled for every card, and kept for later ones.
+  # They use nothing newer than sm_80, so one PTX is assembled for every card, and kept for later ones.
   set(cards sm_80,sm_90)
   # A driver that is older than the Toolkit refuses its PTX, so Blackwell gets real code where nvcc can make it.
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
     string(APPEND cards ,sm_100,sm_120)
   endif()
-  list(APPEND DEW_CUDA_OPTIONS --gpu-architecture=compute_80 --gpu-code=${cards},compute_80)
+  list(APPEND DEW_CARD_OPTIONS --gpu-architecture=compute_80 --gpu-code=${cards},compute_80)
 endif()
 # Two flash kernels spill a few words on Blackwell, and ptxas takes no option for one architecture alone.
 if(NOT cards MATCHES "1[0-9][0-9]|all|native")
-  list(APPEND DEW_CUDA_OPTIONS -Xptxas=--warn-on-spills)
+  list(APPEND DEW_CARD_OPTIONS -Xptxas=--warn-on-spills)
 endif()
 if(DEW_WERROR)
   list(APPEND DEW_CUDA_OPTIONS --Werror=all-warnings -Xptxas=--warning-as-error)

@@ -24,6 +24,7 @@ std::vector<Subject> subjects() {
   if (!cuda_obstacle(0)) {
     all.push_back(on_gpu("cuda", DType::f32, {}));
     all.push_back(on_gpu("cuda", DType::bf16, {}));
+    all.push_back(on_gpu("cuda without wgmma", DType::bf16, {.wgmma = false}));
     all.push_back(on_gpu("cuda without graphs or flash", DType::bf16, {.graphs = false, .flash = false}));
   }
   return all;

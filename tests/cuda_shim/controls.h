@@ -22,6 +22,7 @@ struct Counters {
 struct Settings {
   int devices = 1;
   const char* card = "Host shim";
+  int compute_major = 9;
   size_t memory_bytes = size_t{4} << 30;
   /// Whether cuBLASLt's heuristic finds an algorithm for a product with an epilogue.
   bool offers_epilogues = true;
@@ -38,6 +39,9 @@ struct Settings {
   /// The first device's number on its host, as CUDA_VISIBLE_DEVICES would set it.
   int first_device = 0;
   enum class Nccl : uint8_t { working, missing, without_id, wrong_sums } nccl = Nccl::working;
+
+  /// Of a block on sm_90 or sm_80.
+  size_t max_shared_bytes() const { return size_t{compute_major == 9 ? 227U : 163U} << 10; }
 };
 
 inline int current_device = 0;

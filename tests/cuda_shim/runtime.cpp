@@ -79,9 +79,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::string_view(settings.card).copy(properties->name, sizeof properties->name - 1);
   properties->totalGlobalMem = settings.memory_bytes;
   properties->uuid.bytes[15] = static_cast<char>(settings.first_device + device);
-  properties->major = 8;
+  properties->major = settings.compute_major;
   properties->multiProcessorCount = kMultiprocessors;
-  properties->sharedMemPerBlockOptin = kMaxSharedBytes;
+  properties->sharedMemPerBlockOptin = settings.max_shared_bytes();
   return device >= 0 && device < settings.devices ? cudaSuccess : cudaErrorInvalidDevice;
 }
 

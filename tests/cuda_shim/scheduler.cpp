@@ -10,9 +10,11 @@
 #include <random>
 #include <vector>
 
+#include "cuda_shim/controls.h"
 #include "cuda_shim/fenced.h"
 #include "cuda_shim/fiber.h"
 #include "cuda_shim/tensor_core.h"
+#include "cuda_shim/wgmma.h"
 
 namespace dew::cuda::shim {
 namespace {
@@ -81,6 +83,7 @@ void serve_kernels() {
   while (true) {
     running_grid->thread_body();
     check_copies_finished();
+  check_products_finished();
     suspend(State::exited);
   }
 }
@@ -179,7 +182,7 @@ void check_limits(const Grid& grid) {
   if (grid.threads == 0 || grid.threads > kMaxThreadsInBlock || grid.threads % kLanes != 0) {
     fault("{} cannot launch blocks of {} threads", describe(grid.site), grid.threads);
   }
-  if (grid.shared_bytes > kMaxSharedBytes) {
+  if (grid.shared_bytes > settings.max_shared_bytes()) {
     fault("{} cannot launch with {} bytes of shared memory", describe(grid.site), grid.shared_bytes);
   }
 }

@@ -20,7 +20,6 @@ constexpr int warpSize = 32;
 namespace dew::cuda::shim {
 
 constexpr unsigned kAllLanes = 0xffffffff;
-constexpr size_t kMaxSharedBytes = 163 << 10;  // of a block on sm_80
 
 struct Grid {
   dim3 blocks;
@@ -30,7 +29,7 @@ struct Grid {
   std::function<void()> thread_body;
 };
 
-/// Refuses what sm_80 could not launch.
+/// Refuses what the card could not launch.
 void check_limits(const Grid& grid);
 void run_grid(const Grid& grid);
 

@@ -18,6 +18,7 @@ struct Copy {
   void* to;
   const void* from;  // null for zeros
   shim::Site site;
+  int commits = 0;  // since it was started
 };
 
 std::vector<Copy>& pending_copies() {
@@ -78,6 +79,11 @@ uint32_t pair(uint32_t low, uint32_t high) {
 
 }  // namespace
 
+uint32_t ptx::shared_address(const void* pointer, shim::Site site) {
+  check_shared(pointer, site);
+  return shim::kSharedStart + static_cast<uint32_t>(static_cast<const char*>(pointer) - static_cast<const char*>(shim::block_memory()));
+}
+
 float4 ptx::multiply_add(uint4 a, uint2 b, float4 c, shim::Site site) {
   struct Offer {
     uint32_t upper[2], lower[2], column[2];
@@ -119,11 +125,21 @@ void ptx::start_copy(void* to, const void* from, bool present, shim::Site site) 
   pending_copies().push_back({to, present ? from : nullptr, site});
 }
 
-void ptx::finish_copies() {
-  for (const Copy& copy : pending_copies()) {
+void ptx::commit_copies() {
+  for (Copy& copy : pending_copies()) ++copy.commits;
+}
+
+void ptx::finish_copy_groups(int pending) {
+  std::erase_if(pending_copies(), [&](const Copy& copy) {
+    if (copy.commits <= pending) return false;
     copy.from != nullptr ? std::memcpy(copy.to, copy.from, kRowBytes) : std::memset(copy.to, 0, kRowBytes);
-  }
-  pending_copies().clear();
+    return true;
+  });
+}
+
+void ptx::finish_copies() {
+  commit_copies();
+  finish_copy_groups(0);
 }
 
 float ptx::power_of_two(float x) {

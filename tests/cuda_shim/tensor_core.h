@@ -10,6 +10,8 @@
 
 namespace dew::cuda::ptx {
 
+uint32_t shared_address(const void* pointer, shim::Site site = {});
+
 float4 multiply_add(uint4 a, uint2 b, float4 c, shim::Site site = {});
 
 /// Stricter than a GPU: a bank conflict, which would only be slow there, is a fault.
@@ -20,12 +22,21 @@ uint4 load_matrices_transposed(const void* row, shim::Site site = {});
 /// barrier on either side.
 void start_copy(void* to, const void* from, bool present, shim::Site site = {});
 void finish_copies();
+void commit_copies();
+void finish_copy_groups(int pending);
+template <int kPending>
+void finish_copy_groups() {
+  finish_copy_groups(kPending);
+}
 
 float power_of_two(float x);
 
 }  // namespace dew::cuda::ptx
 
 namespace dew::cuda::shim {
+
+/// The shared address of a block's first byte.
+constexpr uint32_t kSharedStart = 1024;
 
 /// For a thread that exits: its copies would land in another block's memory.
 void check_copies_finished();

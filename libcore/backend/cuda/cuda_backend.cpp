@@ -7,6 +7,7 @@
 #include "backend/cuda/attention/flash.h"
 #include "backend/cuda/attention/flash_check.h"
 #include "backend/cuda/attention/general_attention.h"
+#include "backend/cuda/hopper/attention.h"
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/matmul.h"
 #include "backend/cuda/runtime/gpu.h"
@@ -36,7 +37,8 @@ class CudaBackend final : public Backend {
       : options_(options),
         multiplier_(stream_),
         general_(multiplier_, options.attention_bytes),
-        traits_(describe_gpu(options.device)) {}
+        traits_(describe_gpu(options.device)),
+        flash_(options.wgmma && compute_capability(options.device) == kHopper ? hopper::kFlashKernels : flash::kKernels) {}
 
   const BackendTraits& traits() const override { return traits_; }
 
@@ -71,7 +73,8 @@ class CudaBackend final : public Backend {
   template <class T>
   int64_t workspace_of(const T& op) const {
     if constexpr (AttentionOp<T>) {
-      return uses_flash(op) ? flash::workspace_bytes(op) : general_.workspace_bytes(op);
+      const flash::Kernels* kernels = flash_for(op);
+      return kernels != nullptr ? kernels->workspace_bytes(op) : general_.workspace_bytes(op);
     } else {
       return kernel_workspace_bytes(op);
     }
@@ -80,8 +83,9 @@ class CudaBackend final : public Backend {
   template <class T>
   Task task_of(const T& op, [[maybe_unused]] std::byte* workspace) const {
     if constexpr (AttentionOp<T>) {
-      if (!uses_flash(op)) return general_.prepare(op, workspace);
-      return [op](const Context& context) { flash::run(op, context); };
+      const flash::Kernels* kernels = flash_for(op);
+      if (kernels == nullptr) return general_.prepare(op, workspace);
+      return [op, kernels](const Context& context) { kernels->run(op, context); };
     } else if constexpr (std::same_as<T, op::Matmul>) {
       return cuda::prepare(op, multiplier_, workspace);
     } else {
@@ -89,23 +93,24 @@ class CudaBackend final : public Backend {
     }
   }
 
-  /// The answer decides an op's workspace, so a variant is checked when it is first planned.
-  bool uses_flash(const AttentionOp auto& op) const {
-    if (!options_.flash || !flash::supports(op.qkv.dtype, op.heads)) return false;
-    if (!options_.check_flash) return true;
+  /// Null for the general path. The answer decides an op's workspace, so a variant is checked when it is first
+  /// planned.
+  const flash::Kernels* flash_for(const AttentionOp auto& op) const {
+    if (!options_.flash || !flash::supports(op.qkv.dtype, op.heads)) return nullptr;
+    if (!options_.check_flash) return &flash_;
     const FlashVariant variant{.dim = op.heads.dim,
                                .causal = op.causal,
                                .bounded = static_cast<bool>(op.bounds),
                                .windowed = op.window > 0};
     if (!flash_works_.contains(variant)) {
-      const std::optional<std::string> fault = flash_fault(variant, general_, stream_);
+      const std::optional<std::string> fault = flash_fault(flash_, variant, general_, stream_);
       if (fault) {
         console::warn("flash attention for heads of {} fails on the {}: {}; using the slower general path",
                       variant.dim, traits_.hardware, *fault);
       }
       flash_works_[variant] = !fault;
     }
-    return flash_works_.at(variant);
+    return flash_works_.at(variant) ? &flash_ : nullptr;
   }
 
   CudaOptions options_;
@@ -113,6 +118,7 @@ class CudaBackend final : public Backend {
   Multiplier multiplier_;
   GeneralAttention general_;
   BackendTraits traits_;
+  const flash::Kernels& flash_;
   mutable std::map<FlashVariant, bool> flash_works_;
 };
 

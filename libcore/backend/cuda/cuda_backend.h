@@ -14,6 +14,8 @@ struct CudaOptions {
   bool graphs = true;
   /// Uses the flash kernels where they apply.
   bool flash = true;
+  /// Takes those on wgmma where the card has it. Tests turn this off to reach the others.
+  bool wgmma = true;
   /// First compares them with the general path, and falls back on it if they differ. Tests turn this off, as
   /// it would hide their faults.
   bool check_flash = true;

@@ -27,10 +27,10 @@ struct LaunchShape {
 
 namespace dew::cuda {
 
-/// The start of the block's `shared_bytes`.
+/// The start of the block's `shared_bytes`, aligned as wgmma's swizzle needs.
 template <class T>
 __device__ T* shared_memory() {
-  extern __shared__ __align__(128) unsigned char block_memory[];
+  extern __shared__ __align__(1024) unsigned char block_memory[];
   return reinterpret_cast<T*>(block_memory);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// All of dew's inline PTX, for sm_80 and later. Each function is emulated in tests/cuda_shim/tensor_core.h.
+// Inline PTX for sm_80 and later. Each function is emulated in tests/cuda_shim/tensor_core.h.
 // A register holds two bf16, the first in its low half. Below, g is lane / 4 and t is lane % 4 * 2.
 
 #include <cstdint>
@@ -62,6 +62,17 @@ __device__ __forceinline__ void start_copy(void* to, const void* from, bool pres
 /// Waits for this thread's copies. Other threads may read them after a barrier.
 __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" : : : "memory");
+}
+
+/// Closes the group of copies that this thread has started since it last did so.
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" : : : "memory");
+}
+
+/// Waits for all of this thread's groups of copies but the latest `kPending`.
+template <int kPending>
+__device__ __forceinline__ void finish_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(kPending) : "memory");
 }
 
 /// 2^x in one instruction. Minus infinity, and all that would be subnormal, give 0.

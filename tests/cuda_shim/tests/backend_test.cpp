@@ -4,6 +4,7 @@
 
 #include "backend/cuda/attention/flash_check.h"
 #include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/hopper/attention.h"
 #include "support/catch.h"
 
 namespace dew::test {
@@ -58,7 +59,8 @@ TEST_CASE("working flash kernels pass the start-up check") {
   for (const cuda::FlashVariant variant : {cuda::FlashVariant{.dim = 64},
                                            {.dim = 64, .causal = false, .bounded = true},
                                            {.dim = 128, .bounded = true}}) {
-    CHECK(cuda::flash_fault(variant, general, stream).value_or("none") == "none");
+    for (const cuda::flash::Kernels& kernels : {cuda::flash::kKernels, cuda::hopper::kFlashKernels})
+      CHECK(cuda::flash_fault(kernels, variant, general, stream).value_or("none") == "none");
   }
 }
 

@@ -220,7 +220,7 @@ TEST_CASE("flash kernels that disagree bring a warning and the general path") {
   Recipe recipe = kFlashLlama;
   recipe.steps = 3;
   runs.train("general", recipe, make_cuda_backend({.flash = false}));
-  cuda::shim::settings.broken_file = "attention/flash";
+  cuda::shim::settings.broken_file = "hopper/";
   const std::string said = stderr_of([&] { runs.train("planted", recipe, make_cuda_backend()); });
   cuda::shim::settings.broken_file = nullptr;
   CHECK_THAT(said, contains("flash attention for heads of 64 fails") && contains("general path"));

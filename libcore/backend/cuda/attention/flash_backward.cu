@@ -2,18 +2,10 @@
 // query's delta is dO . O. One kernel owns queries and sums dQ = dS K. A second owns keys and sums
 // dK = dS^T Q and dV = P^T dO. Both recompute P, which avoids atomics and fixes the order of every sum.
 
-#include "backend/cuda/attention/flash_walk.cuh"
+#include "backend/cuda/attention/flash_softmax.cuh"
 
 namespace dew::cuda::flash {
 namespace {
-
-/// What the first kernel tells the second about one head of one query. All zeros is a query that sees no key.
-struct alignas(16) QueryStats {
-  float log_sum;  // in base 2
-  float delta;
-  Range seen;
-};
-static_assert(sizeof(QueryStats) == 16, "one cp.async copies it");
 
 struct Gradients {
   const __nv_bfloat16* d_out;
@@ -28,11 +20,6 @@ struct Gradients {
   }
 };
 
-__device__ __forceinline__ float weight_of(float score, const Problem& problem,
-                                           const QueryStats& query_stats) {
-  return ptx::power_of_two(fmaf(score, problem.scale * kLog2E, -query_stats.log_sum));
-}
-
 template <int kDim>
 struct QueryPlan {
   static constexpr int kRows = kDim == 64 ? 32 : 16;  // queries of a warp
@@ -43,39 +30,6 @@ struct QueryPlan {
     KeyStages<kStep, kDim> stages;
   };
 };
-
-/// A lane's part of the dot product of two rows that its quad shares.
-template <int kDim>
-__device__ __forceinline__ float partial_dot(const __nv_bfloat16* x, const __nv_bfloat16* y) {
-  float sum = 0;
-#pragma unroll
-  for (int chunk = 0; chunk < kDim / kChunk; chunk += 4) {
-    const uint4 x_bits = reinterpret_cast<const uint4*>(x)[chunk + lane() % 4];
-    const uint4 y_bits = reinterpret_cast<const uint4*>(y)[chunk + lane() % 4];
-    const auto add = [&](uint32_t x_pair, uint32_t y_pair) {
-      sum = fmaf(__uint_as_float(x_pair << 16), __uint_as_float(y_pair << 16), sum);
-      sum = fmaf(__uint_as_float(x_pair & 0xffff0000), __uint_as_float(y_pair & 0xffff0000), sum);
-    };
-    add(x_bits.x, y_bits.x);
-    add(x_bits.y, y_bits.y);
-    add(x_bits.z, y_bits.z);
-    add(x_bits.w, y_bits.w);
-  }
-  return sum;
-}
-
-/// A quad computes its query's statistics. Past the sequence's end it repeats the last, so that no load waits
-/// on a branch.
-template <int kDim>
-__device__ __forceinline__ QueryStats compute_stats(const Problem& problem, const Gradients& gradients,
-                                                    const BlockWork& work, int query) {
-  query = std::min(query, problem.length - 1);
-  const Target out = problem.rows(problem.out, problem.query_heads, work.sequence, work.head);
-  const Source d_out = gradients.d_out_of(problem, work.sequence, work.head);
-  return {.log_sum = problem.log_sum_of(work, query) * kLog2E,
-          .delta = quad_sum(partial_dot<kDim>(out.row(query), d_out.row(query))),
-          .seen = problem.keys_seen_by(work.sequence, query)};
-}
 
 template <int kDim>
 __global__ void __launch_bounds__(kThreads)
@@ -89,12 +43,13 @@ __global__ void __launch_bounds__(kThreads)
   Tile<kRows, kDim>& query_tile = shared.queries[warp()];
   Tile<kRows, kDim>& d_out_tile = shared.d_out[warp()];
   query_tile.template fetch<kLanes>(problem.queries(problem.qkv, work.sequence, work.head), first);
-  d_out_tile.template fetch<kLanes>(gradients.d_out_of(problem, work.sequence, work.head), first);
+  const Source d_out_rows = gradients.d_out_of(problem, work.sequence, work.head);
+  d_out_tile.template fetch<kLanes>(d_out_rows, first);
 
   QueryStats stats[kRows / 8];
 #pragma unroll
   for (int i = 0; i < kRows / 8; ++i)
-    stats[i] = compute_stats<kDim>(problem, gradients, work, first + row_of(i));
+    stats[i] = compute_stats<kDim>(problem, d_out_rows, work, first + row_of(i));
 #pragma unroll
   for (int i = 0; i < kRows / 8; ++i) {
     if (lane() % 4 != 0 || first + row_of(i) >= problem.length) continue;
@@ -108,7 +63,7 @@ __global__ void __launch_bounds__(kThreads)
   walk.run(queries, [&](const auto& scores, const auto& keys, const auto& values) {
     auto d_scores = dot_rows(d_out, values);
     d_scores.each([&](float& d_score, int i, int j) {
-      d_score = weight_of(scores.at[i][j], problem, stats[i]) * (d_score - stats[i].delta);
+      d_score = weight_of(scores.at[i][j], problem, stats[i].log_sum) * (d_score - stats[i].delta);
     });
     add_weighted_rows(d_queries, d_scores, keys);
   });
@@ -145,20 +100,6 @@ struct KeyPlan {
   };
 };
 
-/// The smallest range with all queries that see any of a block's keys.
-__device__ __forceinline__ Range queries_seeing(const Problem& problem, int sequence, Range keys,
-                                                Range (&of_warps)[kWarps]) {
-  const Range candidates{std::max(keys.first - problem.after, 0),
-                         std::min(keys.end + problem.before, problem.length)};
-  if (problem.bounds == nullptr) return candidates;
-  Range found = Range::none();
-  for (int query = candidates.first + static_cast<int>(threadIdx.x); query < candidates.end;
-       query += kThreads) {
-    if (problem.keys_seen_by(sequence, query).meets(keys)) found = found.enclosing({query, query + 1});
-  }
-  return block_enclosing(found, of_warps);
-}
-
 /// A warp's keys and values, and their gradients so far. Scores here have a row for each key.
 template <int kRows, int kDim>
 struct KeyAccumulator {
@@ -181,7 +122,7 @@ struct KeyAccumulator {
     }
     Sums<kRows, kLanes> d_scores = dot_rows(values, stage.d_out);
     weights.each([&](float& weight, int i, int j) {
-      weight = weight_of(weight, problem, query_stats(j));
+      weight = weight_of(weight, problem, query_stats(j).log_sum);
       d_scores.at[i][j] = weight * (d_scores.at[i][j] - query_stats(j).delta);
     });
     add_weighted_rows(d_values, weights, stage.d_out);
@@ -203,7 +144,7 @@ __global__ void __launch_bounds__(kThreads)
   own.values.template fetch<kLanes>(problem.values(problem.qkv, sequence, kv_head), first_key);
 
   // One walk covers the tiles of each query head of the group in turn. `head` and `first` run a step ahead.
-  const Steps<kLanes> steps(queries_seeing(problem, sequence, block_keys, shared.of_warps));
+  const Steps<kLanes> steps(block_enclosing(queries_seeing(problem, sequence, block_keys), shared.of_warps));
   const int end_head = (kv_head + 1) * problem.group;
   int head = steps.empty() ? end_head : kv_head * problem.group;
   int first = steps.first;

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "backend/cuda/attention/flash.h"
 #include "base/error.h"
 #include "base/random.h"
 
@@ -88,17 +87,17 @@ bool agree(const std::vector<float>& got, const std::vector<float>& wanted, size
 }
 
 template <class AttentionOp>
-void run_both(const AttentionOp& by_general, const AttentionOp& by_flash, const GeneralAttention& general,
+void run_both(const flash::Kernels& kernels, const AttentionOp& by_general, const AttentionOp& by_flash, const GeneralAttention& general,
               const Stream& stream) {
   const Buffer workspace =
-      stream.allocate(std::max(general.workspace_bytes(by_general), flash::workspace_bytes(by_flash)));
+      stream.allocate(std::max(general.workspace_bytes(by_general), kernels.workspace_bytes(by_flash)));
   const Context context{stream.get(), workspace.get()};
   general.prepare(by_general, workspace.get())(context);
-  flash::run(by_flash, context);
+  kernels.run(by_flash, context);
   stream.wait();
 }
 
-std::optional<std::string> disagreement(const FlashVariant& variant, const GeneralAttention& general,
+std::optional<std::string> disagreement(const flash::Kernels& kernels, const FlashVariant& variant, const GeneralAttention& general,
                                         Stream& stream) {
   const op::Heads heads{.query = 2, .kv = 1, .dim = variant.dim};
   Tensors tensors(stream);
@@ -117,7 +116,7 @@ std::optional<std::string> disagreement(const FlashVariant& variant, const Gener
   op::Attention flash_forward = forward;
   flash_forward.out = tensors.zeros(DType::bf16, heads.query_width());
   flash_forward.log_sum = tensors.zeros(DType::f32, heads.query);
-  run_both(forward, flash_forward, general, stream);
+  run_both(kernels, forward, flash_forward, general, stream);
   if (differ(flash_forward.out, forward.out, heads.dim) || differ(flash_forward.log_sum, forward.log_sum, 1))
     return "its output disagrees with the general path's";
 
@@ -136,7 +135,7 @@ std::optional<std::string> disagreement(const FlashVariant& variant, const Gener
   flash_backward.out = flash_forward.out;
   flash_backward.log_sum = flash_forward.log_sum;
   flash_backward.d_qkv = tensors.zeros(DType::bf16, heads.packed_width());
-  run_both(backward, flash_backward, general, stream);
+  run_both(kernels, backward, flash_backward, general, stream);
   if (differ(flash_backward.d_qkv, backward.d_qkv, heads.dim))
     return "its gradients disagree with the general path's";
   return std::nullopt;
@@ -144,10 +143,10 @@ std::optional<std::string> disagreement(const FlashVariant& variant, const Gener
 
 }  // namespace
 
-std::optional<std::string> flash_fault(const FlashVariant& variant, const GeneralAttention& general,
+std::optional<std::string> flash_fault(const flash::Kernels& kernels, const FlashVariant& variant, const GeneralAttention& general,
                                        Stream& stream) {
   try {
-    return disagreement(variant, general, stream);
+    return disagreement(kernels, variant, general, stream);
   } catch (const DataError& error) {
     // A failed launch leaves the device usable. A kernel that crashed does not.
     cudaGetLastError();

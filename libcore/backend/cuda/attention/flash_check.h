@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "backend/cuda/attention/flash.h"
 #include "backend/cuda/attention/general_attention.h"
 
 namespace dew::cuda {
@@ -20,7 +21,7 @@ struct FlashVariant {
 
 /// Runs a small case forward and backward, by the flash kernels and by the general path, and says how the
 /// former fail, if they do.
-std::optional<std::string> flash_fault(const FlashVariant& variant, const GeneralAttention& general,
+std::optional<std::string> flash_fault(const flash::Kernels& kernels, const FlashVariant& variant, const GeneralAttention& general,
                                        Stream& stream);
 
 }  // namespace dew::cuda

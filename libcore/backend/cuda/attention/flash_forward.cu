@@ -1,6 +1,4 @@
-#include <cfloat>
-
-#include "backend/cuda/attention/flash_walk.cuh"
+#include "backend/cuda/attention/flash_softmax.cuh"
 
 namespace dew::cuda::flash {
 namespace {
@@ -17,41 +15,6 @@ struct ForwardPlan {
     Tile<kRows, kDim> queries[kWarps];
     KeyStages<kStep, kDim> stages;
   };
-};
-
-/// The softmax of a row so far, in base 2.
-struct OnlineSoftmax {
-  float maximum = -FLT_MAX;  // finite, so that a row which has seen no key subtracts no infinities
-  float total = 0;           // the lane's part of the sum of 2^(score - maximum)
-
-  /// Turns scores into weights, and rescales the sums of earlier tiles to the new maximum.
-  template <int kScores, int kSums>
-  __device__ __forceinline__ void add_tile(float (&scores)[kScores], float scale, float (&sums)[kSums]) {
-    float largest = scores[0];
-#pragma unroll
-    for (const float score : scores) largest = fmaxf(largest, score);
-    const float new_maximum = fmaxf(maximum, quad_max(largest) * scale);
-    const float decay = ptx::power_of_two(maximum - new_maximum);
-    maximum = new_maximum;
-    total *= decay;
-#pragma unroll
-    for (float& sum : sums) sum *= decay;
-#pragma unroll
-    for (float& score : scores) {
-      score = ptx::power_of_two(fmaf(score, scale, -maximum));
-      total += score;
-    }
-  }
-
-  /// Divides the sums by the softmax's denominator, and returns its natural logarithm.
-  template <int kSums>
-  __device__ __forceinline__ float finish(float (&sums)[kSums]) const {
-    const float denominator = quad_sum(total);
-    const float inverse = denominator == 0 ? 0 : 1 / denominator;
-#pragma unroll
-    for (float& sum : sums) sum *= inverse;
-    return denominator == 0 ? 0 : (maximum + log2f(denominator)) * std::numbers::ln2_v<float>;
-  }
 };
 
 template <int kDim>
@@ -94,10 +57,6 @@ void run_forward(const op::Attention& op, const Context& context) {
 void run(const op::Attention& op, const Context& context) {
   require_aligned({op.qkv.data, op.out.data});
   op.heads.dim == 64 ? run_forward<64>(op, context) : run_forward<128>(op, context);
-}
-
-int64_t workspace_bytes(const op::Attention& /*op*/) {
-  return 0;
 }
 
 }  // namespace dew::cuda::flash

@@ -12,6 +12,7 @@ constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kLanes;
 constexpr unsigned kAllLanes = 0xffffffff;
 constexpr int kChunk = 8;  // bf16 in a 16-byte access
+constexpr int kPanelChunks = 8;
 
 __device__ __forceinline__ int lane() {
   return static_cast<int>(threadIdx.x % kLanes);
@@ -39,19 +40,21 @@ struct HeadRows {
 using Source = HeadRows<const __nv_bfloat16>;
 using Target = HeadRows<__nv_bfloat16>;
 
-/// Rows of a head in shared memory. Chunk c of row r lies in place c ^ (r % 8), so that the same chunk of
-/// eight rows, which is what ldmatrix reads at once, covers all the banks.
+/// Rows of a head in shared memory, in panels of 64 columns. Chunk c of a panel's row r lies in place
+/// c ^ (r % 8), so that the same chunk of eight rows covers all the banks. This is wgmma's 128-byte swizzle.
 template <int kRows, int kDim>
 struct Tile {
   static constexpr int kChunks = kDim / kChunk;
   uint4 chunks[kRows * kChunks];
 
-  static __device__ int place(int row, int chunk) { return row * kChunks + (chunk ^ (row & 7)); }
+  static __device__ int place(int row, int chunk) {
+    return (chunk / kPanelChunks * kRows + row) * kPanelChunks + ((chunk ^ row) & 7);
+  }
 
   /// place(row + 16 down, chunk + 2 across) for a chunk of 0 or 1, in a form that leaves the compiler four
   /// addresses to keep, and constant offsets from them.
   __device__ const uint4* in_square(int down, int across, int row, int chunk) const {
-    return chunks + (place(row, chunk) ^ (across % 4 * 2)) + (down * 16 * kChunks + across / 4 * 8);
+    return chunks + (place(row, chunk) ^ (across % 4 * 2)) + (across / 4 * kRows + down * 16) * kPanelChunks;
   }
 
   /// A 16 x 16 square as the A of a product.
@@ -81,7 +84,7 @@ struct Tile {
     for (int down = 0; down < kRows; down += kCopiers / kChunks) {
       const int position = first + top + down;
       const bool present = position < source.length;
-      ptx::start_copy(chunks + place(top + down % 8, chunk) + down / 8 * 8 * kChunks,
+      ptx::start_copy(chunks + place(top + down % 8, chunk) + down / 8 * 8 * kPanelChunks,
                       column + int64_t{present ? position : 0} * stride_bytes, present);
     }
   }
@@ -92,11 +95,13 @@ template <int kRows, int kDim>
 struct HeldTile {
   uint4 squares[kRows / 16][kDim / 16];
 
-  __device__ explicit HeldTile(const Tile<kRows, kDim>& tile) {
+  /// Reads the squares of a Tile or of Sums, from row `16 top` on.
+  template <class Matrix>
+  __device__ explicit HeldTile(const Matrix& matrix, int top = 0) {
 #pragma unroll
     for (int down = 0; down < kRows / 16; ++down) {
 #pragma unroll
-      for (int across = 0; across < kDim / 16; ++across) squares[down][across] = tile.left(down, across);
+      for (int across = 0; across < kDim / 16; ++across) squares[down][across] = matrix.left(top + down, across);
     }
   }
 
@@ -194,17 +199,18 @@ __device__ __forceinline__ float quad_max(float x) {
   return fmaxf(x, __shfl_xor_sync(kAllLanes, x, 2));
 }
 
-/// Writes the rows from `first` on. They pass through a tile of the warp's own, to leave in whole lines.
-template <int kRows, int kDim>
-__device__ __forceinline__ void store(const Sums<kRows, kDim>& sums, Tile<kRows, kDim>& tile,
+/// Writes the rows from `first` on. They pass through the warp's own rows of a tile, to leave in whole lines.
+template <int kRows, int kTileRows, int kDim>
+__device__ __forceinline__ void store(const Sums<kRows, kDim>& sums, Tile<kTileRows, kDim>& tile,
                                       const Target& target, int first) {
   constexpr int kChunks = kDim / kChunk;
+  const int top = warp() * kRows % kTileRows;
   __syncwarp();
 #pragma unroll
   for (int i = 0; i < kRows / 8; ++i) {
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      auto* pairs = reinterpret_cast<uint32_t*>(tile.chunks + tile.place(row_of(i), chunk));
+      auto* pairs = reinterpret_cast<uint32_t*>(tile.chunks + tile.place(top + row_of(i), chunk));
       pairs[lane() % 4] = pack(sums.at[i][2 * chunk], sums.at[i][2 * chunk + 1]);
     }
   }
@@ -214,7 +220,7 @@ __device__ __forceinline__ void store(const Sums<kRows, kDim>& sums, Tile<kRows,
   for (int down = 0; down < kRows; down += kLanes / kChunks) {
     const int row = down + lane() / kChunks;
     if (first + row >= target.length) continue;
-    reinterpret_cast<uint4*>(target.row(first + row))[chunk] = tile.chunks[tile.place(row, chunk)];
+    reinterpret_cast<uint4*>(target.row(first + row))[chunk] = tile.chunks[tile.place(top + row, chunk)];
   }
 }
 

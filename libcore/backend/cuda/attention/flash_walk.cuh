@@ -27,6 +27,11 @@ struct Range {
   static __device__ Range none() { return {INT_MAX, 0}; }
 
   __device__ bool holds(int position) const { return first <= position && position < end; }
+  /// Which of 32 positions it holds.
+  __device__ uint32_t bits_from(int position) const {
+    const auto below = [&](int limit) { return static_cast<uint32_t>((uint64_t{1} << std::clamp(limit - position, 0, 32)) - 1); };
+    return below(end) & ~below(first);
+  }
   __device__ bool meets(Range other) const { return first < other.end && other.first < end; }
   __device__ bool covers(Range other) const { return first <= other.first && other.end <= end; }
   __device__ Range enclosing(Range other) const {
@@ -42,7 +47,8 @@ __device__ __forceinline__ bool any_lane(bool condition) {
 }
 
 /// The smallest range that covers all threads' ranges. A kernel may call it once.
-__device__ __forceinline__ Range block_enclosing(Range range, Range (&of_warps)[kWarps]) {
+template <int kCount>
+__device__ __forceinline__ Range block_enclosing(Range range, Range (&of_warps)[kCount]) {
 #pragma unroll
   for (int distance = 1; distance < kLanes; distance *= 2) {
     range = range.enclosing(range.of_lane(lane() ^ distance));
@@ -146,6 +152,19 @@ struct Problem {
   }
 };
 
+/// The ranges of kThreads threads together enclose all queries that see any of `keys`.
+__device__ __forceinline__ Range queries_seeing(const Problem& problem, int sequence, Range keys) {
+  const Range candidates{std::max(keys.first - problem.after, 0),
+                         std::min(keys.end + problem.before, problem.length)};
+  if (problem.bounds == nullptr) return candidates;
+  Range found = Range::none();
+  for (int query = candidates.first + static_cast<int>(threadIdx.x % kThreads); query < candidates.end;
+       query += kThreads) {
+    if (problem.keys_seen_by(sequence, query).meets(keys)) found = found.enclosing({query, query + 1});
+  }
+  return found;
+}
+
 /// On a GPU, a misaligned access would end all later work too.
 inline void require_aligned(std::initializer_list<const void*> addresses) {
   for (const void* address : addresses) {
@@ -180,7 +199,28 @@ struct Steps {
 
   __device__ explicit Steps(Range range) : first(range.first / kStep * kStep), end(range.end) {}
   __device__ bool empty() const { return first >= end; }
+  __device__ int count() const { return empty() ? 0 : (end - first + kStep - 1) / kStep; }
+  /// The first follows the last.
+  __device__ int after(int position) const { return position + kStep < end ? position + kStep : first; }
 };
+
+/// Sets to minus infinity the scores of the keys, from `first` on, that their query does not see. Each lane
+/// gives what the warp's query number lane() % kRows sees.
+template <int kRows, int kStep>
+__device__ __forceinline__ void mask_keys(Sums<kRows, kStep>& scores, Range seen_by_lane, int first) {
+  if (!any_lane(!seen_by_lane.covers({first, first + kStep}))) return;
+#pragma unroll
+  for (int i = 0; i < kRows / 8; ++i) {
+    const Range seen = seen_by_lane.of_lane(row_of(i));
+#pragma unroll
+    for (int j = 0; j < kStep / 4; ++j) {
+      // The compiler makes one mask for each 32 keys, and tests its bits several at a time.
+      const int column = column_of(j) - column_of(0);
+      const uint32_t bits = seen.bits_from(first + column / 32 * 32 + column_of(0));
+      if ((bits >> column % 32 & 1) == 0) scores.at[i][j] = -INFINITY;
+    }
+  }
+}
 
 /// Two stages: one is read while the other is fetched.
 template <int kStep, int kDim>
@@ -205,9 +245,6 @@ class KeyWalk {
     await_tiles();
   }
 
-  /// The keys that the query of a lane's row i sees. The whole warp must ask.
-  __device__ Range seen_by(int i) const { return seen_.of_lane(row_of(i)); }
-
   /// Calls `visit(scores, keys, values)` on each tile of which the warp sees something. The scores are not
   /// scaled, and those of masked keys are minus infinity.
   template <class Queries, class Visit>
@@ -217,7 +254,7 @@ class KeyWalk {
       if (tile.end < steps_.end) fetch(tile.end, stage ^ 1);
       if (any_lane(seen_.meets(tile))) {
         Sums<kRows, kStep> scores = dot_rows(queries, stages_.keys[stage]);
-        if (any_lane(!seen_.covers(tile))) mask(scores, first);
+        mask_keys(scores, seen_, first);
         visit(scores, stages_.keys[stage], stages_.values[stage]);
       }
       await_tiles();
@@ -228,17 +265,6 @@ class KeyWalk {
   __device__ void fetch(int first, int stage) {
     stages_.keys[stage].fetch(keys_, first);
     stages_.values[stage].fetch(values_, first);
-  }
-
-  __device__ __forceinline__ void mask(Sums<kRows, kStep>& scores, int first) const {
-#pragma unroll
-    for (int i = 0; i < kRows / 8; ++i) {
-      const Range seen = seen_by(i);
-#pragma unroll
-      for (int j = 0; j < kStep / 4; ++j) {
-        if (!seen.holds(first + column_of(j))) scores.at[i][j] = -INFINITY;
-      }
-    }
   }
 
   Source keys_, values_;

@@ -75,6 +75,11 @@ void require_usable(int device) {
 
 }  // namespace
 
+int compute_capability(int device) {
+  const cudaDeviceProp properties = properties_of(device);
+  return 10 * properties.major + properties.minor;
+}
+
 BackendTraits describe_gpu(int device) {
   const cudaDeviceProp properties = properties_of(device);
   size_t free = 0;
