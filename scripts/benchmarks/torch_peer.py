@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from safetensors import safe_open
 from torch import Tensor, nn
 
 Section = dict[str, Any]
@@ -44,9 +45,12 @@ class Block(nn.Module):
 
 
 class Gpt2(nn.Module):
-    def __init__(self, model: Section, vocab_size: int, activation: nn.Module) -> None:
+    """`padding` more rows align the head's products, and change neither the loss nor a gradient."""
+
+    def __init__(self, model: Section, vocab_size: int, activation: nn.Module, padding: int = 0) -> None:
         super().__init__()
-        self.token_embedding = nn.Embedding(vocab_size, model["width"])
+        self.vocab_size, self.padding = vocab_size, padding
+        self.token_embedding = nn.Embedding(vocab_size + padding, model["width"])
         self.position_embedding = nn.Embedding(model["context"], model["width"])
         self.blocks = nn.Sequential(*(Block(model, activation) for _ in range(model["layers"])))
         self.final_norm = nn.LayerNorm(model["width"], bias=bool(model["bias"]))
@@ -56,6 +60,9 @@ class Gpt2(nn.Module):
         inputs, targets = windows[:, :-1], windows[:, 1:]
         x = self.token_embedding(inputs) + self.position_embedding.weight[: inputs.shape[1]]
         logits = F.linear(self.final_norm(self.blocks(x)), self.token_embedding.weight)
+        if self.padding:  # a mask, since a slice would undo the alignment
+            ids = torch.arange(logits.shape[-1], device=logits.device)
+            logits = logits.masked_fill(ids >= self.vocab_size, -1e4)
         return F.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
     def draw_weights(self) -> None:
@@ -68,11 +75,10 @@ class Gpt2(nn.Module):
 
     @torch.no_grad()
     def load_weights(self, file: str) -> None:
-        from safetensors import safe_open  # here, since gpu-check runs where there is only PyTorch
-
         with safe_open(file, "pt") as stored:
             for name, parameter in self.named_parameters():
-                parameter.copy_(stored.get_tensor(name).view_as(parameter))
+                real = parameter[: self.vocab_size] if name == "token_embedding.weight" else parameter
+                real.copy_(stored.get_tensor(name).view_as(real))
 
 
 def learning_rate(config: Section, step: int) -> float:
@@ -87,14 +93,18 @@ def learning_rate(config: Section, step: int) -> float:
     return peak * (schedule["final_ratio"] + (1 - schedule["final_ratio"]) * height)
 
 
-def train(model: Gpt2, config: Section, next_batch: Callable[[], Tensor], compiled: bool) -> Section:
-    settings = config["optimizer"]
-    parameters = list(model.parameters())
+def make_optimizer(parameters: list[Tensor], settings: Section) -> torch.optim.AdamW:
     groups = [
         {"params": [p for p in parameters if p.dim() == 2], "weight_decay": settings["weight_decay"]},
         {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0},
     ]
-    optimizer = torch.optim.AdamW(groups, betas=tuple(settings["betas"]), fused=True)
+    return torch.optim.AdamW(groups, lr=settings["lr"], betas=tuple(settings["betas"]), fused=True)
+
+
+def train(model: Gpt2, config: Section, next_batch: Callable[[], Tensor], compiled: bool) -> Section:
+    settings = config["optimizer"]
+    parameters = list(model.parameters())
+    optimizer = make_optimizer(parameters, settings)
     forward = torch.compile(model) if compiled else model
 
     losses, seconds = [], []
@@ -102,8 +112,7 @@ def train(model: Gpt2, config: Section, next_batch: Callable[[], Tensor], compil
         started = time.perf_counter()
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(config, step)
-        with torch.autocast("cuda", torch.bfloat16, enabled=parameters[0].is_cuda):
-            loss = forward(next_batch())
+        loss = forward(next_batch())
         loss.backward()
         nn.utils.clip_grad_norm_(parameters, settings["clip"], foreach=True)
         optimizer.step()
@@ -115,13 +124,8 @@ def train(model: Gpt2, config: Section, next_batch: Callable[[], Tensor], compil
 
 def train_on_batch(job: Section, compiled: bool) -> Section:
     model = Gpt2(job["config"]["model"], job["vocab_size"], nn.GELU(approximate="tanh"))
-    if "weights" in job:
-        model.load_weights(job["weights"])
-    else:
-        model.draw_weights()
-    device = job.get("device", "cpu")
-    model.to(device)
-    batch = torch.tensor(job["windows"], device=device)
+    model.load_weights(job["weights"])
+    batch = torch.tensor(job["windows"])
     return train(model, job["config"], lambda: batch, compiled)
 
 
