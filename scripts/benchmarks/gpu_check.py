@@ -139,7 +139,7 @@ def describe_machine(session: Session) -> str:
     try:
         query = "--query-gpu=name,memory.total,power.limit,driver_version"
         return session.run(["nvidia-smi", query, "--format=csv,noheader"])[0].strip()
-    except (OSError, StageError):
+    except StageError:
         return "a machine where nvidia-smi shows no GPU"
 
 

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import shlex
+import shutil
 import signal
 import site
 import subprocess
@@ -30,6 +31,7 @@ CAUSES = [
     r"NCCL WARN .*",
     r"^(?:[\w-]+: )?error: .*",
     r"with messages?:\n(?:.+\n){1,4}",
+    r"FAILED:\n.+",
     r"^[\w.]+(?:Error|Failed): .*",
 ]
 
@@ -53,8 +55,8 @@ def cuda_home() -> Path:
 def cause_in(output: str) -> str:
     matches = (re.search(pattern, output, re.MULTILINE) for pattern in CAUSES)
     lines = [line for line in output.splitlines() if re.search(r"\w", line)]
-    cause = next((match[0] for match in matches if match), " ".join(lines[-2:]))
-    return " ".join(cause.replace("=========", "").split())[:300]
+    cause = " / ".join([match[0] for match in matches if match][:2]) or " ".join(lines[-2:])
+    return " ".join(cause.replace("=========", "").split())[:400]
 
 
 def abridged(text: str) -> str:
@@ -94,6 +96,8 @@ class Session:
         """Returns stdout and stderr. Any exit status but `status` fails."""
         words = [str(word) for word in command]
         name = Path(words[0]).name
+        if not shutil.which(words[0]):
+            raise StageError(f"{name} is not installed")
         with SLOTS:
             if self.is_over():
                 raise StageError(f"no time was left for {name}")
