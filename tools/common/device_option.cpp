@@ -1,6 +1,7 @@
 #include "common/device_option.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <charconv>
 #include <exception>
 #include <optional>
@@ -62,6 +63,8 @@ class GpuOpener {
   bool claim() {
     std::string uuid;
     if (!all_pass([&] { uuid = gpu_uuid(options_.device); })) return false;
+    // NCCL lets ranks share a GPU where it takes them to be on different hosts.
+    if (const char* host = std::getenv("NCCL_HOSTID")) uuid += host;
     const std::vector<std::string> uuids = ranks_.exchange(uuid);
     return all_pass([&] { require_unshared(uuids); }) &&
            all_pass([&] { backend_ = make_cuda_backend(options_); });

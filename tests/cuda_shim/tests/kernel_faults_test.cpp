@@ -187,12 +187,12 @@ TEST_CASE("a host pointer given to a kernel is caught") {
   }
 }
 
-TEST_CASE("a launch past the limits of sm_80 is caught") {
-  CHECK(fault_of(write_at, {.grid = 1, .threads = 1024, .shared_bytes = 163 << 10}, 1, 0).empty());
+TEST_CASE("a launch past the card's limits is caught") {
+  CHECK(fault_of(write_at, {.grid = 1, .threads = 1024, .shared_bytes = 227 << 10}, 1, 0).empty());
   for (const LaunchShape shape : {LaunchShape{.grid = 0},
                                   {.grid = dim3(1, 65536)},
                                   {.grid = 1, .threads = 1056},
-                                  {.grid = 1, .shared_bytes = (163 << 10) + 1}}) {
+                                  {.grid = 1, .shared_bytes = (227 << 10) + 1}}) {
     CHECK_THAT(fault_of(write_at, shape, 1, 0), contains("cannot launch"));
   }
 }
