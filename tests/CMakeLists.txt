@@ -28,7 +28,7 @@ file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 list(FILTER unit_sources EXCLUDE REGEX "^(cuda_shim|support|tools)/")
 # The op harness's inner loops.
 file(GLOB hot_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} backend/reference/*.cpp
-  backend/harness.cpp backend/op_case.cpp)
+  backend/harness.cpp backend/op_case.cpp backend/unit_twins.cpp)
 add_library(op_harness STATIC ${hot_sources})
 target_link_libraries(op_harness PUBLIC test_support PkgConfig::Highway)
 target_compile_options(op_harness PRIVATE -O1)

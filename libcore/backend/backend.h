@@ -35,7 +35,8 @@ class Program {
 struct BackendTraits {
   std::string name;      // "cpu"
   std::string hardware;  // for people and for experiment.json
-  bool has_bf16 = false;
+  /// Whether it computes faster in bf16 than in f32. Either works.
+  bool prefers_bf16 = false;
   /// Whether the host can read and write buffers directly.
   bool host_addressable = false;
   /// Whether a download stalls work that would otherwise go on.

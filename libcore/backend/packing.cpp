@@ -37,30 +37,29 @@ Group<int8_t> quantise(const Group<float>& group, float scale) {
   return quantised;
 }
 
+/// Stores a row's elements from `col` on, four bytes at a time.
+template <class T>
+void spread(const T* from, int64_t count, const op::Panels& panels, int64_t row, int64_t col) {
+  constexpr int64_t kRun = 4 / sizeof(T);
+  T* to = panels.values.as<T>() + panels.value_index(row, col);
+  for (int64_t i = 0; i < count; i += kRun) std::memcpy(to + i * kRows, from + i, 4);
+}
+
 /// Packs up to kGroup elements of a row, from `col` on.
 void pack_group(const Tensor& matrix, int64_t row, int64_t col, const op::Panels& panels) {
   const int64_t count = std::min(kGroup, matrix.cols - col);
   const float* from = matrix.as<float>() + row * matrix.cols + col;
-  const int64_t first = panels.value_index(row, col);
-  if (panels.values.dtype == DType::f32) {
-    float* to = panels.values.as<float>() + first;
-    for (int64_t i = 0; i < count; ++i) to[i * kRows] = from[i];
-    return;
-  }
+  if (panels.values.dtype == DType::f32) return spread(from, count, panels, row, col);
   Group<float> group{};
   std::copy_n(from, count, group.begin());
   if (panels.values.dtype == DType::bf16) {
-    Group<uint16_t> rounded;
+    Group<Bf16> rounded;
     for (int64_t i = 0; i < kGroup; ++i) rounded[i] = to_bf16(group[i]);
-    uint16_t* to = panels.values.as<uint16_t>() + first;
-    for (int64_t i = 0; i < count; ++i) to[i * kRows] = rounded[i];
-    return;
+    return spread(rounded.data(), count, panels, row, col);
   }
-  const uint16_t scale = scale_of(group);
-  panels.scales.as<uint16_t>()[panels.scale_index(row, col)] = scale;
-  const Group<int8_t> quantised = quantise(group, from_bf16(scale));
-  int8_t* to = panels.values.as<int8_t>() + first;
-  for (int64_t i = 0; i < kGroup; i += 2) std::memcpy(to + i * kRows, &quantised[i], 2);
+  const Bf16 scale = scale_of(group);
+  panels.scales.as<Bf16>()[panels.scale_index(row, col)] = scale;
+  spread(quantise(group, from_bf16(scale)).data(), kGroup, panels, row, col);
 }
 
 }  // namespace

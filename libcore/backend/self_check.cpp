@@ -214,7 +214,6 @@ class Comparison {
 double check_against_cpu(Backend& device, Backend& cpu) {
   double worst = 0;
   for (const DType compute : {DType::f32, DType::bf16}) {
-    if (compute == DType::bf16 && !device.traits().has_bf16) continue;
     // The first sizes allow vector accesses and tensor cores. The second allow neither, and make a row too
     // wide for one warp.
     for (const auto& [width, head_dim] : {std::pair{96, 16}, {131, 6}})

@@ -4,7 +4,7 @@
 
 namespace dew {
 
-/// Runs a tiny model on `device`, in each precision that it has, and gives `cpu` each op with the inputs that
+/// Runs a tiny model on `device`, in each precision, and gives `cpu` each op with the inputs that
 /// the device had. So rounding does not add up from op to op, and the tolerances can be tight. Throws a
 /// DataError that names the first op to differ. Otherwise returns the largest error, as a fraction of its
 /// tolerance.

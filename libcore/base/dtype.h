@@ -27,6 +27,9 @@ constexpr std::string_view name_of(DType dtype) {
   }
 }
 
+/// The bits of a bf16.
+using Bf16 = uint16_t;
+
 constexpr float from_bf16(uint16_t bits) {
   return std::bit_cast<float>(uint32_t{bits} << 16);
 }

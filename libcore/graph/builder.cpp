@@ -93,7 +93,8 @@ Tensor Builder::parameter(const ParameterSpec& spec, bool master) {
 WeightMatrix Builder::matrix(const ParameterSpec& spec) {
   const Parameter& stored = find(spec);
   if (!stored.is_packed()) return {.dense = parameter(spec), .outputs = stored.padded.rows};
-  if (options_.training) throw InternalError("{} is packed, and cannot be trained", spec.name);
+  if (options_.training && stored.trainable)
+    throw InternalError("{} is packed, and cannot be trained", spec.name);
   const auto part = [&](const Tensor& tensor, int64_t offset) -> Tensor {
     if (!tensor) return {};
     const int64_t size = size_of(tensor.dtype);
@@ -102,7 +103,8 @@ WeightMatrix Builder::matrix(const ParameterSpec& spec) {
   };
   return {.packed = {part(stored.panels.values, stored.offset),
                      part(stored.panels.scales, stored.scales_offset())},
-          .outputs = stored.padded.rows};
+          .outputs = stored.padded.rows,
+          .rounds_inputs = options_.rounds_activations};
 }
 
 Tensor Builder::value(const std::string& name, const Tensor& model, int64_t cols, DType dtype) {

@@ -20,6 +20,8 @@ struct BuildOptions {
   bool recompute = false;
   /// The maximum size of one chunk of logits.
   int64_t chunk_bytes = int64_t{64} << 20;
+  /// Lets products with packed weights round their inputs likewise, and keeps the key-value cache in bf16.
+  bool rounds_activations = false;
 };
 
 /// Part of a named buffer.
@@ -36,6 +38,7 @@ struct WeightMatrix {
   Tensor dense;
   op::Panels packed;    // in place of `dense`
   int64_t outputs = 0;  // with any padding
+  bool rounds_inputs = false;
 };
 
 /// Which version of the model's parameters a pass without gradients reads.

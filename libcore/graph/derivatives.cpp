@@ -36,7 +36,7 @@ void backward(Builder& graph, const op::Matmul& op, Tensor d_out) {
   graph.add_gradient(op.addend, d_out);
   if (!graph.needs_gradient(op.a)) return;
   const Tensor d_a = new_gradient(graph, op.a);
-  graph.emit(op::Matmul{.a = d_out, .b = op.b, .out = d_a, .alpha = op.alpha});
+  graph.emit(op::Matmul{.a = d_out, .b = op.b, .packed = op.packed, .out = d_a, .alpha = op.alpha});
   graph.add_gradient(op.a, d_a);
 }
 

@@ -51,12 +51,8 @@ Embedding::Embedding(const ParameterScope& scope, Shape shape, float deviation, 
 Tensor Embedding::operator()(Builder& graph, const Tensor& ids, const Tensor& addend) const {
   const WeightMatrix table = graph.matrix(weight_);
   const Tensor out = graph.value(name_, ids, weight_.shape.cols, graph.options().compute);
-  if (table.dense) {
-    graph.forward(op::Gather{.table = table.dense, .ids = ids, .addend = addend, .out = out});
-  } else {
-    graph.emit(op::Lookup{.table = table.packed, .ids = ids, .out = out});
-    if (addend) graph.emit(op::Axpby{.x = out, .y = addend, .out = out});
-  }
+  graph.forward(
+      op::Gather{.table = table.dense, .packed = table.packed, .ids = ids, .addend = addend, .out = out});
   return out;
 }
 
@@ -98,18 +94,12 @@ Tensor Modulation::operator()(Builder& graph, const Tensor& x, const Tensor& con
   return modulation.out;
 }
 
-Op linear_map(const WeightMatrix& weight, op::Matmul product) {
-  if (weight.dense) {
-    product.b = weight.dense;
-    product.transpose_b = true;
-    return product;
-  }
-  if (product.addend) throw InternalError("packed weights take no addend");
-  return op::Linear{.x = product.a,
-                    .weights = weight.packed,
-                    .bias = product.bias,
-                    .out = product.out,
-                    .activation = product.activation};
+op::Matmul linear_map(const WeightMatrix& weight, op::Matmul product) {
+  product.b = weight.dense;
+  product.packed = weight.packed;
+  product.transpose_b = true;
+  product.rounds_a = weight.rounds_inputs;
+  return product;
 }
 
 Tensor logits(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head) {
@@ -208,11 +198,11 @@ Tensor attention(Builder& graph, const std::string& name, op::Attention attentio
 Tensor cached_attention(Builder& graph, const std::string& name, op::DecodeAttention attention,
                         int64_t slots) {
   const Shape shape{attention.heads.kv * slots, attention.heads.dim};
-  const DType dtype = attention.qkv.dtype;
+  const DType dtype = graph.options().rounds_activations ? DType::bf16 : attention.qkv.dtype;
   const int64_t half = round_up(shape.size(), 128);
   attention.keys = graph.pooled(name + ".keys", {name + ".cache", 2 * half, 0, shape, dtype});
   attention.values = graph.pooled(name + ".values", {name + ".cache", 2 * half, half, shape, dtype});
-  attention.out = graph.value(name, attention.qkv, attention.heads.query_width(), dtype);
+  attention.out = graph.value(name, attention.qkv, attention.heads.query_width(), attention.qkv.dtype);
   graph.forward(attention);
   return attention.out;
 }

@@ -100,7 +100,7 @@ class Modulation {
 };
 
 /// Completes `product`, whose `b` is missing, as a linear map by `weight`.
-Op linear_map(const WeightMatrix& weight, op::Matmul product);
+op::Matmul linear_map(const WeightMatrix& weight, op::Matmul product);
 
 /// All the logits at once, in f32: [rows, padded classes]. No gradient flows back.
 Tensor logits(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head);

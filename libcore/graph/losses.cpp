@@ -34,12 +34,12 @@ void run_in_chunks(Builder& graph, const std::string& name, const Tensor& hidden
     };
     const Tensor rows = chunk(hidden);
     const Tensor out = graph.value(name + ".logits", rows, head.weight.outputs, hidden.dtype);
-    const Op product = linear_map(head.weight, {.a = rows, .bias = head.bias, .out = out});
-    graph.emit(product);
+    const op::Matmul linear = linear_map(head.weight, {.a = rows, .bias = head.bias, .out = out});
+    graph.emit(linear);
     graph.emit(loss(out, chunk));
     if (!backward) continue;
-    const auto& linear = std::get<op::Matmul>(product);
-    if (d_hidden) graph.emit(op::Matmul{.a = out, .b = linear.b, .out = chunk(d_hidden)});
+    if (d_hidden)
+      graph.emit(op::Matmul{.a = out, .b = linear.b, .packed = linear.packed, .out = chunk(d_hidden)});
     differentiate_weights(graph, linear, out);
     if (head.also_backward) head.also_backward(rows, out);
   }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/ops/packed_ops.h"
+#include "backend/ops/panels.h"
 
 namespace dew {
 

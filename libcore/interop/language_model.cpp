@@ -19,8 +19,8 @@ Weights empty_weights(const ModelConfig& config, Backend& backend, WeightFormat 
     return Weights::packed(backend, language_model_parameters(config),
                            format == WeightFormat::f32 ? DType::f32 : smaller);
   }
-  const DType compute = format != WeightFormat::f32 && traits.has_bf16 ? DType::bf16 : DType::f32;
-  if (format == WeightFormat::q8 || (format == WeightFormat::bf16 && !traits.has_bf16)) {
+  const DType compute = format != WeightFormat::f32 && traits.prefers_bf16 ? DType::bf16 : DType::f32;
+  if (format == WeightFormat::q8 || (format == WeightFormat::bf16 && !traits.prefers_bf16)) {
     console::note("computing in {}: the {} has no kernels for {} weights, but --device cpu has",
                   name_of(compute), traits.hardware, format == WeightFormat::q8 ? "q8" : "bf16");
   }

@@ -266,7 +266,8 @@ ExitStatus train(const TrainingJob& job) {
   Ranks& ranks = job.ranks;
   require_one_job(job);
   if (job.profile) job.profile->check(config.train.steps);
-  const std::unique_ptr<Model> owned_model = config.make_model(job.data, job.backend);
+  const std::unique_ptr<Model> owned_model = config.make_model(
+      job.data, job.backend, choose_precision(config, job.backend.traits(), job.run, ranks));
   Model& model = *owned_model;
   std::optional<Suites> suites;
   const auto preflight = [&](const Json* recorded) {

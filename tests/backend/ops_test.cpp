@@ -21,6 +21,11 @@ std::vector<Subject> wanted_subjects() {
   return wanted;
 }
 
+bool uses_units(const Op& op, DType compute) {
+  if (const auto* product = std::get_if<op::Matmul>(&op)) return compute == DType::bf16 || product->rounds_a;
+  return compute == DType::bf16 && flops_of(op) > 0;
+}
+
 void check_family(const Family& family, DType compute) {
   std::vector<Subject> chosen = wanted_subjects();
   std::erase_if(chosen, [&](const Subject& subject) { return subject.compute != compute; });
@@ -29,6 +34,7 @@ void check_family(const Family& family, DType compute) {
     const Contents expected = expected_of(example);
     for (const Subject& subject : chosen) {
       if (subject.slow && example.is_large()) continue;
+      if (subject.only_units && !uses_units(example.op, compute)) continue;
       const std::string fault = find_fault(subject, example, expected);
       INFO(fmt::format("{} on {} in {}: {}\n{}", name_of(example.op), subject.name, name_of(compute),
                        example.name(), fault));

@@ -18,6 +18,8 @@ struct Subject {
   std::vector<int> thread_counts = {1};
   /// Leaves out the large cases.
   bool slow = false;
+  /// It differs from another subject only in the ops that use the CPU's units, so the others are left out.
+  bool only_units = false;
   /// The case's tensor that starts one element past an aligned address, if any.
   int32_t misaligned = -1;
 };

@@ -105,7 +105,7 @@ ExitStatus run(const Arguments& arguments) {
                       folder, ranks.count());
     const std::unique_ptr<Backend> backend = arguments.device.open(ranks);
     if (arguments.dry_run) {
-      dry_run(config, data, *backend, ranks, arguments.json);
+      dry_run(config, data, folder, *backend, ranks, arguments.json);
       return ExitStatus::done;
     }
     return train({.config = config,

@@ -46,24 +46,24 @@ HWY_INLINE Activated evaluate(Vec x) {
   }
 }
 
-template <Activation kKind>
-void forward_row(const float* x, float* out, int64_t width) {
+template <class T, Activation kKind>
+void forward_row(const T* x, T* out, int64_t width) {
   each_vector(width, [&](auto at) { at.store(out, evaluate<kKind>(at.load(x)).value); });
 }
 
-template <Activation kKind>
-void gated_row(const float* x, float* out, int64_t width) {
+template <class T, Activation kKind>
+void gated_row(const T* x, T* out, int64_t width) {
   each_vector(width, [&](auto at) { at.store(out, evaluate<kKind>(at.load(x)).value * at.load(x + width)); });
 }
 
-template <Activation kKind>
-void backward_row(const float* x, const float* d_out, float* d_x, int64_t width) {
+template <class T, Activation kKind>
+void backward_row(const T* x, const T* d_out, T* d_x, int64_t width) {
   each_vector(width,
               [&](auto at) { at.store(d_x, evaluate<kKind>(at.load(x)).derivative * at.load(d_out)); });
 }
 
-template <Activation kKind>
-void gated_backward_row(const float* x, const float* d_out, float* d_x, int64_t width) {
+template <class T, Activation kKind>
+void gated_backward_row(const T* x, const T* d_out, T* d_x, int64_t width) {
   each_vector(width, [&](auto at) {
     const Activated gate = evaluate<kKind>(at.load(x));
     const Vec d = at.load(d_out);
@@ -72,50 +72,56 @@ void gated_backward_row(const float* x, const float* d_out, float* d_x, int64_t 
   });
 }
 
+template <class T>
 struct RowKernels {
-  void (*forward)(const float* x, float* out, int64_t width);
-  void (*backward)(const float* x, const float* d_out, float* d_x, int64_t width);
+  void (*forward)(const T* x, T* out, int64_t width);
+  void (*backward)(const T* x, const T* d_out, T* d_x, int64_t width);
 };
 
-template <Activation kKind>
-RowKernels row_kernels(bool gated) {
-  if (gated) return {gated_row<kKind>, gated_backward_row<kKind>};
-  return {forward_row<kKind>, backward_row<kKind>};
+template <class T, Activation kKind>
+RowKernels<T> row_kernels(bool gated) {
+  if (gated) return {gated_row<T, kKind>, gated_backward_row<T, kKind>};
+  return {forward_row<T, kKind>, backward_row<T, kKind>};
 }
 
-RowKernels row_kernels(Activation kind, bool gated) {
+template <class T>
+RowKernels<T> row_kernels(Activation kind, bool gated) {
   switch (kind) {
-    case Activation::gelu: return row_kernels<Activation::gelu>(gated);
-    case Activation::relu: return row_kernels<Activation::relu>(gated);
-    case Activation::silu: return row_kernels<Activation::silu>(gated);
-    case Activation::tanh: return row_kernels<Activation::tanh>(gated);
-    case Activation::sigmoid: return row_kernels<Activation::sigmoid>(gated);
+    case Activation::gelu: return row_kernels<T, Activation::gelu>(gated);
+    case Activation::relu: return row_kernels<T, Activation::relu>(gated);
+    case Activation::silu: return row_kernels<T, Activation::silu>(gated);
+    case Activation::tanh: return row_kernels<T, Activation::tanh>(gated);
+    case Activation::sigmoid: return row_kernels<T, Activation::sigmoid>(gated);
     case Activation::none: break;
   }
-  return row_kernels<Activation::none>(gated);
+  return row_kernels<T, Activation::none>(gated);
 }
 
 }  // namespace
 
 void activate(Activation activation, Rows<const float> x, Rows<float> out, Shape shape) {
-  const auto forward = row_kernels(activation, false).forward;
+  const auto forward = row_kernels<float>(activation, false).forward;
   for (int64_t row = 0; row < shape.rows; ++row) forward(x[row], out[row], shape.cols);
 }
 
 void run(const op::Activate& op, const Context& /*context*/) {
-  const auto forward = row_kernels(op.activation, op.gated).forward;
-  for_rows(op.out.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row)
-      forward(rows_of(op.x)[row], rows_of(op.out)[row], op.out.cols);
+  with_element_type(op.x, [&]<class T>() {
+    const auto forward = row_kernels<T>(op.activation, op.gated).forward;
+    for_rows(op.out.shape(), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row)
+        forward(rows_of<T>(op.x)[row], rows_of<T>(op.out)[row], op.out.cols);
+    });
   });
 }
 
 void run(const op::ActivateBackward& op, const Context& /*context*/) {
-  const auto backward = row_kernels(op.activation, op.gated).backward;
-  for_rows(op.d_out.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      backward(rows_of(op.x)[row], rows_of(op.d_out)[row], rows_of(op.d_x)[row], op.d_out.cols);
-    }
+  with_element_type(op.x, [&]<class T>() {
+    const auto backward = row_kernels<T>(op.activation, op.gated).backward;
+    for_rows(op.d_out.shape(), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        backward(rows_of<T>(op.x)[row], rows_of<T>(op.d_out)[row], rows_of<T>(op.d_x)[row], op.d_out.cols);
+      }
+    });
   });
 }
 

@@ -28,9 +28,9 @@ class Scratch {
     threads_ = thread_count();
   }
 
-  Context context(std::byte* workspace) {
+  Context context(std::byte* workspace, const Units& units) {
     reserve(floats_);
-    return {workspace, reinterpret_cast<float*>(buffer_.get()), floats_};
+    return {workspace, reinterpret_cast<float*>(buffer_.get()), floats_, &units};
   }
 
  private:
@@ -39,46 +39,44 @@ class Scratch {
   int threads_ = 0;
 };
 
-bool reads_packed_weights(const Op& op) {
-  return std::holds_alternative<op::Linear>(op) || std::holds_alternative<op::Lookup>(op);
-}
-
 class CpuProgram final : public Program {
  public:
-  CpuProgram(const Target& target, Scratch& scratch, std::vector<Op> ops, std::byte* workspace)
-      : target_(target), scratch_(scratch), ops_(std::move(ops)), workspace_(workspace) {}
+  CpuProgram(const Target& target, const Units& units, Scratch& scratch, std::vector<Op> ops,
+             std::byte* workspace)
+      : target_(target), units_(units), scratch_(scratch), ops_(std::move(ops)), workspace_(workspace) {}
 
   void run() override {
-    const Context context = scratch_.context(workspace_);
+    const Context context = scratch_.context(workspace_, units_);
     Team::gather([&] {
       for (const Op& op : ops_) target_.run(op, context);
     });
   }
 
-  void run_one(size_t index) override { target_.run(ops_.at(index), scratch_.context(workspace_)); }
+  void run_one(size_t index) override { target_.run(ops_.at(index), scratch_.context(workspace_, units_)); }
 
  private:
   const Target& target_;
+  const Units& units_;
   Scratch& scratch_;
   std::vector<Op> ops_;
   std::byte* workspace_;
 };
 
-void check_types(const Op& op) {
-  if (std::holds_alternative<op::Fill>(op) || std::holds_alternative<op::Copy>(op) ||
-      reads_packed_weights(op))
-    return;
-  for_each_operand(op, [&](const Tensor& tensor, op::Access /*access*/) {
-    if (tensor.dtype == DType::bf16) throw InternalError("{}: the CPU computes in f32 only", name_of(op));
-  });
+std::string describe(const Target& target, const Units& units) {
+  std::vector<std::string_view> names{target.name};
+  if (units.bf16 != nullptr) names.push_back(units.bf16->name);
+  if (units.int8 != nullptr) names.push_back(units.int8->name);
+  return fmt::format("{} ({})", processor_name(), fmt::join(names, ", "));
 }
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Target target)
+  CpuBackend(Target target, const Units& units)
       : target_(std::move(target)),
+        units_(units),
         traits_{.name = "cpu",
-                .hardware = fmt::format("{} ({})", processor_name(), target_.name),
+                .hardware = describe(target_, units),
+                .prefers_bf16 = units.bf16 != nullptr,
                 .host_addressable = true,
                 .chunk_bytes = int64_t{64} << 20,
                 .useful_activation_bytes = int64_t{360} << 20,
@@ -99,15 +97,13 @@ class CpuBackend final : public Backend {
   int64_t workspace_bytes(const Op& op) const override { return target_.workspace_bytes(op); }
 
   std::unique_ptr<Program> prepare(std::vector<Op> ops, std::byte* workspace) override {
-    for (const Op& op : ops) {
-      check_types(op);
-      scratch_.reserve(target_.scratch_floats(op));
-    }
-    return std::make_unique<CpuProgram>(target_, scratch_, std::move(ops), workspace);
+    for (const Op& op : ops) scratch_.reserve(target_.scratch_floats(op));
+    return std::make_unique<CpuProgram>(target_, units_, scratch_, std::move(ops), workspace);
   }
 
  private:
   Target target_;
+  Units units_;
   BackendTraits traits_;
   Scratch scratch_;
 };
@@ -122,8 +118,13 @@ std::vector<std::string> cpu_targets() {
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const std::string& target) {
+  static const cpu::Units kBest = cpu::best_units(cpu::bf16_units(), cpu::int8_units());
+  return make_cpu_backend(target, kBest);
+}
+
+std::unique_ptr<Backend> make_cpu_backend(const std::string& target, const cpu::Units& units) {
   for (const cpu::Target& runnable : cpu::runnable_targets()) {
-    if (target.empty() || target == runnable.name) return std::make_unique<cpu::CpuBackend>(runnable);
+    if (target.empty() || target == runnable.name) return std::make_unique<cpu::CpuBackend>(runnable, units);
   }
   throw UsageError("there are no {} kernels for this processor; choose from {}", target,
                    fmt::join(cpu_targets(), ", "));

@@ -12,8 +12,7 @@ struct Score {
   float hit = 0;
 };
 
-Score score_row(const op::CrossEntropy& op, int64_t row) {
-  float* logits = rows_of(op.logits)[row];
+Score score_row(const op::CrossEntropy& op, int64_t row, float* logits) {
   const float weight = op.weights.as<float>()[row];
   if (weight == 0) {
     if (op.scale) std::fill_n(logits, op.logits.cols, 0.F);
@@ -46,8 +45,7 @@ struct ShiftedLogits {
   }
 };
 
-float kl_divergence_row(const op::KlDivergence& op, int64_t row) {
-  float* logits = rows_of(op.logits)[row];
+float kl_divergence_row(const op::KlDivergence& op, int64_t row, float* logits, const float* teacher_logits) {
   const float weight = op.weights.as<float>()[row];
   if (weight == 0) {
     if (op.scale) std::fill_n(logits, op.logits.cols, 0.F);
@@ -56,7 +54,7 @@ float kl_divergence_row(const op::KlDivergence& op, int64_t row) {
   const auto shifted = [&](const float* x) {
     return ShiftedLogits{x, largest(x, op.classes), 1 / op.temperature};
   };
-  const ShiftedLogits teacher = shifted(rows_of(op.teacher)[row]);
+  const ShiftedLogits teacher = shifted(teacher_logits);
   const ShiftedLogits student = shifted(logits);
   double p_sum = 0;
   double q_sum = 0;
@@ -93,16 +91,33 @@ float kl_divergence_row(const op::KlDivergence& op, int64_t row) {
 
 }  // namespace
 
-void run(const op::KlDivergence& op, const Context& /*context*/) {
+int64_t scratch_floats(const op::KlDivergence& op) {
+  return F32Row::spare_floats(op.logits, 1) + F32Row::spare_floats(op.teacher, 1);
+}
+
+void run(const op::KlDivergence& op, const Context& context) {
   for_rows(op.logits.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) op.losses.as<float>()[row] = kl_divergence_row(op, row);
+    float* spare = context.thread_scratch();
+    for (int64_t row = begin; row < end; ++row) {
+      const F32Row logits(op.logits, row, spare);
+      const F32Row teacher(op.teacher, row, spare + F32Row::spare_floats(op.logits, 1));
+      op.losses.as<float>()[row] = kl_divergence_row(op, row, logits.load(), teacher.load());
+      if (op.scale) logits.store();
+    }
   });
 }
 
-void run(const op::CrossEntropy& op, const Context& /*context*/) {
+int64_t scratch_floats(const op::CrossEntropy& op) {
+  return F32Row::spare_floats(op.logits, 1);
+}
+
+void run(const op::CrossEntropy& op, const Context& context) {
   for_rows(op.logits.shape(), [&](int64_t begin, int64_t end) {
+    float* spare = context.thread_scratch();
     for (int64_t row = begin; row < end; ++row) {
-      const Score score = score_row(op, row);
+      const F32Row logits(op.logits, row, spare);
+      const Score score = score_row(op, row, logits.load());
+      if (op.scale) logits.store();
       op.losses.as<float>()[row] = score.loss;
       if (op.hits) op.hits.as<float>()[row] = score.hit;
     }

@@ -24,19 +24,18 @@ int64_t max_tile_rows(const op::DecodeAttention& op) {
 struct Buffers {
   Rows<float> queries, out;  // [queries, dim]
   Rows<float> transposed;    // [dim, kKeys]
+  Rows<float> widened;       // [kKeys, dim]
   float* scores = nullptr;   // [queries, keys]
   int64_t floats = 0;
 
   Buffers(const op::DecodeAttention& op, float* scratch) {
-    const auto take = [&](int64_t rows, int64_t cols) {
-      const Rows<float> part{Rows<float>{scratch, 1}[floats], cols};
-      floats += round_up(rows * cols, kCacheLineFloats);
-      return part;
-    };
+    ScratchParts parts(scratch);
     const int64_t most = std::min(op.qkv.rows, max_tile_rows(op)) * op.heads.group();
-    for (Rows<float>* part : {&queries, &out}) *part = take(most, op.heads.dim);
-    transposed = take(op.heads.dim, kKeys);
-    scores = take(most, score_stride(op.slots())).data;
+    for (Rows<float>* part : {&queries, &out}) *part = parts.take(most, op.heads.dim);
+    transposed = parts.take(op.heads.dim, kKeys);
+    scores = parts.take(most, score_stride(op.slots())).data;
+    widened = parts.take(kKeys, op.heads.dim);
+    floats = parts.floats();
   }
 
   /// An odd number of cache lines, so that rows do not crowd into a few cache sets.
@@ -45,12 +44,15 @@ struct Buffers {
   }
 };
 
+template <class T, class Cached>
 void store_row(const op::DecodeAttention& op, int64_t row) {
-  const float* qkv = rows_of(op.qkv)[row];
+  const T* qkv = rows_of<T>(op.qkv)[row];
   const int64_t slot = int64_t{op.starts.as<int32_t>()[row]} + op.positions.as<int32_t>()[row];
   for (int64_t head = 0; head < op.heads.kv; ++head) {
-    copy_row(qkv + op.heads.key_offset(head), rows_of(op.keys)[head * op.slots() + slot], op.heads.dim);
-    copy_row(qkv + op.heads.value_offset(head), rows_of(op.values)[head * op.slots() + slot], op.heads.dim);
+    copy_row(qkv + op.heads.key_offset(head), rows_of<Cached>(op.keys)[head * op.slots() + slot],
+             op.heads.dim);
+    copy_row(qkv + op.heads.value_offset(head), rows_of<Cached>(op.values)[head * op.slots() + slot],
+             op.heads.dim);
   }
 }
 
@@ -61,19 +63,31 @@ void prefetch_block(Rows<const float> rows, int64_t key, int64_t count) {
   for (int64_t at = key * rows.stride; at < end; at += kCacheLineFloats) prefetch(rows.data, at);
 }
 
-void score(const Buffers& buffers, Rows<const float> keys, Rows<float> scores, const Extent& extent) {
+/// Up to kKeys of the cache's rows, from `slot` on, as f32.
+Rows<const float> block_of(const Tensor& cache, int64_t slot, int64_t count, const Buffers& buffers) {
+  if (cache.dtype == DType::f32) return rows_of(cache).from(slot, 0);
+  copy_row(rows_of<Bf16>(cache)[slot], buffers.widened.data, count * cache.cols);
+  return buffers.widened;
+}
+
+void score(const Buffers& buffers, const Tensor& keys, int64_t first, Rows<float> scores,
+           const Extent& extent) {
   const auto [queries, count, dim] = extent;
+  const Left a = Left::plain(buffers.queries);
   const Result result{.out = scores, .alpha = 1 / std::sqrt(static_cast<float>(dim))};
-  if (queries <= kFewRows)
-    return multiply_transposed(Left::plain(buffers.queries), keys, result, extent, 2 * kLanes * dim);
   for (int64_t key = 0; key < count; key += kKeys) {
-    const int64_t some = std::min(kKeys, count - key);
-    transpose(keys.from(key, 0), {some, dim}, buffers.transposed);
-    multiply(Left::plain(buffers.queries), Right::plain(buffers.transposed), result.from(0, key),
-             {queries, some, dim});
+    const Extent some{queries, std::min(kKeys, count - key), dim};
+    const Rows<const float> block = block_of(keys, first + key, some.cols, buffers);
+    if (queries <= kFewRows) {
+      multiply_transposed(a, block, result.from(0, key), some, 2 * kLanes * dim);
+    } else {
+      transpose(block, {some.cols, dim}, buffers.transposed);
+      multiply(a, Right::plain(buffers.transposed), result.from(0, key), some);
+    }
   }
 }
 
+template <class T>
 void attend(const op::DecodeAttention& op, int64_t row, int64_t rows, int64_t kv_head,
             const Buffers& buffers) {
   const int64_t dim = op.heads.dim;
@@ -86,14 +100,12 @@ void attend(const op::DecodeAttention& op, int64_t row, int64_t rows, int64_t kv
   const int64_t first = kv_head * op.slots() + op.starts.as<int32_t>()[row] + skipped;
   const int64_t count = int64_t{*latest} + 1 - skipped;
   const Rows<float> scores{buffers.scores, Buffers::score_stride(count)};
-  const Rows<const float> keys = rows_of(op.keys).from(first, 0);
-  const Rows<const float> values = rows_of(op.values).from(first, 0);
-  const bool streams = queries <= kFewRows;
+  const bool streams = queries <= kFewRows && op.keys.dtype == DType::f32;
 
-  if (streams) prefetch_block(keys, 0, std::min(count, 2 * kLanes));
+  if (streams) prefetch_block(rows_of(op.keys).from(first, 0), 0, std::min(count, 2 * kLanes));
   for (int64_t i = 0; i < rows; ++i)
-    copy_row(rows_of(op.qkv)[row + i] + kv_head * width, buffers.queries[i * group], width);
-  score(buffers, keys, scores, {queries, count, dim});
+    copy_row(rows_of<T>(op.qkv)[row + i] + kv_head * width, buffers.queries[i * group], width);
+  score(buffers, op.keys, first, scores, {queries, count, dim});
   for (int64_t query = 0; query < queries; ++query) {
     const int64_t position = positions[query / group];
     const int64_t masked = op::window_first(position, op.window) - skipped;
@@ -105,12 +117,12 @@ void attend(const op::DecodeAttention& op, int64_t row, int64_t rows, int64_t kv
   for (int64_t key = 0, some = 0; key < count; key += some) {
     // Blocks end at multiples of kKeys in the sequence, so a row's sum is the same in every tile.
     some = std::min(kKeys - (skipped + key) % kKeys, count - key);
-    if (streams) prefetch_block(values, key, count);
-    multiply(Left::plain(scores.from(0, key)), Right::plain(values.from(key, 0)),
+    if (streams) prefetch_block(rows_of(op.values).from(first, 0), key, count);
+    multiply(Left::plain(scores.from(0, key)), Right::plain(block_of(op.values, first + key, some, buffers)),
              {.out = buffers.out, .addend = key == 0 ? Rows<float>() : buffers.out}, {queries, dim, some});
   }
   for (int64_t i = 0; i < rows; ++i)
-    copy_row(buffers.out[i * group], rows_of(op.out)[row + i] + kv_head * width, width);
+    copy_row(buffers.out[i * group], rows_of<T>(op.out)[row + i] + kv_head * width, width);
 }
 
 }  // namespace
@@ -121,8 +133,12 @@ int64_t scratch_floats(const op::DecodeAttention& op) {
 
 void run(const op::DecodeAttention& op, const Context& context) {
   const int64_t rows = op.qkv.rows;
+  const bool in_f32 = op.qkv.dtype == DType::f32;
+  const auto store = !in_f32                       ? store_row<Bf16, Bf16>
+                     : op.keys.dtype == DType::f32 ? store_row<float, float>
+                                                   : store_row<float, Bf16>;
   for_rows(op.qkv.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) store_row(op, row);
+    for (int64_t row = begin; row < end; ++row) store(op, row);
   });
   constexpr int64_t kTasksEach = 4;
   const int64_t step =
@@ -134,7 +150,7 @@ void run(const op::DecodeAttention& op, const Context& context) {
     const int64_t end = std::min(rows, (task % blocks + 1) * step);
     for (int64_t row = task % blocks * step, next = row; row < end; row = next) {
       while (next < end && starts[next] == starts[row]) ++next;
-      attend(op, row, next - row, task / blocks, buffers);
+      (in_f32 ? attend<float> : attend<Bf16>)(op, row, next - row, task / blocks, buffers);
     }
   });
 }

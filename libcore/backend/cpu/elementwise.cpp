@@ -1,19 +1,27 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/elementwise.cpp"
 #include "backend/cpu/per_target-inl.h"
 
+#include "backend/packing.h"
 #include "base/parallel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 
+float* F32Row::load() const {
+  if (stored_ != nullptr) copy_row(stored_, data_, width_);
+  return data_;
+}
+
+void F32Row::store() const {
+  if (stored_ != nullptr) copy_row(data_, stored_, width_);
+}
+
 void run(const op::Fill& op, const Context& /*context*/) {
-  for_elements(op.out.size(), [&](int64_t begin, int64_t end) {
-    if (op.out.dtype == DType::bf16) {
-      std::fill_n(op.out.as<uint16_t>() + begin, end - begin, to_bf16(op.value));
-    } else {
+  with_element_type(op.out, [&]<class T>() {
+    for_elements(op.out.size(), [&](int64_t begin, int64_t end) {
       each_vector(begin, end,
-                  [out = op.out.as<float>(), value = op.value](auto at) { at.store(out, splat(value)); });
-    }
+                  [out = op.out.as<T>(), value = op.value](auto at) { at.store(out, splat(value)); });
+    });
   });
 }
 
@@ -24,35 +32,47 @@ void run(const op::Copy& op, const Context& /*context*/) {
       std::memmove(op.out.as<std::byte>() + begin * size, op.x.as<std::byte>() + begin * size,
                    (end - begin) * size);
     } else if (op.out.dtype == DType::bf16) {
-      for (int64_t i = begin; i < end; ++i) op.out.as<uint16_t>()[i] = to_bf16(op.x.as<float>()[i]);
+      copy_row(op.x.as<float>() + begin, op.out.as<Bf16>() + begin, end - begin);
     } else {
-      for (int64_t i = begin; i < end; ++i) op.out.as<float>()[i] = from_bf16(op.x.as<uint16_t>()[i]);
+      copy_row(op.x.as<Bf16>() + begin, op.out.as<float>() + begin, end - begin);
     }
   });
 }
 
 void run(const op::Axpby& op, const Context& /*context*/) {
-  for_elements(op.out.size(), [&](int64_t begin, int64_t end) {
-    const auto* x = op.x.as<float>();
-    const auto* y = op.y.as<float>();
-    auto* out = op.out.as<float>();
-    const Vec alpha = splat(op.alpha);
-    const Vec beta = splat(op.beta);
-    each_vector(begin, end,
-                [&](auto at) { at.store(out, hn::MulAdd(alpha, at.load(x), beta * at.load(y))); });
+  with_element_type(op.out, [&]<class T>() {
+    for_elements(op.out.size(), [&](int64_t begin, int64_t end) {
+      const auto* x = op.x.as<T>();
+      const auto* y = op.y.as<T>();
+      auto* out = op.out.as<T>();
+      const Vec alpha = splat(op.alpha);
+      const Vec beta = splat(op.beta);
+      each_vector(begin, end,
+                  [&](auto at) { at.store(out, hn::MulAdd(alpha, at.load(x), beta * at.load(y))); });
+    });
   });
 }
 
 void run(const op::Gather& op, const Context& /*context*/) {
-  for_rows(op.out.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const float* entry = rows_of(op.table)[op.ids.as<int32_t>()[row]];
-      if (op.addend) {
-        add_row(entry, rows_of(op.addend)[row], rows_of(op.out)[row], op.out.cols);
-      } else {
-        copy_row(entry, rows_of(op.out)[row], op.out.cols);
+  with_element_type(op.out, [&]<class T>() {
+    for_rows(op.out.shape(), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        const int32_t id = op.ids.as<int32_t>()[row];
+        const T* addend = rows_of<T>(op.addend)[row];
+        T* out = rows_of<T>(op.out)[row];
+        const auto add = [&](const auto* entry) {
+          addend ? add_row(entry, addend, out, op.out.cols) : copy_row(entry, out, op.out.cols);
+        };
+        if (op.packed) {
+          for (int64_t col = 0; col < op.out.cols; ++col) {
+            const float entry = element_of(op.packed, id, col);
+            out[col] = narrowed<T>(addend ? entry + widened(addend[col]) : entry);
+          }
+        } else {
+          op.table.dtype == DType::f32 ? add(rows_of(op.table)[id]) : add(rows_of<T>(op.table)[id]);
+        }
       }
-    }
+    });
   });
 }
 
@@ -60,31 +80,35 @@ void run(const op::ScatterAdd& op, const Context& /*context*/) {
   // Each entry has one owner, which adds its rows in order. How many owners there are changes no sum.
   const auto owners =
       static_cast<int32_t>(std::min<int64_t>(thread_count(), divide_up(op.x.size(), kTaskElements)));
-  for_tasks(owners, [&](int64_t owner) {
-    for (int64_t row = 0; row < op.x.rows; ++row) {
-      const int32_t id = op.ids.as<int32_t>()[row];
-      if (id % owners != owner) continue;
-      float* entry = rows_of(op.table)[id];
-      add_row(entry, rows_of(op.x)[row], entry, op.x.cols);
-    }
+  with_element_type(op.x, [&]<class T>() {
+    for_tasks(owners, [&](int64_t owner) {
+      for (int64_t row = 0; row < op.x.rows; ++row) {
+        const int32_t id = op.ids.as<int32_t>()[row];
+        if (id % owners != owner) continue;
+        float* entry = rows_of(op.table)[id];
+        add_row(entry, rows_of<T>(op.x)[row], entry, op.x.cols);
+      }
+    });
   });
 }
 
 void run(const op::Dropout& op, const Context& /*context*/) {
   const auto* noise = op.noise.as<uint64_t>();
-  for_rows(op.x.shape(), [&](int64_t begin, int64_t end) {
-    const std::array<float, 2> factors{0, 1 / (1 - op.rate)};  // a branch would be mispredicted
-    const uint32_t threshold = op.threshold();
-    for (int64_t row = begin; row < end; ++row) {
-      const Random stream = op.row_stream(noise[0], noise[1], row);
-      const float* x = rows_of(op.x)[row];
-      float* out = rows_of(op.out)[row];
-      uint64_t fields = 0;
-      for (int64_t col = 0; col < op.x.cols; ++col) {
-        fields = col % 4 == 0 ? stream.bits(col / 4) : fields >> 16;
-        out[col] = x[col] * factors[(fields & 0xffffU) >= threshold ? 1 : 0];
+  with_element_type(op.x, [&]<class T>() {
+    for_rows(op.x.shape(), [&](int64_t begin, int64_t end) {
+      const std::array<float, 2> factors{0, 1 / (1 - op.rate)};  // a branch would be mispredicted
+      const uint32_t threshold = op.threshold();
+      for (int64_t row = begin; row < end; ++row) {
+        const Random stream = op.row_stream(noise[0], noise[1], row);
+        const T* x = rows_of<T>(op.x)[row];
+        T* out = rows_of<T>(op.out)[row];
+        uint64_t fields = 0;
+        for (int64_t col = 0; col < op.x.cols; ++col) {
+          fields = col % 4 == 0 ? stream.bits(col / 4) : fields >> 16;
+          out[col] = narrowed<T>(widened(x[col]) * factors[(fields & 0xffffU) >= threshold ? 1 : 0]);
+        }
       }
-    }
+    });
   });
 }
 

@@ -28,8 +28,6 @@ void run(const op::Modulate& op, const Context& context);
 void run(const op::ModulateBackward& op, const Context& context);
 void run(const op::Pool& op, const Context& context);
 void run(const op::PoolBackward& op, const Context& context);
-void run(const op::Linear& op, const Context& context);
-void run(const op::Lookup& op, const Context& context);
 void run(const op::Clip& op, const Context& context);
 void run(const op::AdamW& op, const Context& context);
 void run(const op::MuonMomentum& op, const Context& context);
@@ -38,7 +36,6 @@ void run(const op::MuonApply& op, const Context& context);
 
 // The ops that use Context::workspace.
 int64_t workspace_bytes(const op::Matmul& op);
-int64_t workspace_bytes(const op::Linear& op);
 int64_t workspace_bytes(const op::SumRows& op);
 int64_t workspace_bytes(const op::NormBackward& op);
 int64_t workspace_bytes(const op::RopeBackward& op);
@@ -48,9 +45,39 @@ int64_t scratch_floats(const op::Matmul& op);
 int64_t scratch_floats(const op::Attention& op);
 int64_t scratch_floats(const op::AttentionBackward& op);
 int64_t scratch_floats(const op::DecodeAttention& op);
+int64_t scratch_floats(const op::Rope& op);
+int64_t scratch_floats(const op::RopeBackward& op);
+int64_t scratch_floats(const op::CrossEntropy& op);
+int64_t scratch_floats(const op::KlDivergence& op);
+int64_t scratch_floats(const op::ModulateBackward& op);
+int64_t scratch_floats(const op::Pool& op);
 
 /// out = activation(x) on the calling thread. `out` may be `x`.
 void activate(op::Activation activation, Rows<const float> x, Rows<float> out, Shape shape);
+
+/// A row as f32, for kernels that pass over it several times: the row itself, or a copy in `spare` of a row
+/// of bf16. That is written back only by store().
+class F32Row {
+ public:
+  F32Row(const Tensor& tensor, int64_t row, float* spare)
+      : stored_(tensor.dtype == DType::bf16 ? rows_of<Bf16>(tensor)[row] : nullptr),
+        data_(stored_ != nullptr ? spare : rows_of(tensor)[row]),
+        width_(tensor.cols) {}
+
+  /// The scratch memory for `count` rows like a tensor's.
+  static int64_t spare_floats(const Tensor& tensor, int count) {
+    return tensor.dtype == DType::bf16 ? count * tensor.cols : 0;
+  }
+
+  float* data() const { return data_; }
+  float* load() const;
+  void store() const;
+
+ private:
+  Bf16* stored_;
+  float* data_;
+  int64_t width_;
+};
 
 /// Sums over the rows of `shape` into two parameters' gradients of `width` elements; either may be absent.
 struct GradientSums {

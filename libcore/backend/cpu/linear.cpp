@@ -1,6 +1,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/linear.cpp"
 #include "backend/cpu/per_target-inl.h"
 
+#include "backend/cpu/matmul-inl.h"
 #include "backend/cpu/panel-inl.h"
 #include "backend/cpu/product-inl.h"
 #include "backend/cpu/tile-inl.h"
@@ -10,38 +11,32 @@ HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The rows of x as 16-bit integers, for i8 weights. Their padding is multiplied by zeros, so it may hold
+/// The rows of A as 16-bit integers, for i8 weights. Their padding is multiplied by zeros, so it may hold
 /// anything.
 struct QuantisedRows {
   float* scales = nullptr;  // one for each row
   Rows<int16_t> levels;
   int64_t bytes = 0;
 
-  QuantisedRows(const op::Linear& op, std::byte* workspace) {
-    if (!op.weights.scales) return;
-    const int64_t start = round_up(op.x.rows, kCacheLineFloats) * size_of(DType::f32);
+  QuantisedRows(const op::Matmul& op, std::byte* workspace) {
+    if (!op.packed.scales) return;
+    const int64_t start = round_up(op.a.rows, kCacheLineFloats) * size_of(DType::f32);
     scales = reinterpret_cast<float*>(workspace);
-    levels = {reinterpret_cast<int16_t*>(Rows<std::byte>{workspace, 1}[start]),
-              op.weights.values.cols / kPanelRows};
-    bytes = start + op.x.rows * levels.stride * int64_t{sizeof(int16_t)};
+    levels = {reinterpret_cast<int16_t*>(Rows<std::byte>{workspace, 1}[start]), op.packed.padded_cols()};
+    bytes = start + op.a.rows * levels.stride * int64_t{sizeof(int16_t)};
   }
 };
 
 /// Returns the scale, which is NaN if an element is not finite.
 float quantise_row(const float* x, int64_t count, int16_t* levels) {
-  Vec maximum = splat(1e-30F);
-  Vec zeros = splat(0);
-  each_vector(count, [&](auto at) {
-    maximum = hn::Max(maximum, hn::Abs(at.load(x)));
-    zeros = hn::MulAdd(at.load(x), splat(0), zeros);
-  });
-  const float scale = hn::GetLane(hn::MaxOfLanes(Floats(), maximum)) / op::Linear::kLevels + sum_of(zeros);
+  const float scale = largest_magnitude(x, count) / op::Matmul::kLevels;
   if (std::isnan(scale)) return scale;
   const Vec inverse = splat(1 / scale);
   const hn::Rebind<int16_t, Floats> shorts;
   each_vector(count, [&](auto at) {
     hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(at.load(x) * inverse)), shorts, levels + at.offset);
   });
+  for (int64_t quad = 0; quad < count; quad += 4) std::swap(levels[quad + 1], levels[quad + 2]);
   return scale;
 }
 
@@ -59,7 +54,7 @@ struct Range {
 /// Up to this many rows a product is memory-bound, and past it compute-bound.
 constexpr int64_t kStreamedRows = 32;
 constexpr int64_t kTaskRows = 256;
-/// These stay in the second-level cache, while a strip of x that passes them stays in the first.
+/// These stay in the second-level cache, while a strip of A that passes them stays in the first.
 constexpr int64_t kTaskPanels = 4;
 /// Enough to cover the latency of memory.
 constexpr int64_t kLeadBytes = 512;
@@ -67,17 +62,17 @@ constexpr int64_t kLeadBytes = 512;
 /// Multiplies some rows by some panels and, unless `second` is 0, by the panels that far after them.
 class Task {
  public:
-  Task(const op::Linear& op, const QuantisedRows& quantised, Range rows, Range panels, int64_t second = 0)
+  Task(const op::Matmul& op, const QuantisedRows& quantised, Range rows, Range panels, int64_t second = 0)
       : op_(op),
         quantised_(quantised),
-        values_(op.weights.values),
+        values_(op.packed.values),
         rows_(rows),
         panels_(panels),
         second_(second),
         strips_(divide_up(rows.size(), kPassRows)),
-        depth_(values_.cols / kPanelRows),
+        depth_(op.packed.scales ? op.packed.padded_cols() : op.k()),
         // Float weights are summed in Matmul's blocks, so packing f32 changes no bit of a result.
-        block_(op.weights.scales ? depth_ : depth_block(depth_)),
+        block_(op.packed.scales ? depth_ : depth_block(depth_)),
         lookahead_{
             .address = reinterpret_cast<uintptr_t>(values_at(panels.first, 0)) + lead_bytes(),
             .pace = static_cast<uintptr_t>(divide_up(kCacheLineFloats * size_of(DType::f32), strips_))} {}
@@ -102,51 +97,56 @@ class Task {
   /// The first strip reads at full speed, so what it is about to read must already be prefetched.
   int64_t lead_bytes() const {
     if (strips_ == 1) return kLeadBytes;
-    return (panels_.size() == 1 ? block_ : panels_.size() * depth_) * kPanelRows * size_of(values_.dtype);
+    return (panels_.size() == 1 ? block_ * kPanelRows : panels_.size() * values_.cols) *
+           size_of(values_.dtype);
   }
 
   void pass(Range rows, int64_t panel, int64_t begin) {
     const Pass pass{.x = quantised_.levels ? static_cast<const void*>(quantised_.levels[rows.first])
-                                           : rows_of(op_.x)[rows.first] + begin,
+                                           : rows_of(op_.a)[rows.first] + begin,
                     .x_stride = depth_,
                     .values = values_at(panel, begin),
-                    .scales = rows_of<uint16_t>(op_.weights.scales)[panel],
+                    .scales = rows_of<Bf16>(op_.packed.scales)[panel],
                     .depth = std::min(block_, depth_ - begin),
                     .second_values = second_ * values_.cols,
-                    .second_scales = second_ * op_.weights.scales.cols};
+                    .second_scales = second_ * op_.packed.scales.cols};
     // The results' cache lines arrive while the sums are made.
     for (int64_t row = rows.first; row < rows.end; ++row)
-      prefetch(op_.out.as<float>(), row * op_.out.cols + panel * kPanelRows);
+      prefetch(linear().data, row * op_.out.cols + panel * kPanelRows);
     HWY_ALIGN std::array<float, kPassRows * kPanelRows> sums;
     pass_kernel(values_.dtype, rows.size(), second_ > 0)(pass, lookahead_, sums.data());
     write(sums.data(), rows, panel, begin > 0);
     if (second_ > 0) write(&sums[rows.size() * kPanelRows], rows, panel + second_, begin > 0);
   }
 
-  /// The first block along k adds the bias, and the others add to it.
+  /// Where the sums go, before any activation.
+  Rows<float> linear() const { return rows_of(op_.pre_activation ? op_.pre_activation : op_.out); }
+
+  /// The first block along k adds the addend and the bias, and the others add to it.
   void write(const float* sums, Range rows, int64_t panel, bool adds) const {
     const int64_t col = panel * kPanelRows;
-    const Rows<float> out = rows_of(op_.out).from(rows.first, col);
-    const Rows<const float> before = adds ? out : Rows<float>{rows_of(op_.bias).from(0, col).data, 0};
+    const Rows<float> out = linear().from(rows.first, col);
+    const Rows<const float> before = adds ? out : rows_of(op_.addend).from(rows.first, col);
+    const float* bias = adds ? nullptr : rows_of(op_.bias).from(0, col).data;
     const float* scales = quantised_.levels ? quantised_.scales + rows.first : nullptr;
     const int64_t count = rows.size();
     each_vector(std::min(kPanelRows, op_.out.cols - col), [=](auto at) {
+      const Vec shift = bias ? at.load(bias) : splat(0);
       for (int64_t row = 0; row < count; ++row) {
-        const Vec start = before ? at.load(before.data + row * before.stride) : splat(0);
-        at.store(out.data + row * out.stride,
-                 hn::MulAdd(at.load(sums + row * kPanelRows), splat(scales ? scales[row] : 1), start));
+        const Vec start = before ? at.load(before.data + row * before.stride) : shift;
+        const Vec sum = hn::MulAdd(at.load(sums + row * kPanelRows), splat(scales ? scales[row] : 1), start);
+        at.store(out.data + row * out.stride, before && bias ? sum + shift : sum);
       }
     });
   }
 
   void activate_from(int64_t panel) const {
     const int64_t col = panel * kPanelRows;
-    const Rows<float> out = rows_of(op_.out).from(rows_.first, col);
-    activate(op_.activation, out, out,
+    activate(op_.activation, linear().from(rows_.first, col), rows_of(op_.out).from(rows_.first, col),
              {rows_.size(), std::min(op_.out.cols - col, panels_.size() * kPanelRows)});
   }
 
-  const op::Linear& op_;
+  const op::Matmul& op_;
   const QuantisedRows& quantised_;
   const Tensor& values_;
   Range rows_;
@@ -158,31 +158,23 @@ class Task {
   Lookahead lookahead_;
 };
 
-float element_of(const op::Panels& table, int64_t row, int64_t col) {
-  const int64_t index = table.value_index(row, col);
-  if (table.values.dtype == DType::f32) return table.values.as<float>()[index];
-  if (table.values.dtype == DType::bf16) return from_bf16(table.values.as<uint16_t>()[index]);
-  return static_cast<float>(table.values.as<int8_t>()[index]) *
-         from_bf16(table.scales.as<uint16_t>()[table.scale_index(row, col)]);
-}
-
 }  // namespace
 
-int64_t workspace_bytes(const op::Linear& op) {
+int64_t linear_workspace_bytes(const op::Matmul& op) {
   return QuantisedRows(op, nullptr).bytes;
 }
 
-void run(const op::Linear& op, const Context& context) {
+void run_linear(const op::Matmul& op, const Context& context) {
   const QuantisedRows quantised(op, context.workspace);
   if (quantised.levels) {
-    for_rows(op.x.shape(), [&](int64_t begin, int64_t end) {
+    for_rows(op.a.shape(), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row)
-        quantised.scales[row] = quantise_row(rows_of(op.x)[row], op.x.cols, quantised.levels[row]);
+        quantised.scales[row] = quantise_row(rows_of(op.a)[row], op.a.cols, quantised.levels[row]);
     });
   }
   // The split into tasks changes no bit of the result, so it may depend on the thread count.
-  const Range rows{0, op.x.rows};
-  const Range panels{0, op.weights.values.rows};
+  const Range rows{0, op.a.rows};
+  const Range panels{0, op.packed.values.rows};
   if (rows.size() <= kPassRows / 2) {
     // A core reads faster from two places than from one.
     const int64_t half = divide_up(panels.size(), 2);
@@ -197,16 +189,6 @@ void run(const op::Linear& op, const Context& context) {
           : std::min(panels.size(), round_up(divide_up(panels.size(), kTaskPanels), thread_count()));
   for_tasks(down * across, [&](int64_t task) {
     Task(op, quantised, rows.part(task / across, down), panels.part(task % across, across)).run();
-  });
-}
-
-void run(const op::Lookup& op, const Context& /*context*/) {
-  for_rows(op.out.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t id = op.ids.as<int32_t>()[row];
-      float* out = rows_of(op.out)[row];
-      for (int64_t col = 0; col < op.out.cols; ++col) out[col] = element_of(op.table, id, col);
-    }
   });
 }
 

@@ -2,6 +2,7 @@
 #include "backend/cpu/per_target-inl.h"
 
 #include "backend/cpu/blas.h"
+#include "backend/cpu/matmul-inl.h"
 #include "backend/cpu/product-inl.h"
 #include "backend/cpu/tile-inl.h"
 #include "base/parallel.h"
@@ -14,14 +15,6 @@ namespace {
 
 /// Multiply-adds that are worth a task of their own.
 constexpr int64_t kTaskWork = 128 * 1024;
-
-/// One task for each thread, since every tile packs operands anew; a few more, to even out long products.
-int64_t wanted_tasks(const op::Matmul& op) {
-  const int64_t threads = thread_count();
-  const int64_t work = op.batch * std::max(op.m(), kFewRows) * op.n() * op.k() / kTaskWork;
-  if (threads == 1 || work < threads) return std::clamp<int64_t>(work, 1, threads);
-  return threads * std::clamp<int64_t>(work / threads / 512, 1, 4);
-}
 
 /// A product's output, cut into at least `wanted` tiles where its size allows.
 class Grid {
@@ -141,10 +134,9 @@ void run_by_depth(const op::Matmul& op, const Context& context) {
   });
 }
 
-/// X X^T or X^T X. An addend need not be symmetric, so it is added after the mirroring.
-bool is_symmetric(const op::Matmul& op) {
-  return op.a.data == op.b.data && op.a.shape() == op.b.shape() && op.transpose_a != op.transpose_b &&
-         is_plain(op) && op.addend.data != op.out.data && op.m() >= 32;
+/// An addend need not be symmetric, so it is added after the mirroring.
+bool is_mirrored(const op::Matmul& op) {
+  return op.symmetric && op.addend.data != op.out.data && op.m() >= 32;
 }
 
 void mirror_lower_half(Rows<float> square, int64_t size) {
@@ -186,19 +178,31 @@ void run_symmetric(const op::Matmul& op, const Context& context) {
 
 }  // namespace
 
+int64_t wanted_tasks(const op::Matmul& op) {
+  const int64_t threads = thread_count();
+  const int64_t work = op.batch * std::max(op.m(), kFewRows) * op.n() * op.k() / kTaskWork;
+  if (threads == 1 || work < threads) return std::clamp<int64_t>(work, 1, threads);
+  return threads * std::clamp<int64_t>(work / threads / 512, 1, 4);
+}
+
 int64_t workspace_bytes(const op::Matmul& op) {
+  if (op.a.dtype == DType::bf16) return 0;
+  if (op.packed && op.transpose_b) return std::max(linear_workspace_bytes(op), unit_workspace_bytes(op));
   return std::min(block_sum_floats(op), kMaxBlockSumFloats) * size_of(DType::f32);
 }
 
-int64_t scratch_floats(const op::Matmul& /*op*/) {
-  return kTileScratchFloats;
+int64_t scratch_floats(const op::Matmul& op) {
+  return op.a.dtype == DType::bf16 || op.rounds_a ? std::max(kTileScratchFloats, unit_scratch_floats())
+                                                  : kTileScratchFloats;
 }
 
 void run(const op::Matmul& op, const Context& context) {
   if (op.out.size() == 0) return;
-  if (is_symmetric(op)) return run_symmetric(op, context);
+  if (suits_units(op, *context.units)) return run_on_units(op, context);
+  if (op.packed && op.transpose_b) return run_linear(op, context);
+  if (is_mirrored(op)) return run_symmetric(op, context);
   // These kernels have been measured against OpenBLAS on AVX2 and AVX-512 only.
-  if (HWY_TARGET > HWY_AVX2 && run_with_blas(op)) return;
+  if (HWY_TARGET > HWY_AVX2 && !op.packed && run_with_blas(op)) return;
   const int64_t block_sums = block_sum_floats(op);
   if (thread_count() > 1 && block_sums > 0 && block_sums <= kMaxBlockSumFloats)
     return run_by_depth(op, context);

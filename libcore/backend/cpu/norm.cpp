@@ -5,19 +5,21 @@ HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 namespace {
 
-float mean_of(const float* x, int64_t width) {
+template <class T>
+float mean_of(const T* x, int64_t width) {
   Vec sum = splat(0);
   each_vector(width, [&](auto at) { sum += at.load(x); });
   return sum_of(sum) / static_cast<float>(width);
 }
 
 /// Writes a row's sum and statistics.
+template <class T>
 HWY_INLINE void row_statistics(const op::Norm& op, int64_t row) {
   const int64_t width = op.x.cols;
-  const float* x = rows_of(op.x)[row];
+  const T* x = rows_of<T>(op.x)[row];
   if (op.residual) {
-    add_row(x, rows_of(op.residual)[row], rows_of(op.sum)[row], width);
-    x = rows_of(op.sum)[row];
+    add_row(x, rows_of<T>(op.residual)[row], rows_of<T>(op.sum)[row], width);
+    x = rows_of<T>(op.sum)[row];
   }
   const float mean = op.kind == op::NormKind::layer ? mean_of(x, width) : 0;
   Vec squares = splat(0);
@@ -30,11 +32,12 @@ HWY_INLINE void row_statistics(const op::Norm& op, int64_t row) {
   stats[1] = 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + op.epsilon);
 }
 
+template <class T>
 HWY_INLINE void normalise_row(const op::Norm& op, int64_t row) {
-  const float* x = rows_of(op.residual ? op.sum : op.x)[row];
+  const T* x = rows_of<T>(op.residual ? op.sum : op.x)[row];
   const float* gain = rows_of(op.gain).data;
   const float* shift = rows_of(op.shift).data;
-  float* out = rows_of(op.out)[row];
+  T* out = rows_of<T>(op.out)[row];
   const Vec mean = splat(rows_of(op.stats)[row][0]);
   const Vec scale = splat(rows_of(op.stats)[row][1]);
   each_vector(op.x.cols, [&](auto at) {
@@ -44,13 +47,14 @@ HWY_INLINE void normalise_row(const op::Norm& op, int64_t row) {
 
 /// With y the normalised row and g = d_out gain: d_x = scale (g - mean(g) - y mean(g y)).
 /// An RMS norm has no mean(g).
+template <class T>
 HWY_INLINE void backward_row(const op::NormBackward& op, int64_t row, float* d_gain, float* d_shift) {
   const int64_t width = op.x.cols;
-  const float* x = rows_of(op.x)[row];
+  const T* x = rows_of<T>(op.x)[row];
   const float* gain = rows_of(op.gain).data;
-  const float* d_out = rows_of(op.d_out)[row];
-  const float* d_sum = rows_of(op.d_sum)[row];
-  float* d_x = rows_of(op.d_x)[row];
+  const T* d_out = rows_of<T>(op.d_out)[row];
+  const T* d_sum = rows_of<T>(op.d_sum)[row];
+  T* d_x = rows_of<T>(op.d_x)[row];
   const Vec mean = splat(rows_of(op.stats)[row][0]);
   const Vec scale = splat(rows_of(op.stats)[row][1]);
 
@@ -79,10 +83,12 @@ HWY_INLINE void backward_row(const op::NormBackward& op, int64_t row, float* d_g
 }  // namespace
 
 void run(const op::Norm& op, const Context& /*context*/) {
-  for_rows(op.x.shape(), [&](int64_t begin, int64_t end) {
-    // In two loops, no row waits for its own square root.
-    for (int64_t row = begin; row < end; ++row) row_statistics(op, row);
-    for (int64_t row = begin; row < end; ++row) normalise_row(op, row);
+  with_element_type(op.x, [&]<class T>() {
+    for_rows(op.x.shape(), [&](int64_t begin, int64_t end) {
+      // In two loops, no row waits for its own square root.
+      for (int64_t row = begin; row < end; ++row) row_statistics<T>(op, row);
+      for (int64_t row = begin; row < end; ++row) normalise_row<T>(op, row);
+    });
   });
 }
 
@@ -94,9 +100,11 @@ void run(const op::NormBackward& op, const Context& context) {
   const GradientSums gradients{.shape = op.x.shape(),
                                .width = op.x.cols,
                                .totals = {rows_of(op.d_gain).data, rows_of(op.d_shift).data}};
-  gradients.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
-    for (int64_t row = begin; row < end; ++row)
-      backward_row(op, row, sums[0], op.d_shift ? sums[1] : nullptr);
+  with_element_type(op.x, [&]<class T>() {
+    gradients.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
+      for (int64_t row = begin; row < end; ++row)
+        backward_row<T>(op, row, sums[0], op.d_shift ? sums[1] : nullptr);
+    });
   });
 }
 

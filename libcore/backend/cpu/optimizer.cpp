@@ -31,6 +31,7 @@ void run(const op::AdamW& op, const Context& /*context*/) {
   const float rate = op.rate * step.rate_scale;
   for_elements(op.weights.size(), [&](int64_t begin, int64_t end) {
     auto* weights = op.weights.as<float>();
+    Bf16* rounded = rows_of<Bf16>(op.rounded).data;
     auto* gradients = op.gradients.as<float>();
     auto* firsts = op.first_moment.as<float>();
     auto* seconds = op.second_moment.as<float>();
@@ -46,7 +47,9 @@ void run(const op::AdamW& op, const Context& /*context*/) {
       const Vec first = hn::MulAdd(beta1, at.load(firsts), (splat(1) - beta1) * gradient);
       const Vec second = hn::MulAdd(beta2, at.load(seconds), (splat(1) - beta2) * gradient * gradient);
       const Vec direction = first / (hn::Sqrt(second * correction) + epsilon);
-      at.store(weights, hn::NegMulAdd(step_size, direction, at.load(weights) * decay));
+      const Vec updated = hn::NegMulAdd(step_size, direction, at.load(weights) * decay);
+      at.store(weights, updated);
+      if (rounded) at.store(rounded, updated);
       at.store(firsts, first);
       at.store(seconds, second);
       at.store(gradients, splat(0));
@@ -57,31 +60,41 @@ void run(const op::AdamW& op, const Context& /*context*/) {
 void run(const op::MuonMomentum& op, const Context& context) {
   const auto check = read<op::GradientCheck>(op.check);
   if (check.skipped != 0) return run(op::Fill{.out = op.direction}, context);
-  for_elements(op.direction.size(), [&](int64_t begin, int64_t end) {
-    auto* gradients = op.gradients.as<float>();
-    auto* momenta = op.momentum.as<float>();
-    auto* directions = op.direction.as<float>();
-    const Vec scale = splat(check.gradient_scale);
-    const Vec beta = splat(op.beta);
-    each_vector(begin, end, [&](auto at) {
-      const Vec gradient = at.load(gradients) * scale;
-      const Vec momentum = hn::MulAdd(beta, at.load(momenta), gradient);
-      at.store(momenta, momentum);
-      at.store(gradients, splat(0));
-      at.store(directions, hn::MulAdd(beta, momentum, gradient));
+  with_element_type(op.direction, [&]<class T>() {
+    for_elements(op.direction.size(), [&](int64_t begin, int64_t end) {
+      auto* gradients = op.gradients.as<float>();
+      auto* momenta = op.momentum.as<float>();
+      auto* directions = op.direction.as<T>();
+      const Vec scale = splat(check.gradient_scale);
+      const Vec beta = splat(op.beta);
+      each_vector(begin, end, [&](auto at) {
+        const Vec gradient = at.load(gradients) * scale;
+        const Vec momentum = hn::MulAdd(beta, at.load(momenta), gradient);
+        at.store(momenta, momentum);
+        at.store(gradients, splat(0));
+        at.store(directions, hn::MulAdd(beta, momentum, gradient));
+      });
     });
   });
 }
 
-void run(const op::MuonApply& op, const Context& context) {
+void run(const op::MuonApply& op, const Context& /*context*/) {
   if (read<op::GradientCheck>(op.check).skipped != 0) return;
   const float rate = op.rate * read<op::StepScalars>(op.scalars).rate_scale;
-  run(op::Axpby{.x = op.weights,
-                .y = op.direction,
-                .out = op.weights,
-                .alpha = 1 - rate * op.weight_decay,
-                .beta = -rate * op.shape_scale},
-      context);
+  with_element_type(op.direction, [&]<class T>() {
+    for_elements(op.weights.size(), [&](int64_t begin, int64_t end) {
+      auto* weights = op.weights.as<float>();
+      Bf16* rounded = rows_of<Bf16>(op.rounded).data;
+      const T* directions = op.direction.as<T>();
+      const Vec decay = splat(1 - rate * op.weight_decay);
+      const Vec step_size = splat(-rate * op.shape_scale);
+      each_vector(begin, end, [&](auto at) {
+        const Vec updated = hn::MulAdd(decay, at.load(weights), step_size * at.load(directions));
+        at.store(weights, updated);
+        if (rounded) at.store(rounded, updated);
+      });
+    });
+  });
 }
 
 }  // namespace dew::cpu::HWY_NAMESPACE

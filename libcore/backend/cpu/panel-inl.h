@@ -1,11 +1,9 @@
-// The innermost product of Linear: a few rows against a panel of packed weights, or two. Each element is
+// The innermost product of linear.cpp: a few rows against a panel of packed weights, or two. Each element is
 // summed in the same order, however many rows and panels there are.
 
 HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 
-constexpr int64_t kPanelRows = op::Panels::kRows;
-constexpr int64_t kPanelGroup = op::Panels::kGroup;
 /// The most rows of x whose sums with one panel stay in registers.
 constexpr int kPassRows = HWY_TARGET == HWY_AVX3 ? 8 : HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 ? 6 : 2;
 
@@ -18,10 +16,11 @@ struct Lookahead {
 
 /// One pass over `depth` columns of a panel.
 struct Pass {
-  const void* x = nullptr;  // f32; against i8 weights, i16 and a whole number of groups
-  int64_t x_stride = 0;     // in elements
+  /// f32. Against i8 weights, whole groups of i16, with the middle two of every four swapped.
+  const void* x = nullptr;
+  int64_t x_stride = 0;  // in elements
   const void* values = nullptr;
-  const uint16_t* scales = nullptr;
+  const Bf16* scales = nullptr;
   int64_t depth = 0;
   // How many elements further on a second panel is, if there is one.
   int64_t second_values = 0;

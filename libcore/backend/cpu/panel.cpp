@@ -1,27 +1,33 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/panel.cpp"
 #include "backend/cpu/per_target-inl.h"
 
-#include <utility>
-
+#include "backend/cpu/matmul-inl.h"
 #include "backend/cpu/panel-inl.h"
+#include "backend/cpu/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 namespace {
 
-using Ints = hn::RebindToSigned<Floats>;
 using IntVec = hn::Vec<Ints>;
 
 /// The vectors across a panel. Every loop over them and over rows is unrolled, to keep sums in registers.
 constexpr int kAcross = kPanelRows / kLanes;
 
-HWY_INLINE Vec load_floats(const float* values) {
-  return hn::LoadU(Floats(), values);
+/// From lane `lane` on, of column `which` of the two that start at `values`.
+HWY_INLINE Vec load_column(const float* values, int64_t lane, int which) {
+  return Whole{which * kPanelRows + lane}.load(values);
 }
 
-HWY_INLINE Vec load_floats(const uint16_t* bf16) {
-  const auto bits = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<uint16_t, Floats>(), bf16));
-  return hn::BitCast(Floats(), hn::ShiftLeft<16>(bits));
+HWY_INLINE Vec load_column(const Bf16* values, int64_t lane, int which) {
+  const auto pairs = load_words(values + 2 * lane);
+  return which == 0 ? first_of_pairs(pairs) : second_of_pairs(pairs);
+}
+
+/// The same of four columns.
+HWY_INLINE IntVec load_column(const int8_t* values, int64_t lane, int which) {
+  return hn::ShiftRight<24>(
+      hn::BitCast(Ints(), hn::ShiftLeftSame(load_words(values + 4 * lane), 24 - 8 * which)));
 }
 
 template <int kPanels>
@@ -44,13 +50,13 @@ struct Place {
 };
 
 template <int kRows, int kCount, class Weight>
-HWY_INLINE void add_column(const float* x, int64_t stride, const Weight* values, int64_t second,
+HWY_INLINE void add_column(const float* x, int64_t stride, const Weight* values, int64_t second, int which,
                            std::array<Vec, kCount>& sums) {
   HWY_UNROLL(32)
   for (int i = 0; i < kCount; ++i) {
     const Place<kRows> at(i);
-    sums[i] =
-        hn::MulAdd(splat(x[at.row * stride]), load_floats(values + at.panel * second + at.lane), sums[i]);
+    sums[i] = hn::MulAdd(splat(x[at.row * stride + which]),
+                         load_column(values + at.panel * second, at.lane, which), sums[i]);
   }
 }
 
@@ -68,25 +74,25 @@ HWY_NOINLINE void float_pass(const Pass& pass, Lookahead& lookahead, float* out)
   int64_t left = pass.depth;
   for (; left >= 2; left -= 2, x += 2, values += 2 * kPanelRows) {
     advance<kPanels>(ahead, second * sizeof(Weight));
-    add_column<kRows, kCount>(x, stride, values, second, sums);
+    add_column<kRows, kCount>(x, stride, values, second, 0, sums);
     if (std::is_same_v<Weight, float>)
       advance<kPanels>(ahead, second * sizeof(Weight));  // a column fills a line
-    add_column<kRows, kCount>(x + 1, stride, values + kPanelRows, second, sums);
+    add_column<kRows, kCount>(x, stride, values, second, 1, sums);
   }
-  if (left > 0) add_column<kRows, kCount>(x, stride, values, second, sums);
+  if (left > 0) add_column<kRows, kCount>(x, stride, values, second, 0, sums);
   lookahead = ahead;
   HWY_UNROLL(32)
   for (int i = 0; i < kCount; ++i) Whole{i * kLanes}.store(out, sums[i]);
 }
 
-/// Adds the products of kLanes pairs of weights with one pair of x. x86 does twice as many of these as of
-/// f32's in a cycle. Its 8-bit form is little faster, saturates, and would round x far more.
-HWY_INLINE IntVec add_pairs(const int8_t* weights, const int16_t* x, IntVec sums) {
+/// Of four columns, adds the products of columns `odd` and `odd` + 2 with one pair of x. x86 does twice as
+/// many of these as of f32's in a cycle. Without VNNI its 8-bit form is little faster, and saturates.
+HWY_INLINE IntVec add_pairs(const int8_t* values, int64_t lane, int odd, const int16_t* x, IntVec sums) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  const hn::Repartition<int16_t, Ints> shorts;
   int32_t pair = 0;
   std::memcpy(&pair, x, sizeof pair);
-  const auto wide = hn::PromoteTo(shorts, hn::LoadU(hn::Rebind<int8_t, decltype(shorts)>(), weights));
+  const auto both = hn::BitCast(hn::Repartition<int16_t, Ints>(), load_words(values + 4 * lane));
+  const auto wide = hn::ShiftRight<8>(odd == 1 ? both : hn::ShiftLeft<8>(both));
 #if HWY_TARGET == HWY_AVX2
   sums += IntVec{_mm256_madd_epi16(wide.raw, hn::Set(Ints(), pair).raw)};
 #else
@@ -95,22 +101,18 @@ HWY_INLINE IntVec add_pairs(const int8_t* weights, const int16_t* x, IntVec sums
   asm("" : "+v"(sums.raw));  // or GCC puts the additions off, and spills the products
   return sums;
 #else
-  const hn::Rebind<int16_t, Ints> shorts;
-  auto packed = hn::Zero(shorts);
-  std::memcpy(static_cast<void*>(&packed), weights, 2 * kLanes);
-  const IntVec pairs = hn::PromoteTo(Ints(), packed);
-  const IntVec first = hn::ShiftRight<24>(hn::ShiftLeft<24>(pairs));
-  return sums + first * hn::Set(Ints(), x[0]) + hn::ShiftRight<8>(pairs) * hn::Set(Ints(), x[1]);
+  return sums + load_column(values, lane, odd) * hn::Set(Ints(), x[0]) +
+         load_column(values, lane, odd + 2) * hn::Set(Ints(), x[1]);
 #endif
 }
 
 template <int kRows, int kCount>
-HWY_INLINE void add_columns(const int16_t* x, int64_t stride, const int8_t* values, int64_t second,
+HWY_INLINE void add_columns(const int16_t* x, int64_t stride, const int8_t* values, int64_t second, int odd,
                             std::array<IntVec, kCount>& sums) {
   HWY_UNROLL(32)
   for (int i = 0; i < kCount; ++i) {
     const Place<kRows> at(i);
-    sums[i] = add_pairs(values + at.panel * second + 2 * at.lane, x + at.row * stride, sums[i]);
+    sums[i] = add_pairs(values + at.panel * second, at.lane, odd, x + at.row * stride, sums[i]);
   }
 }
 
@@ -122,7 +124,7 @@ HWY_NOINLINE void integer_pass(const Pass& pass, Lookahead& lookahead, float* ou
   for (int i = 0; i < kCount; ++i) Whole{i * kLanes}.store(out, splat(0));
   const auto* x = static_cast<const int16_t*>(pass.x);
   const auto* values = static_cast<const int8_t*>(pass.values);
-  const uint16_t* scales = pass.scales;
+  const Bf16* scales = pass.scales;
   const int64_t stride = pass.x_stride;
   const int64_t second = pass.second_values;
   Lookahead ahead = lookahead;
@@ -132,15 +134,15 @@ HWY_NOINLINE void integer_pass(const Pass& pass, Lookahead& lookahead, float* ou
     for (int i = 0; i < kCount; ++i) sums[i] = hn::Zero(Ints());
     for (const int16_t* end = x + kPanelGroup; x != end; x += 4, values += 4 * kPanelRows) {
       advance<kPanels>(ahead, second);
-      add_columns<kRows, kCount>(x, stride, values, second, sums);
-      add_columns<kRows, kCount>(x + 2, stride, values + 2 * kPanelRows, second, sums);
+      add_columns<kRows, kCount>(x, stride, values, second, 0, sums);
+      add_columns<kRows, kCount>(x + 2, stride, values, second, 1, sums);
     }
     std::array<Vec, kPanels * kAcross> factors{};
     HWY_UNROLL(32)
     for (int i = 0; i < kPanels * kAcross; ++i) {
-      const uint16_t* own = scales + i / kAcross * pass.second_scales;
-      if (i % kAcross == 0) prefetch(reinterpret_cast<const float*>(own), 2 * kCacheLineFloats);
-      factors[i] = load_floats(own + i % kAcross * kLanes);
+      const Bf16* own = scales + i / kAcross * pass.second_scales;
+      if (i % kAcross == 0) prefetch(own, 4 * kPanelRows);
+      factors[i] = Whole{i % kAcross * kLanes}.load(own);
     }
     HWY_UNROLL(32)
     for (int i = 0; i < kCount; ++i) {
@@ -156,12 +158,40 @@ template <int kPanels, int... kIndex>
 PassKernel choose(DType weights, int64_t rows, std::integer_sequence<int, kIndex...> /*heights*/) {
   using Kernels = std::array<PassKernel, sizeof...(kIndex)>;
   static constexpr Kernels kF32{float_pass<kIndex + 1, kPanels, float>...};
-  static constexpr Kernels kBf16{float_pass<kIndex + 1, kPanels, uint16_t>...};
+  static constexpr Kernels kBf16{float_pass<kIndex + 1, kPanels, Bf16>...};
   static constexpr Kernels kI8{integer_pass<kIndex + 1, kPanels>...};
   return (weights == DType::f32 ? kF32 : weights == DType::bf16 ? kBf16 : kI8)[rows - 1];
 }
 
 }  // namespace
+
+void unpack(const op::Panels& weights, int64_t panel, int64_t first, int64_t count, float* out) {
+  if (weights.values.dtype == DType::f32)
+    return copy_row(rows_of(weights.values)[panel] + first * kPanelRows, out, count * kPanelRows);
+  for (int64_t col = first; col < first + count; ++col, out += kPanelRows) {
+    for (Whole at; at.offset < kPanelRows; at.offset += kLanes) {
+      if (weights.scales) {
+        const int8_t* quads = rows_of<int8_t>(weights.values)[panel] + col / 4 * 4 * kPanelRows;
+        const Vec scales = at.load(rows_of<Bf16>(weights.scales)[panel] + col / kPanelGroup * kPanelRows);
+        at.store(out,
+                 hn::ConvertTo(Floats(), load_column(quads, at.offset, static_cast<int>(col % 4))) * scales);
+      } else {
+        const Bf16* pairs = rows_of<Bf16>(weights.values)[panel] + col / 2 * 2 * kPanelRows;
+        at.store(out, load_column(pairs, at.offset, static_cast<int>(col % 2)));
+      }
+    }
+  }
+}
+
+void unpack_rows(const op::Panels& weights, int64_t panel, int64_t first, Shape shape, Rows<float> out) {
+  constexpr int64_t kCols = 64;
+  HWY_ALIGN std::array<float, kCols * kPanelRows> columns;
+  for (int64_t col = 0; col < shape.cols; col += kCols) {
+    const int64_t count = std::min(kCols, shape.cols - col);
+    unpack(weights, panel, first + col, count, columns.data());
+    transpose({columns.data(), kPanelRows}, {count, shape.rows}, out.from(0, col));
+  }
+}
 
 PassKernel pass_kernel(DType weights, int64_t rows, bool two_panels) {
   if (two_panels) return choose<2>(weights, rows, std::make_integer_sequence<int, kPassRows / 2>());

@@ -15,8 +15,10 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "backend/cpu/tasks.h"
+#include "backend/cpu/units/units.h"
 #include "backend/ops/ops.h"
 
 // clang-format off

@@ -86,9 +86,7 @@ const float* angles_of(const RopeOp& op, int64_t row) {
   return rows_of(op.angles)[op.positions.template as<int32_t>()[row]];
 }
 
-void forward_row(const op::Rope& op, int64_t row) {
-  const float* x = rows_of(op.qkv)[row];
-  float* out = rows_of(op.out)[row];
+void forward_row(const op::Rope& op, int64_t row, const float* x, float* out) {
   const int64_t changed = op.q_gain || op.angles ? op.heads.value_offset(0) : 0;
   if (op.q_gain) {
     each_run(op.heads, [&](const HeadRun& run) {
@@ -100,25 +98,42 @@ void forward_row(const op::Rope& op, int64_t row) {
   copy_row(x + changed, out + changed, op.out.cols - changed);
 }
 
-void backward_row(const op::RopeBackward& op, int64_t row, Rows<float> d_gains) {
-  const float* d_out = rows_of(op.d_out)[row];
-  float* d_qkv = rows_of(op.d_qkv)[row];
+void backward_row(const op::RopeBackward& op, int64_t row, float* spare, Rows<float> d_gains) {
+  const int64_t spare_row = F32Row::spare_floats(op.d_out, 1);
+  const float* d_out = F32Row(op.d_out, row, spare).load();
+  const F32Row result(op.d_qkv, row, spare + spare_row);
+  float* d_qkv = result.data();
   const int64_t rotated = op.angles ? op.heads.value_offset(0) : 0;
   if (op.angles) rotate(d_out, angles_of(op, row), -1, d_qkv, op.heads);
   copy_row(d_out + rotated, d_qkv + rotated, op.d_qkv.cols - rotated);
-  if (!op.q_gain) return;
+  if (!op.q_gain) return result.store();
+  const float* x = F32Row(op.qkv, row, spare).load();
   each_run(op.heads, [&](const HeadRun& run) {
-    normalise_backward(rows_of(op.qkv)[row] + run.offset, (run.keys ? op.k_gain : op.q_gain).as<float>(),
-                       d_qkv + run.offset, d_gains[run.keys ? 1 : 0], run, op.epsilon);
+    normalise_backward(x + run.offset, (run.keys ? op.k_gain : op.q_gain).as<float>(), d_qkv + run.offset,
+                       d_gains[run.keys ? 1 : 0], run, op.epsilon);
   });
+  result.store();
 }
 
 }  // namespace
 
-void run(const op::Rope& op, const Context& /*context*/) {
+int64_t scratch_floats(const op::Rope& op) {
+  return F32Row::spare_floats(op.out, 2);
+}
+
+void run(const op::Rope& op, const Context& context) {
   for_rows(op.out.shape(), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) forward_row(op, row);
+    float* spare = context.thread_scratch();
+    for (int64_t row = begin; row < end; ++row) {
+      const F32Row out(op.out, row, spare + F32Row::spare_floats(op.out, 1));
+      forward_row(op, row, F32Row(op.qkv, row, spare).load(), out.data());
+      out.store();
+    }
   });
+}
+
+int64_t scratch_floats(const op::RopeBackward& op) {
+  return F32Row::spare_floats(op.d_out, 2);
 }
 
 int64_t workspace_bytes(const op::RopeBackward& op) {
@@ -130,7 +145,8 @@ void run(const op::RopeBackward& op, const Context& context) {
                                .width = op.heads.dim,
                                .totals = {rows_of(op.d_q_gain).data, rows_of(op.d_k_gain).data}};
   gradients.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
-    for (int64_t row = begin; row < end; ++row) backward_row(op, row, sums);
+    float* spare = context.thread_scratch();
+    for (int64_t row = begin; row < end; ++row) backward_row(op, row, spare, sums);
   });
 }
 

@@ -6,7 +6,8 @@ namespace dew::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Short sums in floats, and their sum in a double: fast, and accurate for any count.
-double sum_elements(const float* x, int64_t begin, int64_t end, bool squares) {
+template <class T>
+double sum_elements(const T* x, int64_t begin, int64_t end, bool squares) {
   constexpr int64_t kBlock = 256;
   double total = 0;
   for (; begin < end; begin += kBlock) {
@@ -47,8 +48,10 @@ int64_t workspace_bytes(const op::SumRows& op) {
 
 void run(const op::SumRows& op, const Context& context) {
   const GradientSums gradient{.shape = op.x.shape(), .width = op.x.cols, .totals = {op.total.as<float>()}};
-  gradient.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
-    for (int64_t row = begin; row < end; ++row) add_row(sums[0], rows_of(op.x)[row], sums[0], op.x.cols);
+  with_element_type(op.x, [&]<class T>() {
+    gradient.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
+      for (int64_t row = begin; row < end; ++row) add_row(sums[0], rows_of<T>(op.x)[row], sums[0], op.x.cols);
+    });
   });
 }
 
@@ -65,10 +68,12 @@ void run(const op::Reduce& op, const Context& /*context*/) {
 
 void run(const op::Normalize& op, const Context& /*context*/) {
   const int64_t size = op.x.size() / op.batch;
-  for_tasks(op.batch, [&](int64_t matrix) {
-    const float* x = op.x.as<float>() + matrix * size;
-    const double norm = std::sqrt(sum_elements(x, 0, size, true));
-    scale_row(x, static_cast<float>(1 / (norm + 1e-7)), op.out.as<float>() + matrix * size, size);
+  with_element_type(op.x, [&]<class T>() {
+    for_tasks(op.batch, [&](int64_t matrix) {
+      const T* x = op.x.as<T>() + matrix * size;
+      const double norm = std::sqrt(sum_elements(x, 0, size, true));
+      scale_row(x, static_cast<float>(1 / (norm + 1e-7)), op.out.as<T>() + matrix * size, size);
+    });
   });
 }
 

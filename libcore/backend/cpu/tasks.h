@@ -10,11 +10,14 @@
 // How kernels share their work between threads.
 namespace dew::cpu {
 
-/// The memory that a running op may use.
+struct Units;
+
+/// What a running op may use.
 struct Context {
   std::byte* workspace = nullptr;  // shared by the threads
   float* scratch = nullptr;        // `scratch_floats` for each thread
   int64_t scratch_floats = 0;
+  const Units* units = nullptr;
 
   float* thread_scratch() const;
 };
@@ -37,6 +40,32 @@ struct Rows {
 template <class T = float>
 Rows<T> rows_of(const Tensor& tensor) {
   return {tensor ? tensor.as<T>() : nullptr, tensor.cols};
+}
+
+/// Hands out parts of a thread's scratch memory. Given none, it only counts them.
+class ScratchParts {
+ public:
+  explicit ScratchParts(float* scratch) : scratch_(scratch) {}
+
+  template <class T = float>
+  Rows<T> take(int64_t rows, int64_t cols) {
+    constexpr int64_t kLineBytes = 64;
+    const Rows<T> part{reinterpret_cast<T*>(Rows<float>{scratch_, 1}[floats_]), cols};
+    floats_ += round_up(rows * cols * int64_t{sizeof(T)}, kLineBytes) / int64_t{sizeof(float)};
+    return part;
+  }
+
+  int64_t floats() const { return floats_; }
+
+ private:
+  float* scratch_;
+  int64_t floats_ = 0;
+};
+
+/// Calls `body<T>()` with the type of a tensor's elements, float or Bf16.
+template <class Body>
+void with_element_type(const Tensor& tensor, const Body& body) {
+  tensor.dtype == DType::bf16 ? body.template operator()<Bf16>() : body.template operator()<float>();
 }
 
 /// A few microseconds of a pass over memory: less is not worth handing to another thread.

@@ -30,6 +30,7 @@ constexpr int64_t part_size(int64_t total, int64_t parts, int64_t multiple) {
 struct Tile {
   Left a;               // from the tile's first row
   Rows<const float> b;  // as stored, from the tile's first column
+  int64_t col = 0;      // that column, for packed weights
   Result result;        // where the sums go, before any activation
   Rows<float> activated;
   Shape shape;

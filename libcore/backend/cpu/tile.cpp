@@ -1,6 +1,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/tile.cpp"
 #include "backend/cpu/per_target-inl.h"
 
+#include "backend/cpu/matmul-inl.h"
 #include "backend/cpu/memory.h"
 #include "backend/cpu/product-inl.h"
 #include "backend/cpu/tile-inl.h"
@@ -52,14 +53,19 @@ HWY_NOINLINE void copy_panels(Rows<const float> b, int64_t depth, int64_t cols, 
   }
 }
 
-/// Lays B out panel by panel, each [depth, kPanel].
-void pack_b(Rows<const float> b, bool transposed, int64_t depth, int64_t cols, float* packed) {
-  if (transposed) {
-    for (int64_t col = 0; col < cols; col += kPanel) {
-      transpose(b.from(col, 0), {std::min(kPanel, cols - col), depth}, {packed + col * depth, kPanel});
+/// Lays out `cols` of a tile's columns of B, from `col` on, panel by panel, each [depth, kPanel].
+void pack_b(const op::Matmul& op, const Tile& tile, const Block& block, int64_t col, int64_t cols,
+            float* packed) {
+  const Rows<const float> b = b_from(op, tile.b, block.begin, col);
+  if (!op.packed && !op.transpose_b) return copy_panels(b, block.depth, cols, packed);
+  for (int64_t part = 0; part < cols; part += kPanel) {
+    const int64_t width = std::min(kPanel, cols - part);
+    const Rows<float> panel{packed + part * block.depth, kPanel};
+    if (!op.packed) transpose(b.from(part, 0), {width, block.depth}, panel);
+    for (int64_t step = 0; op.packed && step < block.depth; step += kPanelRows) {
+      unpack_rows(op.packed, (block.begin + step) / kPanelRows, tile.col + col + part,
+                  {std::min(kPanelRows, block.depth - step), width}, panel.from(step, 0));
     }
-  } else {
-    copy_panels(b, depth, cols, packed);
   }
 }
 
@@ -128,7 +134,7 @@ void compute_packed(const op::Matmul& op, const Tile& tile, float* scratch) {
     const Strips a(op, tile, block, scratch);
     for (int64_t col = 0; col < cols; col += width) {
       const int64_t end = std::min(cols, col + width);
-      pack_b(b_from(op, tile.b, block.begin, col), op.transpose_b, block.depth, end - col, scratch);
+      pack_b(op, tile, block, col, end - col, scratch);
       sweep_rows(op, tile, block, col, end, a, scratch);
     }
   });
@@ -169,13 +175,14 @@ Tile tile_at(const op::Matmul& op, int64_t matrix, int64_t row, int64_t col, Sha
                       .beta = op.beta};
   return {.a = (op.transpose_a ? Left::transposed(a) : Left::plain(a)).from(row, 0),
           .b = b_from(op, b, 0, col),
+          .col = col,
           .result = result.from(matrix * op.m() + row, col),
           .activated = rows_of(op.out).from(matrix * op.m() + row, col),
           .shape = {std::min(most.rows, op.m() - row), std::min(most.cols, op.n() - col)}};
 }
 
 void compute(const op::Matmul& op, const Tile& tile, float* scratch) {
-  if (op.m() <= kFewRows) {
+  if (op.m() <= kFewRows && !op.packed) {
     compute_few_rows(op, tile);
   } else {
     compute_packed(op, tile, scratch);
@@ -185,8 +192,7 @@ void compute(const op::Matmul& op, const Tile& tile, float* scratch) {
 void keep_b(const op::Matmul& op, const Tile& tile, float* scratch) {
   const int64_t cols = tile.shape.cols;
   each_block(op, tile.result, [&](const Block& block) {
-    pack_b(b_from(op, tile.b, block.begin, 0), op.transpose_b, block.depth, cols,
-           scratch + block.begin * round_up(cols, kPanel));
+    pack_b(op, tile, block, 0, cols, scratch + block.begin * round_up(cols, kPanel));
   });
 }
 

@@ -145,6 +145,7 @@ int64_t key_bytes(const op::ScatterAdd& op) {
 }  // namespace
 
 void run(const op::Gather& op, const Context& context) {
+  if (op.packed) return unpack(op, context);
   with_packs({op.out.dtype, op.out.cols, {op.table, op.addend, op.out}}, [&]<class T, int N>() {
     launch(op.table.dtype == DType::f32 ? &gather<float, T, N> : &gather<T, T, N>,
            threads_for(op.out.size() / N), context, op);

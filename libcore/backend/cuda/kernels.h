@@ -29,13 +29,14 @@ void run(const op::Modulate& op, const Context& context);
 void run(const op::ModulateBackward& op, const Context& context);
 void run(const op::Pool& op, const Context& context);
 void run(const op::PoolBackward& op, const Context& context);
-void run(const op::Linear& op, const Context& context);
-void run(const op::Lookup& op, const Context& context);
 void run(const op::Clip& op, const Context& context);
 void run(const op::AdamW& op, const Context& context);
 void run(const op::MuonMomentum& op, const Context& context);
 void run(const op::Normalize& op, const Context& context);
 void run(const op::MuonApply& op, const Context& context);
+
+/// A Gather from packed weights. Without ids it takes every row.
+void unpack(const op::Gather& op, const Context& context);
 
 /// Each is enough for any smaller number of rows too.
 int64_t workspace_bytes(const op::Reduce& op);

@@ -75,13 +75,30 @@ Task prepare_linear(const op::Matmul& op, const Multiplier& multiplier, std::byt
       {prepare_onto_bias(sums, multiplier), [rounding](const Context& context) { run(rounding, context); }});
 }
 
+/// Where packed weights are unpacked to.
+Tensor dense_weights(const op::Matmul& op, std::byte* workspace) {
+  return op.packed ? Tensor{workspace, op.a.dtype, op.b_shape().rows, op.b_shape().cols} : Tensor{};
+}
+
+int64_t dense_bytes(const op::Matmul& op) {
+  return round_up(dense_weights(op, nullptr).bytes(), kAlignment);
+}
+
 }  // namespace
 
 int64_t workspace_bytes(const op::Matmul& op) {
-  return needs_f32_sums(op) ? op.out.size() * size_of(DType::f32) : 0;
+  return dense_bytes(op) + (needs_f32_sums(op) ? op.out.size() * size_of(DType::f32) : 0);
 }
 
 Task prepare(const op::Matmul& op, const Multiplier& multiplier, std::byte* workspace) {
+  if (op.packed) {
+    op::Matmul dense = op;
+    dense.b = dense_weights(op, workspace);
+    dense.packed = {};
+    const op::Gather rows{.packed = op.packed, .out = dense.b};
+    return in_order({[rows](const Context& context) { unpack(rows, context); },
+                     prepare(dense, multiplier, workspace + dense_bytes(op))});
+  }
   if (op.activation == op::Activation::none) return prepare_linear(op, multiplier, workspace);
   if (std::optional<Task> task = prepare_fused(op, multiplier)) return std::move(*task);
 

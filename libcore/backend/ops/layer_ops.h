@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "backend/ops/operands.h"
+#include "backend/ops/panels.h"
 #include "base/random.h"
 
 // The ops that models and losses are made of, with their backward ops. `d_x` is the gradient of `x`.
@@ -48,10 +49,13 @@ enum class Activation : uint8_t { none, gelu, relu, silu, tanh, sigmoid };
 /// asked. With `batch` > 1, every operand is that many matrices stacked along its rows.
 struct Matmul {
   static constexpr auto kName = "matmul";
+  /// Against i8 weights, a back end may round each row of A to multiples of its largest magnitude / kLevels.
+  static constexpr float kLevels = 32767;
   Tensor a, b;
-  Tensor bias;            // optional [1, n], of out's type; not with a batch
-  Tensor addend;          // optional [m, n], of out's type; may be `out`, `a` or `b`
-  Tensor out;             // [m, n], of the compute type or f32
+  Panels packed;  // in place of `b`, and rounded to A's type; takes no batch, transpose_a, alpha or beta
+  Tensor bias;    // optional [1, n], of out's type; not with a batch
+  Tensor addend;  // optional [m, n], of out's type; may be `out`, `a` or `b`
+  Tensor out;     // [m, n], of the compute type or f32
   Tensor pre_activation;  // optional [m, n]: what the activation was applied to
   bool transpose_a = false;
   bool transpose_b = false;
@@ -59,11 +63,19 @@ struct Matmul {
   float alpha = 1;
   float beta = 1;
   Activation activation = Activation::none;
+  /// Promises that A B is symmetric but for rounding, so a back end may mirror its lower half.
+  bool symmetric = false;
+  /// Lets a back end round an f32 A as its packed weights are: to bf16, or to 8 bits in groups.
+  bool rounds_a = false;
 
   int64_t m() const { return transpose_a ? a.cols : a.rows / batch; }
   int64_t k() const { return transpose_a ? a.rows / batch : a.cols; }
-  int64_t n() const { return transpose_b ? b.rows / batch : b.cols; }
-  void operands(const Operands& op) { op.reads(a, b, bias, addend).writes(out, pre_activation); }
+  int64_t n() const { return packed ? out.cols : transpose_b ? b.rows / batch : b.cols; }
+  /// Of one matrix, as it is stored.
+  Shape b_shape() const { return transpose_b ? Shape{n(), k()} : Shape{k(), n()}; }
+  void operands(const Operands& op) {
+    op.reads(a, b, packed.values, packed.scales, bias, addend).writes(out, pre_activation);
+  }
 };
 
 /// Adds every row of x to `total`: the gradient of a bias.
@@ -78,10 +90,13 @@ struct SumRows {
 struct Gather {
   static constexpr auto kName = "gather";
   Tensor table;   // [entries, width], of the compute type or f32
+  Panels packed;  // in place of `table`, so that tied embeddings can use the head's weights
   Tensor ids;     // i32 [rows, 1]
   Tensor addend;  // optional [rows, width]
   Tensor out;     // [rows, width]
-  void operands(const Operands& op) { op.reads(table, ids, addend).writes(out); }
+  void operands(const Operands& op) {
+    op.reads(table, packed.values, packed.scales, ids, addend).writes(out);
+  }
 };
 
 /// table[ids[r]] += x[r], in an order that only the ids decide.
@@ -243,7 +258,7 @@ struct DecodeAttention {
   static constexpr auto kName = "decode_attention";
   Tensor qkv;                // [rows, packed_width]
   Tensor starts, positions;  // i32 [rows, 1]
-  Tensor keys, values;       // [kv heads * slots, dim]
+  Tensor keys, values;       // [kv heads * slots, dim], of the compute type or bf16
   Tensor out;                // [rows, query_width]
   Heads heads;
   int64_t window = 0;  // a row sees only this many slots, ending with its own; 0 for no limit

@@ -6,7 +6,7 @@
 #include "base/function_ref.h"
 
 // An op is a struct of named operands and settings; `operands` lists what it reads and writes.
-// Unless a comment gives a type, a tensor has the compute type: f32, or bf16 on a back end that has it.
+// Unless a comment gives a type, a tensor has the compute type: f32 or bf16.
 // All arithmetic is f32. An operand marked "optional" may be absent.
 namespace dew::op {
 

@@ -33,9 +33,6 @@ double flops_of(const Op& op) {
   if (const auto* matmul = std::get_if<op::Matmul>(&op)) {
     return 2.0 * static_cast<double>(matmul->out.size()) * static_cast<double>(matmul->k());
   }
-  if (const auto* linear = std::get_if<op::Linear>(&op)) {
-    return 2.0 * static_cast<double>(linear->out.size()) * static_cast<double>(linear->x.cols);
-  }
   if (const auto* forward = std::get_if<op::Attention>(&op)) return attention_flops(*forward, 2);
   if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return attention_flops(*backward, 4);
   return 0;

@@ -87,8 +87,15 @@ void check(const Reduce& op, const Checker& need) {
 void check(const Matmul& op, const Checker& need) {
   need.real("a", op.a);
   need.that(op.batch > 0 && op.a.rows % op.batch == 0, "the batch must divide a's rows");
-  need.is("b", op.b, op.a.dtype,
-          op.transpose_b ? Shape{op.batch * op.n(), op.k()} : Shape{op.batch * op.k(), op.n()});
+  need.when(!op.packed, "b", op.b, op.a.dtype, {op.batch * op.b_shape().rows, op.b_shape().cols});
+  if (op.packed) {
+    need.panels(op.packed, op.b_shape());
+    need.that(op.batch == 1 && !op.transpose_a && op.alpha == 1 && op.beta == 1,
+              "packed weights take no batch, transpose_a, alpha or beta");
+  }
+  need.that(
+      !op.symmetric || (op.m() == op.n() && !op.packed && !op.bias && op.activation == Activation::none),
+      "a symmetric product is square and plain");
   need.is("out", op.out, op.out.dtype == kF32 ? kF32 : op.a.dtype, {op.batch * op.m(), op.n()});
   need.that(!op.bias || op.batch == 1, "a batch takes no bias");
   need.maybe("bias", op.bias, op.out.dtype, {1, op.n()});
@@ -105,7 +112,9 @@ void check(const SumRows& op, const Checker& need) {
 void check(const Gather& op, const Checker& need) {
   need.real("out", op.out);
   need.is("ids", op.ids, kI32, {op.out.rows, 1});
-  need.is("table", op.table, op.table.dtype == kF32 ? kF32 : op.out.dtype, {op.table.rows, op.out.cols});
+  need.when(!op.packed, "table", op.table, op.table.dtype == kF32 ? kF32 : op.out.dtype,
+            {op.table.rows, op.out.cols});
+  if (op.packed) need.panels(op.packed, {op.packed.values.rows * Panels::kRows, op.out.cols});
   need.maybe("addend", op.addend, op.out.dtype, op.out.shape());
 }
 
@@ -197,7 +206,8 @@ void check(const DecodeAttention& op, const Checker& need) {
   need.that(op.window >= 0, "the window must not be negative");
   need.is("starts", op.starts, kI32, {op.qkv.rows, 1});
   need.is("positions", op.positions, kI32, {op.qkv.rows, 1});
-  need.is("keys", op.keys, op.qkv.dtype, {op.heads.kv * op.slots(), op.heads.dim});
+  need.is("keys", op.keys, op.keys.dtype == DType::bf16 ? DType::bf16 : op.qkv.dtype,
+          {op.heads.kv * op.slots(), op.heads.dim});
   need.like("values", op.values, op.keys);
   need.is("out", op.out, op.qkv.dtype, {op.qkv.rows, op.heads.query_width()});
 }
@@ -258,19 +268,6 @@ void check(const Pool& op, const Checker& need) {
 
 void check(const PoolBackward& op, const Checker& need) {
   check(Pool{.x = op.d_x, .weights = op.weights, .out = op.d_out, .length = op.length}, need);
-}
-
-void check(const Linear& op, const Checker& need) {
-  need.is("x", op.x, kF32, op.x.shape());
-  need.is("out", op.out, kF32, {op.x.rows, op.out.cols});
-  need.panels(op.weights, {op.out.cols, op.x.cols});
-  need.maybe("bias", op.bias, kF32, {1, op.out.cols});
-}
-
-void check(const Lookup& op, const Checker& need) {
-  need.is("out", op.out, kF32, op.out.shape());
-  need.is("ids", op.ids, kI32, {op.out.rows, 1});
-  need.panels(op.table, {op.table.values.rows * Panels::kRows, op.out.cols});
 }
 
 void check(const Clip& op, const Checker& need) {

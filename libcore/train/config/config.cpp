@@ -117,11 +117,7 @@ std::vector<int64_t> TrainConfig::examples(const Mixture& data) const {
   return counts;
 }
 
-std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& backend) const {
-  const BackendTraits& device = backend.traits();
-  if (!device.has_bf16 && train.precision == DType::bf16)
-    console::warn("the {} device has no bf16, so it computes in fp32", device.name);
-  const DType compute = device.has_bf16 ? train.precision.value_or(DType::bf16) : DType::f32;
+std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& backend, DType compute) const {
   return task_of(data.codec())
       .make_model({model, data.codec(), *objective, generation},
                   Weights(backend, objective->parameters(), compute));

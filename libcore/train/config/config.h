@@ -68,7 +68,7 @@ struct TrainConfig {
   /// In the training split of each dataset.
   std::vector<int64_t> examples(const Mixture& data) const;
   /// This config must outlive it.
-  std::unique_ptr<Model> make_model(const Mixture& data, Backend& backend) const;
+  std::unique_ptr<Model> make_model(const Mixture& data, Backend& backend, DType compute) const;
 };
 
 /// `source` names the config in errors.

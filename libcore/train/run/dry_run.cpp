@@ -96,8 +96,10 @@ void print_text(const TrainConfig& config, const Weights& weights, const Estimat
 
 }  // namespace
 
-void dry_run(const TrainConfig& config, const Mixture& data, Backend& backend, Ranks& ranks, bool as_json) {
-  const std::unique_ptr<Model> owned_model = config.make_model(data, backend);
+void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& run, Backend& backend,
+             Ranks& ranks, bool as_json) {
+  const std::unique_ptr<Model> owned_model =
+      config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks));
   Model& model = *owned_model;
   const Suites suites(config, data);
   check_plan(config, data, model);

@@ -67,6 +67,12 @@ Json new_record(const Launch& launch) {
   return record;
 }
 
+/// A record without this key is from a release that had no other choice.
+void name_coefficients(Json& config) {
+  if (config.contains("optimizer") && config["optimizer"].is_object())
+    config["optimizer"].emplace("coefficients", "original");
+}
+
 /// An intact record that this version of dew must neither continue nor replace.
 class NewerRun : public DataError {
   using DataError::DataError;
@@ -109,6 +115,7 @@ Experiment Experiment::open(const RunFolder& run) {
   require("/dataset/path", &Json::is_string);
   require("/dataset/fingerprint", &Json::is_string);
   require("/choices/micro_batch", &Json::is_number_unsigned);
+  name_coefficients((*experiment.record_)["config"]);
   Json& given = (*experiment.record_)["given"];
   experiment.has_given_ = given.is_object();
   if (!experiment.has_given_) given = Json::object();
@@ -128,6 +135,7 @@ std::optional<Experiment> Experiment::rebuild(const RunFolder& run, const std::s
                              {"choices", state.value("choices", Json())},
                              {"dataset", {{"path", "data"}, {"fingerprint", state["dataset"]}}},
                              {"resumes", {{{"step", info.step}}}}});
+      name_coefficients((*experiment.record_)["config"]);
       experiment.fault_ = fault;
       return experiment;
     } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): an older one may open
@@ -219,6 +227,12 @@ std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, i
     return std::nullopt;
   const Json chosen = choices.value("micro_batch", Json());
   return chosen.is_number_integer() && chosen > 0 ? std::optional(chosen.get<int64_t>()) : std::nullopt;
+}
+
+std::optional<DType> Experiment::precision_on(const BackendTraits& device) const {
+  const Json& choices = field("/choices");
+  if (!choices.is_object() || choices.value("device", Json()) != device.name) return std::nullopt;
+  return choices.value("precision", Json()) == precision_name(DType::bf16) ? DType::bf16 : DType::f32;
 }
 
 void Experiment::adopt(const Launch& launch) {

@@ -1,7 +1,19 @@
 #include "train/run/run_plan.h"
 #include "base/arithmetic.h"
+#include "train/run/experiment.h"
 
 namespace dew {
+
+DType choose_precision(const TrainConfig& config, const BackendTraits& device, const RunFolder& run,
+                       Ranks& ranks) {
+  const DType fastest = ranks.least(device.prefers_bf16 ? 1 : 0) == 1 ? DType::bf16 : DType::f32;
+  const bool is_bf16 = ranks.lead_decides([&] {
+    const std::optional<Experiment> saved = Experiment::open_if_saved(run);
+    const std::optional<DType> recorded = saved ? saved->precision_on(device) : std::nullopt;
+    return recorded.value_or(config.train.precision.value_or(fastest)) == DType::bf16;
+  });
+  return is_bf16 ? DType::bf16 : DType::f32;
+}
 
 int64_t choose_micro_batch(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
                            Ranks& ranks) {

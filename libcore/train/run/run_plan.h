@@ -2,12 +2,18 @@
 
 #include <optional>
 
+#include "checkpoint/run_folder.h"
 #include "comm/ranks.h"
 #include "train/config/config.h"
 #include "train/step/memory_needs.h"
 
 // What follows from a config and a device, before any memory is taken.
 namespace dew {
+
+/// What the run has had on this kind of device, so that it keeps its rounding. For a new run it is
+/// train.precision, or else bf16 where that is faster on every rank.
+DType choose_precision(const TrainConfig& config, const BackendTraits& device, const RunFolder& run,
+                       Ranks& ranks);
 
 /// `wanted`, or else the largest that fits on every rank; see fit_micro_batch(). Refuses a batch that leaves
 /// a rank with nothing.

@@ -26,45 +26,6 @@ States states_of(const OptimizerConfig& config, const ParameterLayout& layout) {
           .second_moment = {"optimizer.second_moment", {border, layout.trainable_size()}}};
 }
 
-/// Five Newton-Schulz steps on each of `batch` stacked matrices. The quintic is Muon's: it takes every
-/// singular value to near 1 in few steps, and does not converge further.
-Tensor orthogonalize(Builder& graph, const std::string& name, const Tensor& direction, int64_t batch) {
-  constexpr int kSteps = 5;
-  constexpr float kLinear = 3.4445F;
-  constexpr float kCubic = -4.7750F;
-  constexpr float kQuintic = 2.0315F;
-  // The Gram matrix is taken on the shorter side.
-  const bool tall = direction.rows / batch > direction.cols;
-  const int64_t side = tall ? direction.cols : direction.rows / batch;
-
-  Tensor x = graph.value_like(name + ".normalized", direction);
-  graph.emit(op::Normalize{.x = direction, .out = x, .batch = batch});
-  for (int step = 0; step < kSteps; ++step) {
-    const Tensor gram = graph.fixed_value(name + ".gram", x.dtype, {batch * side, side});
-    const Tensor factor = graph.value_like(name + ".factor", gram);
-    const Tensor next = graph.value_like(name + ".orthogonal", x);
-    graph.emit(
-        op::Matmul{.a = x, .b = x, .out = gram, .transpose_a = tall, .transpose_b = !tall, .batch = batch});
-    // The Gram matrix is symmetric, and as G G^T the back end can see that its square is too.
-    graph.emit(op::Matmul{.a = gram,
-                          .b = gram,
-                          .addend = gram,
-                          .out = factor,
-                          .transpose_b = true,
-                          .batch = batch,
-                          .alpha = kQuintic,
-                          .beta = kCubic});
-    graph.emit(op::Matmul{.a = tall ? x : factor,
-                          .b = tall ? factor : x,
-                          .addend = x,
-                          .out = next,
-                          .batch = batch,
-                          .beta = kLinear});
-    x = next;
-  }
-  return x;
-}
-
 Tensor gradients_in(Builder& graph, Range range) {
   return graph.pooled("gradients",
                       {pools::kGradients, graph.layout().trainable_size(), range.begin, {1, range.size()}});
@@ -143,14 +104,15 @@ class UpdateBuilder {
                                  .beta = static_cast<float>(config_.momentum)});
     // A tall matrix's orthogonal update has smaller entries; the scale gives them the size of a square one's.
     const float aspect = static_cast<float>(first.shape.rows) / static_cast<float>(first.shape.cols);
-    graph_.emit(op::MuonApply{.weights = weights(block),
-                              .rounded = rounded(block),
-                              .direction = orthogonalize(graph_, first.name, direction, batch),
-                              .scalars = operands_.scalars,
-                              .check = operands_.check,
-                              .rate = static_cast<float>(config_.lr),
-                              .shape_scale = std::sqrt(std::max(1.0F, aspect)),
-                              .weight_decay = static_cast<float>(config_.weight_decay)});
+    graph_.emit(
+        op::MuonApply{.weights = weights(block),
+                      .rounded = rounded(block),
+                      .direction = orthogonalize(graph_, first.name, direction, batch, config_.coefficients),
+                      .scalars = operands_.scalars,
+                      .check = operands_.check,
+                      .rate = static_cast<float>(config_.lr),
+                      .shape_scale = std::sqrt(std::max(1.0F, aspect)),
+                      .weight_decay = static_cast<float>(config_.weight_decay)});
   }
 
   Tensor weights(const Block& block) {
@@ -195,6 +157,9 @@ OptimizerConfig read_optimizer_config(Settings& settings, const ModelConfig& mod
       std::min(config.adamw_lr * (model.has_unit_embeddings() ? 10 : 1), Settings::kFromZero.most);
   config.embedding_lr = settings.number("embedding_lr", default_lr, Settings::kFromZero);
   config.momentum = settings.number("momentum", config.momentum, Settings::kBelowOne);
+  config.coefficients = settings.choice<MuonCoefficients>(
+      "coefficients", "polar_express",
+      {{"polar_express", MuonCoefficients::polar_express}, {"original", MuonCoefficients::original}});
   const std::vector<double> betas =
       settings.numbers("betas", {config.muon ? config.beta1 : 0.9, config.beta2}, Settings::kBelowOne);
   config.beta1 = betas[0];

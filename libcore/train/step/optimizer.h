@@ -6,6 +6,7 @@
 #include "graph/builder.h"
 #include "model/model_config.h"
 #include "train/distributed/shards.h"
+#include "train/step/orthogonalize.h"
 
 namespace dew {
 
@@ -16,6 +17,7 @@ struct OptimizerConfig {
   double adamw_lr = 0.006;     // of the head, gains and biases
   double embedding_lr = 0.06;  // of embeddings, and so of a tied head
   double momentum = 0.9;
+  MuonCoefficients coefficients = MuonCoefficients::polar_express;
   double beta1 = 0.8;
   double beta2 = 0.95;
   double weight_decay = 0;  // of all but gains and biases

@@ -158,7 +158,8 @@ struct Stream {
   int64_t fresh = 1;
 };
 
-void add_decode(OpCases& cases, const Heads& heads, const std::vector<Stream>& streams, int64_t window = 0) {
+void add_decode(OpCases& cases, const Heads& heads, const std::vector<Stream>& streams, int64_t window = 0,
+                std::optional<DType> cached = std::nullopt) {
   std::vector<double> starts;
   std::vector<double> positions;
   std::vector<bool> filled;  // for each slot
@@ -174,13 +175,14 @@ void add_decode(OpCases& cases, const Heads& heads, const std::vector<Stream>& s
   }
   const int64_t rows = std::ssize(starts);
   const Shape cache{heads.kv * std::ssize(filled), heads.dim};
-  OpCase& example = cases.add(
-      fmt::format("{} rows of {} in {} slots window {}", rows, heads_label(heads), filled.size(), window));
+  OpCase& example =
+      cases.add(fmt::format("{} rows of {} in {} slots of {} window {}", rows, heads_label(heads),
+                            filled.size(), name_of(cached.value_or(cases.compute)), window));
   const op::DecodeAttention op{.qkv = example.normal({rows, heads.packed_width()}),
                                .starts = example.listed(DType::i32, {rows, 1}, starts),
                                .positions = example.listed(DType::i32, {rows, 1}, positions),
-                               .keys = example.normal(cache),
-                               .values = example.normal(cache),
+                               .keys = example.normal(cached.value_or(cases.compute), cache),
+                               .values = example.normal(cached.value_or(cases.compute), cache),
                                .out = example.blank({rows, heads.query_width()}),
                                .heads = heads,
                                .window = window};
@@ -260,6 +262,12 @@ void add_decode_attention_cases(OpCases& cases) {
   add_decode(cases, {2, 1, 16}, {{.cached = 700}, {.cached = 127, .fresh = 2}});
   add_decode(cases, {19, 1, 8}, {{.cached = 70}, {.cached = 3, .fresh = 2}});
   add_decode(cases, {4, 2, 64}, {{.cached = 1100}, {.cached = 250, .fresh = 70}});
+  if (cases.compute != kF32) return;
+  for (const Heads heads : {Heads{6, 2, 5}, {3, 1, 64}}) {
+    add_decode(cases, heads, {{.cached = 131}}, 0, DType::bf16);
+    add_decode(cases, heads, {{.cached = 60, .fresh = 37}, {.fresh = 9}, {.cached = 200, .fresh = 2}}, 100,
+               DType::bf16);
+  }
 }
 
 }  // namespace dew::test

@@ -50,7 +50,8 @@ void add(OpCases& cases, const Setup& setup) {
       .batch = setup.batch,
       .alpha = setup.alpha,
       .beta = setup.beta,
-      .activation = setup.activation};
+      .activation = setup.activation,
+      .symmetric = setup.b_is_a};
   if (setup.b_is_a) op.b = op.a;
   if (setup.addend == Addend::apart) op.addend = example.normal(dtype, shape);
   if (setup.addend == Addend::out) op.addend = op.out;
@@ -128,8 +129,13 @@ void add_batches(OpCases& cases) {
 
 /// X X^T and X^T X, of which a back end may compute only half. The addend is not symmetric.
 void add_gram_matrices(OpCases& cases) {
-  for (const auto& [batch, side, k] :
-       {std::array<int64_t, 3>{1, 5, 9}, {3, 35, 17}, {2, 67, 67}, {1, 64, 400}, {2, 141, 380}}) {
+  for (const auto& [batch, side, k] : {std::array<int64_t, 3>{1, 5, 9},
+                                       {3, 35, 17},
+                                       {2, 67, 67},
+                                       {1, 64, 400},
+                                       {2, 141, 380},
+                                       {1, 600, 9},
+                                       {1, 200, 530}}) {
     for (const bool transpose_a : {false, true}) {
       for (const Addend addend : {Addend::none, Addend::apart, Addend::out, Addend::a}) {
         if (addend == Addend::a && side != k) continue;
@@ -156,6 +162,7 @@ void add_gradients(OpCases& cases) {
   add(cases,
       {.m = 70, .k = 1030, .n = 250, .transpose_a = true, .addend = Addend::out, .alpha = 0.3F, .beta = 2});
   add(cases, {.m = 1600, .k = 20, .n = 33, .transpose_a = true});
+  add(cases, {.m = 970, .k = 6, .n = 530, .transpose_a = true, .f32_out = true, .addend = Addend::out});
   // Several groups of columns, each kept packed over two blocks of depth.
   add(cases, {.m = 200, .k = 513, .n = 460, .transpose_b = true, .bias = true});
 }

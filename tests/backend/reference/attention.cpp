@@ -171,8 +171,12 @@ void run(const op::DecodeAttention& op) {
   for (int64_t row = 0; row < op.qkv.rows; ++row) {
     for (int64_t head = 0; head < op.heads.kv; ++head) {
       const int64_t slot = head * op.slots() + integer_at(op.starts, row) + integer_at(op.positions, row);
-      std::copy_n(&at(op.qkv, row, op.heads.key_offset(head)), dim, &at(op.keys, slot, 0));
-      std::copy_n(&at(op.qkv, row, op.heads.value_offset(head)), dim, &at(op.values, slot, 0));
+      for (int64_t i = 0; i < dim; ++i) {
+        at(op.keys, slot, i) =
+            nearest_in(op.keys.dtype, at(op.qkv, row, op.heads.key_offset(head) + i).value);
+        at(op.values, slot, i) =
+            nearest_in(op.keys.dtype, at(op.qkv, row, op.heads.value_offset(head) + i).value);
+      }
     }
   }
   for (int64_t row = 0; row < op.qkv.rows; ++row) {

@@ -46,22 +46,39 @@ Real derivative(Activation activation, Real x) {
   }
 }
 
-/// Element (i, j) of product `matrix` of the batch.
-Real product(const op::Matmul& op, int64_t matrix, int64_t i, int64_t j) {
-  const int64_t m = op.m();
-  const int64_t k = op.k();
-  const int64_t n = op.n();
-  return sum(k, [&](int64_t p) {
-    return (op.transpose_a ? at(op.a, matrix * k + p, i) : at(op.a, matrix * m + i, p)) *
-           (op.transpose_b ? at(op.b, matrix * n + j, p) : at(op.b, matrix * k + p, j));
-  });
-}
-
 /// Element (row, col) of a packed matrix, which is exact in f32.
 Real unpacked(const op::Panels& matrix, int64_t row, int64_t col) {
-  if (!matrix.scales) return at(matrix.values, row / 16, 16 * col + row % 16);
-  return at(matrix.values, row / 16, 32 * (col / 2) + 2 * (row % 16) + col % 2).value *
+  if (matrix.values.dtype == DType::f32) return at(matrix.values, row / 16, 16 * col + row % 16);
+  if (!matrix.scales) return at(matrix.values, row / 16, 32 * (col / 2) + 2 * (row % 16) + col % 2);
+  return at(matrix.values, row / 16, 64 * (col / 4) + 4 * (row % 16) + col % 4).value *
          at(matrix.scales, row / 16, 16 * (col / 64) + row % 16).value;
+}
+
+/// Row i of A in product `matrix` of the batch, with what a back end may round away.
+std::vector<Real> left_row(const op::Matmul& op, int64_t matrix, int64_t i) {
+  const int64_t k = op.k();
+  std::vector<Real> row(k);
+  for (int64_t p = 0; p < k; ++p)
+    row[p] = op.transpose_a ? at(op.a, matrix * k + p, i) : at(op.a, matrix * op.m() + i, p);
+  if (!op.packed || op.a.dtype == DType::bf16) return row;
+  const auto allow_levels = [&](int64_t first, int64_t end, double levels) {
+    double largest = 0;
+    for (int64_t p = first; p < end; ++p) largest = std::max(largest, std::abs(row[p].value));
+    for (int64_t p = first; p < end; ++p) row[p].error = std::max(row[p].error, largest / levels / 2);
+  };
+  if (op.packed.scales) allow_levels(0, k, op::Matmul::kLevels);
+  for (int64_t p = 0; op.rounds_a && op.packed.scales && p < k; p += 64)
+    allow_levels(p, std::min(k, p + 64), 127);
+  for (int64_t p = 0; op.rounds_a && op.packed.values.dtype == DType::bf16 && p < k; ++p)
+    row[p] = held_as(DType::bf16, row[p]);
+  return row;
+}
+
+/// Element (p, j) of B.
+Real right_element(const op::Matmul& op, int64_t matrix, int64_t p, int64_t j) {
+  const auto [row, col] = op.transpose_b ? std::pair(j, p) : std::pair(p, j);
+  if (op.packed) return nearest_in(op.a.dtype, unpacked(op.packed, row, col).value);
+  return at(op.b, matrix * (op.b.rows / op.batch) + row, col);
 }
 
 void score_row(const op::CrossEntropy& op, int64_t row) {
@@ -134,10 +151,13 @@ void run(const op::Reduce& op) {
 
 void run(const op::Matmul& op) {
   for (int64_t row = 0; row < op.out.rows; ++row) {
+    const int64_t matrix = row / op.m();
+    const std::vector<Real> left = left_row(op, matrix, row % op.m());
     for (int64_t col = 0; col < op.out.cols; ++col) {
+      const Real product =
+          sum(op.k(), [&](int64_t p) { return left[p] * right_element(op, matrix, p, col); });
       const int64_t index = row * op.out.cols + col;
-      Real linear = op.alpha * product(op, row / op.m(), row % op.m(), col) +
-                    op.beta * zero_or_at(op.addend, index) + zero_or_at(op.bias, col);
+      Real linear = op.alpha * product + op.beta * zero_or_at(op.addend, index) + zero_or_at(op.bias, col);
       if (op.pre_activation) at(op.pre_activation, index) = linear;
       if (op.activation != Activation::none) linear = held_as(op.out.dtype, linear);
       at(op.out, index) = activate(op.activation, linear);
@@ -145,27 +165,6 @@ void run(const op::Matmul& op) {
         at(op.out, index).error += kFastTanhError * std::abs(linear.value) / 2;
       }
     }
-  }
-}
-
-void run(const op::Linear& op) {
-  for (int64_t row = 0; row < op.out.rows; ++row) {
-    double largest = 0;
-    for (int64_t p = 0; p < op.x.cols; ++p) largest = std::max(largest, std::abs(at(op.x, row, p).value));
-    const double rounding = op.weights.scales ? largest / op::Linear::kLevels / 2 : 0;
-    for (int64_t col = 0; col < op.out.cols; ++col) {
-      const Real product = sum(op.x.cols, [&](int64_t p) {
-        return (at(op.x, row, p) + Real(0, rounding)) * unpacked(op.weights, col, p);
-      });
-      at(op.out, row, col) = activate(op.activation, product + zero_or_at(op.bias, col));
-    }
-  }
-}
-
-void run(const op::Lookup& op) {
-  for (int64_t row = 0; row < op.out.rows; ++row) {
-    for (int64_t col = 0; col < op.out.cols; ++col)
-      at(op.out, row, col) = unpacked(op.table, integer_at(op.ids, row), col);
   }
 }
 
@@ -178,7 +177,8 @@ void run(const op::SumRows& op) {
 void run(const op::Gather& op) {
   for (int64_t row = 0; row < op.out.rows; ++row) {
     for (int64_t col = 0; col < op.out.cols; ++col) {
-      const Real entry = at(op.table, integer_at(op.ids, row), col);
+      const int64_t id = integer_at(op.ids, row);
+      const Real entry = op.packed ? unpacked(op.packed, id, col) : at(op.table, id, col);
       at(op.out, row, col) = op.addend ? entry + at(op.addend, row, col) : entry;
     }
   }

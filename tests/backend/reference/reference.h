@@ -46,8 +46,6 @@ void run(const op::Copy& op);
 void run(const op::Axpby& op);
 void run(const op::Reduce& op);
 void run(const op::Matmul& op);
-void run(const op::Linear& op);
-void run(const op::Lookup& op);
 void run(const op::SumRows& op);
 void run(const op::Gather& op);
 void run(const op::ScatterAdd& op);

@@ -61,7 +61,7 @@ void check_caught_off_by_one_percent(float T::*setting) {
 }  // namespace
 
 TEST_CASE("the start-up check has every op that a GPU runs") {
-  std::set<std::string_view> names = {op::Linear::kName, op::Lookup::kName};
+  std::set<std::string_view> names;
   for (const Op& op : CheckModel(DType::bf16, 32, 8).ops) names.insert(name_of(op));
   CHECK(names.size() == std::variant_size_v<Op>);
 }

@@ -70,7 +70,7 @@ class Runs : public Scratch {
                   {"train",
                    {{"steps", recipe.steps},
                     {"batch", recipe.batch},
-                    {"precision", backend->traits().has_bf16 ? recipe.precision : "fp32"},
+                    {"precision", backend->traits().name == "cuda" ? recipe.precision : "fp32"},
                     {"log_every", recipe.log_every}}}};
     if (recipe.micro_batch > 0) given["train"]["micro_batch"] = recipe.micro_batch;
     if (recipe.isolate_documents) given["objective"]["isolate_documents"] = true;

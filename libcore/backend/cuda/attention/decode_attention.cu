@@ -35,7 +35,7 @@ __device__ Partial merge(const Partial* partials, int count, int stride) {
   return merged;
 }
 
-template <class T, int N>
+template <class T, class Cached, int N>
 __global__ void store_in_cache(op::DecodeAttention op) {
   const int64_t dim = op.heads.dim;
   const int64_t index = thread_in_grid() * N;  // into [rows, kv heads, dim]
@@ -44,24 +44,24 @@ __global__ void store_in_cache(op::DecodeAttention op) {
   const int64_t head = index / dim % op.heads.kv;
   const int64_t slot = head * op.slots() + op.starts.as<int32_t>()[row] + op.positions.as<int32_t>()[row];
   const T* qkv = op.qkv.as<T>() + row * op.qkv.cols + index % dim;
-  const auto key = fetch<N>(qkv + op.heads.key_offset(head));
-  const auto value = fetch<N>(qkv + op.heads.value_offset(head));
-  store(op.keys.as<T>() + slot * dim + index % dim, key);
-  store(op.values.as<T>() + slot * dim + index % dim, value);
+  const auto key = load<N>(qkv + op.heads.key_offset(head));
+  const auto value = load<N>(qkv + op.heads.value_offset(head));
+  store(op.keys.as<Cached>() + slot * dim + index % dim, key);
+  store(op.values.as<Cached>() + slot * dim + index % dim, value);
 }
 
 /// A block's query, and the keys and values that fall to it.
-template <class T>
+template <class T, class Cached>
 struct Span {
   const T* query;
-  const T* keys;
-  const T* values;
+  const Cached* keys;
+  const Cached* values;
   int64_t count;
   int dim;
 };
 
-template <class T>
-__device__ Span<T> own_span(const op::DecodeAttention& op) {
+template <class T, class Cached>
+__device__ Span<T, Cached> own_span(const op::DecodeAttention& op) {
   const int64_t row = blockIdx.x / op.heads.query;
   const int64_t head = blockIdx.x % op.heads.query;
   const int64_t position = op.positions.as<int32_t>()[row];
@@ -71,15 +71,15 @@ __device__ Span<T> own_span(const op::DecodeAttention& op) {
   const int64_t begin = std::min(seen, blockIdx.y * length);
   const int64_t slot = head / op.heads.group() * op.slots() + op.starts.as<int32_t>()[row] + skipped + begin;
   return {.query = op.qkv.as<T>() + row * op.qkv.cols + head * op.heads.dim,
-          .keys = op.keys.as<T>() + slot * op.heads.dim,
-          .values = op.values.as<T>() + slot * op.heads.dim,
+          .keys = op.keys.as<Cached>() + slot * op.heads.dim,
+          .values = op.values.as<Cached>() + slot * op.heads.dim,
           .count = std::min(length, seen - begin),
           .dim = static_cast<int>(op.heads.dim)};
 }
 
 /// Attends to this team's keys, and leaves the N columns of this lane in `out`.
-template <int N, class T>
-__device__ void attend_in_team(const Span<T>& span, int lanes, Partial* out) {
+template <int N, class T, class Cached>
+__device__ void attend_in_team(const Span<T, Cached>& span, int lanes, Partial* out) {
   const int teams = kThreads / lanes;
   const auto first_col = static_cast<int>(threadIdx.x) % lanes * N;
   const int col = static_cast<int>(blockIdx.z) * lanes * N + first_col;
@@ -90,8 +90,8 @@ __device__ void attend_in_team(const Span<T>& span, int lanes, Partial* out) {
   Floats<N> mixed = 0;
   for (int64_t first = 0; first < span.count; first += teams * kKeysInFlight) {
     const auto key_at = [&](int k) { return first + k * teams + threadIdx.x / lanes; };
-    Packed<T, N> keys[kKeysInFlight];
-    Packed<T, N> values[kKeysInFlight];
+    Packed<Cached, N> keys[kKeysInFlight];
+    Packed<Cached, N> values[kKeysInFlight];
 #pragma unroll
     for (int k = 0; k < kKeysInFlight; ++k) {
       const bool inside = key_at(k) < span.count && col < span.dim;
@@ -121,11 +121,11 @@ __device__ void attend_in_team(const Span<T>& span, int lanes, Partial* out) {
 }
 
 /// `splits` is [rows * query heads, gridDim.y, dim], and unused where gridDim.y is 1.
-template <class T, int N>
+template <class T, class Cached, int N>
 __global__ void __launch_bounds__(kThreads, 4) attend(op::DecodeAttention op, int lanes, Partial* splits) {
   const int tile = lanes * N;
   auto* of_teams = shared_memory<Partial>();  // [teams, tile]
-  attend_in_team<N>(own_span<T>(op), lanes, of_teams + threadIdx.x * N);
+  attend_in_team<N>(own_span<T, Cached>(op), lanes, of_teams + threadIdx.x * N);
   __syncthreads();
   for (int at = threadIdx.x; at < tile && blockIdx.z * tile + at < op.heads.dim; at += kThreads) {
     const Partial merged = merge(of_teams + at, kThreads / lanes, tile);
@@ -161,12 +161,14 @@ void run(const op::DecodeAttention& op, const Context& context) {
       std::min(kEnoughBlocks / queries, divide_up(max_keys, kMinSplitKeys)), 1, kMaxSplits);
   auto* splits = reinterpret_cast<Partial*>(context.workspace);
   with_packs({op.qkv.dtype, dim, {op.qkv, op.keys, op.values}}, [&]<class T, int N>() {
-    launch(store_in_cache<T, N>, threads_for(op.qkv.rows * op.heads.kv * dim / N), context, op);
+    const bool is_bf16 = op.keys.dtype == DType::bf16;
+    launch(is_bf16 ? &store_in_cache<T, __nv_bfloat16, N> : &store_in_cache<T, T, N>,
+           threads_for(op.qkv.rows * op.heads.kv * dim / N), context, op);
     const int lanes = team_for(dim / N);
     const LaunchShape shape{.grid = dim3(queries, count, divide_up(dim / N, lanes)),
                             .threads = kThreads,
                             .shared_bytes = sizeof(Partial) * kThreads * N};
-    launch(attend<T, N>, shape, context, op, lanes, splits);
+    launch(is_bf16 ? &attend<T, __nv_bfloat16, N> : &attend<T, T, N>, shape, context, op, lanes, splits);
     if (count > 1) launch(merge_splits<T>, threads_for(op.out.size()), context, op.out, splits, count, dim);
   });
 }

@@ -89,7 +89,7 @@ BackendTraits describe_gpu(int device) {
   const int64_t usable = static_cast<int64_t>(free) - std::min(kGibibyte, static_cast<int64_t>(free) / 4);
   return {.name = "cuda",
           .hardware = properties.name,
-          .has_bf16 = true,
+          .prefers_bf16 = true,
           .asynchronous = true,
           .class_multiple = 128,
           // Chunks decide the order of sums, so their size must not depend on what happens to be free.
