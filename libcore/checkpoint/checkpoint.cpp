@@ -82,7 +82,10 @@ void CheckpointWriter::commit() {
 }
 
 Checkpoint::Checkpoint(const Path& path)
-    : path_(path), reader_(std::make_shared<ZstdReader>(path)), file_bytes_(reader_->stored_size()) {
+    : path_(path),
+      reader_(std::make_shared<ZstdReader>(path)),
+      rows_(stored_rows(reader_)),
+      file_bytes_(reader_->stored_size()) {
   SafetensorsHeader header = read_safetensors_header(*reader_);
   info_ = parse_metadata(std::move(header.metadata), path);
   if (info_.base) info_.base->path = path_named_by(path, info_.base->path);
@@ -95,9 +98,9 @@ Checkpoint::Checkpoint(const Path& path)
 }
 
 Checkpoint::Checkpoint(Path path, CheckpointInfo info, std::vector<TensorEntry> tensors, int64_t file_bytes,
-                       Converter converter)
+                       std::shared_ptr<const RowSource> rows)
     : path_(std::move(path)),
-      converter_(std::move(converter)),
+      rows_(std::move(rows)),
       file_bytes_(file_bytes),
       info_(std::move(info)),
       tensors_(std::move(tensors)) {}
@@ -142,27 +145,30 @@ bool Checkpoint::has_optimizer_state() const {
 }
 
 void Checkpoint::read(std::span<const StoredTensor> wanted) const {
+  std::vector<TensorEntry> entries;
   std::vector<ZstdReader::Range> ranges;
   for (const StoredTensor& tensor : wanted) {
-    const TensorEntry& entry = require(tensor.name, tensor.shape);
+    const TensorEntry& entry = entries.emplace_back(require(tensor.name, tensor.shape));
     if (std::ssize(tensor.values) != entry.elements()) {
       throw InternalError("{} has room for {} values of {}", tensor.name, tensor.values.size(),
                           entry.elements());
     }
     ranges.push_back({.offset = entry.offset, .destination = writable_bytes_of(tensor.values)});
   }
-  if (reader_) {
-    reader_->read(std::move(ranges));
-  } else {
-    converter_(wanted);
-  }
+  if (reader_) return reader_->read(std::move(ranges));
+  stream_rows(*rows_, entries, {}, [&](const RowBlock& block) {
+    const int64_t first = block.first_row * row_width(entries[block.tensor]);
+    std::ranges::copy(block.values, wanted[block.tensor].values.begin() + first);
+  });
 }
 
 TensorSource Checkpoint::source(std::span<const TensorEntry> like) const {
   TensorSource source{.path = path_, .reader = reader_};
-  source.read_whole = [converter = converter_](const TensorEntry& tensor, std::span<float> values) {
-    converter(std::vector{StoredTensor{tensor.name, tensor.shape, values}});
-  };
+  if (!reader_) {
+    source.read_whole = [model = *this](const TensorEntry& tensor, std::span<float> values) {
+      model.read(std::vector{StoredTensor{tensor.name, tensor.shape, values}});
+    };
+  }
   for (const TensorEntry& tensor : like) source.tensors.push_back(require(tensor.name, tensor.shape));
   return source;
 }

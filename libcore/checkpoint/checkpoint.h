@@ -11,6 +11,7 @@
 
 #include "checkpoint/checkpoint_info.h"
 #include "checkpoint/chunks.h"
+#include "checkpoint/tensor_rows.h"
 #include "io/array/safetensors.h"
 #include "io/compress/zstd.h"
 #include "io/file/atomic.h"
@@ -63,11 +64,9 @@ class Checkpoint {
   /// Checks the header and the file's length, but reads no tensor.
   explicit Checkpoint(const Path& path);
 
-  /// Fills tensors whose names and shapes have been checked. It must own its input files.
-  using Converter = std::function<void(std::span<const StoredTensor>)>;
   /// Presents a model in another format as a checkpoint. `tensors` describe the converted f32 values.
   Checkpoint(Path path, CheckpointInfo info, std::vector<TensorEntry> tensors, int64_t file_bytes,
-             Converter converter);
+             std::shared_ptr<const RowSource> rows);
 
   const Path& path() const { return path_; }
   const CheckpointInfo& info() const { return info_; }
@@ -91,6 +90,9 @@ class Checkpoint {
   /// Fills the values of `wanted`, after checking every name and shape. Decompresses only the frames needed.
   void read(std::span<const StoredTensor> wanted) const;
 
+  /// For stream_rows(), on any of tensors().
+  const RowSource& rows() const { return *rows_; }
+
   /// A chunked reader of the tensors named in `like`, in that order. Their shapes must match.
   TensorSource source(std::span<const TensorEntry> like) const;
 
@@ -99,8 +101,8 @@ class Checkpoint {
 
  private:
   Path path_;
-  std::shared_ptr<const ZstdReader> reader_;  // null where there is a converter
-  Converter converter_;
+  std::shared_ptr<const ZstdReader> reader_;  // null for a model in another format
+  std::shared_ptr<const RowSource> rows_;
   int64_t file_bytes_;
   CheckpointInfo info_;
   std::vector<TensorEntry> tensors_;

@@ -49,7 +49,7 @@ struct TensorSource {
   Path path;
   std::vector<TensorEntry> tensors;
   std::shared_ptr<const ZstdReader> reader;
-  /// Used instead of `reader` for a model in another format, whose tensors can only be read whole.
+  /// Used instead of `reader` for a model in another format, whose tensors are read whole.
   std::function<void(const TensorEntry&, std::span<float>)> read_whole;
 
   /// Resizes `values` to the chunk, and fills it.

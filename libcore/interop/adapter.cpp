@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <map>
-#include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -36,31 +34,6 @@ ModelConfig adapted_model(const Checkpoint& checkpoint) {
     throw DataError("{}", error.what());
   }
   return model;
-}
-
-/// Refuses a damaged adapter whose settings are not those of its base.
-void check_fit(const ModelSource& base, const std::vector<TensorEntry>& weights, const std::string& adapter) {
-  const auto fits = [&](const TensorEntry& grown) {
-    const TensorEntry* own = base.checkpoint().find(grown.name);
-    return own != nullptr && own->shape.size() == grown.shape.size() &&
-           own->elements() / own->shape.front() == grown.elements() / grown.shape.front() &&
-           own->shape.front() <= grown.shape.front();
-  };
-  const auto is_covered = [&](const TensorEntry& own) {
-    return own.name.starts_with("head.") || std::ranges::count(weights, own.name, &TensorEntry::name) > 0;
-  };
-  if (std::ranges::all_of(weights, fits) && std::ranges::all_of(base.weights(), is_covered)) return;
-  throw DataError("{}: is damaged: its model settings do not fit its base, {}", adapter, base.name());
-}
-
-/// Sets rows [first, end) of `values` to the mean of the rows before them.
-void fill_with_mean(std::span<float> values, int64_t width, int64_t first, int64_t end) {
-  std::vector<double> sums(width);
-  for (int64_t row = 0; row < first; ++row) {
-    for (int64_t column = 0; column < width; ++column) sums[column] += values[row * width + column];
-  }
-  for (int64_t index = first * width; index < end * width; ++index)
-    values[index] = static_cast<float>(sums[index % width] / static_cast<double>(first));
 }
 
 bool place_exists(const std::string& place) {
@@ -212,66 +185,6 @@ ModelSource open_base_of(const Checkpoint& adapter, const std::string& place) {
   const std::optional<BaseModel>& wanted = adapter.info().base;
   if (!wanted) throw InternalError("{} is no adapter", adapter.path().string());
   return open_base(*wanted, place.empty() ? base_places(adapter) : std::vector{place}, adapter.path());
-}
-
-Checkpoint folded_into(ModelSource own_base, const Checkpoint& checkpoint) {
-  const auto adapter = std::make_shared<const Adapter>(checkpoint);
-  const auto base = std::make_shared<const ModelSource>(std::move(own_base));
-  std::map<std::string, TensorEntry> own;  // tensors that the adapter holds in full: a classifier's head
-  for (const TensorEntry& entry : checkpoint.weights()) {
-    if (adapter->find(entry.name) == nullptr) own[entry.name] = entry;
-  }
-  std::vector<TensorEntry> weights;
-  for (const ParameterSpec& spec : adapter->parameters()) {
-    const bool is_replaced_head = !own.empty() && spec.name.starts_with("head.");
-    if (spec.trainable || is_replaced_head) continue;
-    weights.push_back({.name = spec.name,
-                       .dtype = "F32",
-                       .shape = spec.dimensions(),
-                       .bytes = spec.shape.size() * size_of(DType::f32)});
-  }
-  check_fit(*base, weights, checkpoint.path());
-  for (const auto& [name, entry] : own) weights.push_back(entry);
-
-  CheckpointInfo info = checkpoint.info();
-  info.base.reset();
-  const auto fold = [adapter, base, own, checkpoint](std::span<const StoredTensor> all) {
-    std::vector<StoredTensor> whole;
-    std::vector<StoredTensor> wanted;
-    for (const StoredTensor& tensor : all) (own.contains(tensor.name) ? whole : wanted).push_back(tensor);
-    checkpoint.read(whole);
-    for (const StoredTensor& tensor : wanted) std::ranges::fill(tensor.values, 0.F);
-    read_grown(*base, checkpoint.info().codec.tokenizer().vocab_size(), wanted);
-    for (const StoredTensor& tensor : wanted) {
-      fold_adapter(adapter->lora(), *adapter->find(tensor.name), tensor.values,
-                   [&](const std::string& name) { return adapter->values(name); });
-    }
-  };
-  return {checkpoint.path(), std::move(info), std::move(weights), checkpoint.file_bytes(), fold};
-}
-
-Checkpoint as_full_model(Checkpoint checkpoint, const std::string& base_place) {
-  if (!checkpoint.info().base) return checkpoint;
-  return folded_into(open_base_of(checkpoint, base_place), checkpoint);
-}
-
-void read_grown(const ModelSource& base, int64_t ids, std::span<const StoredTensor> wanted) {
-  std::vector<StoredTensor> own;
-  for (const StoredTensor& tensor : wanted) {
-    const TensorEntry* entry = base.checkpoint().find(tensor.name);
-    if (entry == nullptr || entry->elements() > std::ssize(tensor.values))
-      throw InternalError("{} of {} does not fit", tensor.name, base.name());
-    own.push_back({entry->name, entry->shape, tensor.values.first(entry->elements())});
-  }
-  base.read(own);
-
-  const int64_t known = base.tokenizer().vocab_size();
-  if (ids <= known) return;
-  for (const ParameterSpec& spec : language_model_parameters(base.model_config())) {
-    const auto tensor = std::ranges::find(wanted, spec.name, &StoredTensor::name);
-    if (spec.per_class && tensor != wanted.end())
-      fill_with_mean(tensor->values, spec.role == Role::vector ? 1 : spec.shape.cols, known, ids);
-  }
 }
 
 }  // namespace dew

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "base/printable.h"
 #include "model/text_transformer.h"
 #include "model/transformer.h"
@@ -17,6 +16,8 @@ namespace {
 
 constexpr int64_t kBlockValues = 1 << 16;
 constexpr int64_t kLeastBlockRows = 16;
+/// A block of a transposed matrix takes one read for each stored row, and shorter reads are mostly overhead.
+constexpr int64_t kLeastTransposedRows = 512;
 
 class PlainStream final : public ByteStream {
  public:
@@ -42,61 +43,92 @@ struct Source {
   ForeignTensor tensor;
 
   bool is_flipped() const { return piece.transposed != tensor.column_major; }
-  /// As stored in the file.
-  int64_t stored_rows() const { return is_flipped() ? piece.cols : piece.rows; }
-  int64_t stored_cols() const { return piece.elements() / stored_rows(); }
-  int64_t block_rows() const { return std::max(kLeastBlockRows, kBlockValues / stored_cols()); }
-};
-
-/// Converts the stored rows [begin, end) into their place in `weight`.
-void convert_rows(const Source& source, int64_t begin, int64_t end, std::span<float> weight) {
-  const auto& piece = source.piece;
-  const ForeignTensor& tensor = source.tensor;
-  const Encoding encoding = tensor.encoding.value_or(Encoding::f32);
-  const int64_t cols = source.stored_cols();
-  const std::span<float> part = weight.subspan(piece.first_row * piece.cols, piece.elements());
-  const auto stream = tensor.extent.open(tensor.start + encoded_bytes(encoding, begin * cols));
-  const auto refuse = [&](std::string_view fault) {
+  Encoding encoding() const { return tensor.encoding.value_or(Encoding::f32); }
+  /// From the stored value `first` on.
+  std::unique_ptr<ByteStream> open(int64_t first) const {
+    return tensor.extent.open(tensor.start + encoded_bytes(encoding(), first));
+  }
+  [[noreturn]] void refuse(std::string_view fault) const {
     throw DataError("{}: the tensor {} {}; fetch the file again", tensor.extent.file->name().string(),
                     piece.name, fault);
-  };
-  std::string bytes;
-  std::vector<float> flipped;
-  for (int64_t row = begin; row < end; row += source.block_rows()) {
-    const int64_t count = std::min(source.block_rows(), end - row) * cols;
-    bytes.resize(encoded_bytes(encoding, count));
-    if (stream->read(bytes) < bytes.size()) refuse("is damaged or cut short");
-    if (source.is_flipped()) flipped.resize(count);
-    const std::span<float> values = source.is_flipped() ? flipped : part.subspan(row * cols, count);
-    decode_values(encoding, bytes, values);
-    if (!fits(Encoding::f32, values)) refuse("holds NaN or infinity");
-    if (source.is_flipped()) transpose(values, cols, part.data() + row, piece.cols);
   }
-}
+};
 
 using Sources = std::map<std::string, std::vector<Source>>;  // by dew's name
 
-void convert(const Sources& sources, std::span<const StoredTensor> wanted) {
-  struct Block {
-    const Source* source;
-    int64_t begin, end;
-    std::span<float> weight;
-  };
-  std::vector<Block> blocks;
-  for (const StoredTensor& weight : wanted) {
-    for (const Source& source : sources.at(weight.name)) {
-      const int64_t rows = source.stored_rows();
-      const int64_t step = source.tensor.extent.open_member ? rows : source.block_rows();
-      for (int64_t row = 0; row < rows; row += step) {
-        blocks.push_back({&source, row, std::min(rows, row + step), weight.values});
+class ForeignRowReader final : public RowReader {
+ public:
+  explicit ForeignRowReader(const Sources& sources) : sources_(sources) {}
+
+  void read(const TensorEntry& tensor, int64_t first_row, std::span<float> values) override {
+    for (const Source& source : sources_.at(tensor.name)) {
+      const Piece& piece = source.piece;
+      const int64_t begin = std::max(first_row, piece.first_row);
+      const int64_t end = std::min(first_row + std::ssize(values) / piece.cols, piece.first_row + piece.rows);
+      if (begin >= end) continue;
+      const std::span<float> part =
+          values.subspan((begin - first_row) * piece.cols, (end - begin) * piece.cols);
+      if (source.is_flipped()) {
+        read_columns(source, begin - piece.first_row, part);
+      } else {
+        decode(source, *source.open((begin - piece.first_row) * piece.cols), part);
       }
     }
   }
-  parallel_for(std::ssize(blocks), [&](int64_t index) {
-    const Block& block = blocks[index];
-    convert_rows(*block.source, block.begin, block.end, block.weight);
-  });
-}
+
+ private:
+  void decode(const Source& source, ByteStream& stream, std::span<float> values) {
+    bytes_.resize(encoded_bytes(source.encoding(), std::ssize(values)));
+    if (stream.read(bytes_) < bytes_.size()) source.refuse("is damaged or cut short");
+    decode_values(source.encoding(), bytes_, values);
+    if (!fits(Encoding::f32, values)) source.refuse("holds NaN or infinity");
+  }
+
+  /// The stored matrix is [piece.cols, piece.rows]. Its columns from `first` on become the rows of `out`.
+  void read_columns(const Source& source, int64_t first, std::span<float> out) {
+    const Piece& piece = source.piece;
+    const int64_t count = std::ssize(out) / piece.cols;
+    const int64_t step = std::max(kLeastBlockRows, kBlockValues / count);
+    const std::unique_ptr<ByteStream> whole = count == piece.rows ? source.open(0) : nullptr;
+    for (int64_t row = 0; row < piece.cols; row += step) {
+      const int64_t rows = std::min(step, piece.cols - row);
+      stored_.resize(rows * count);
+      if (whole) decode(source, *whole, stored_);
+      for (int64_t index = 0; !whole && index < rows; ++index) {
+        decode(source, *source.open((row + index) * piece.rows + first),
+               std::span(stored_).subspan(index * count, count));
+      }
+      transpose(stored_, count, out.data() + row, piece.cols);
+    }
+  }
+
+  const Sources& sources_;
+  std::string bytes_;
+  std::vector<float> stored_;
+};
+
+class ForeignRows final : public RowSource {
+ public:
+  explicit ForeignRows(Sources sources) : sources_(std::move(sources)) {}
+
+  TensorStorage storage(const TensorEntry& tensor) const override {
+    const std::vector<Source>& pieces = sources_.at(tensor.name);
+    TensorStorage storage{.is_bf16 = true};
+    for (const Source& source : pieces) {
+      storage.is_bf16 = storage.is_bf16 && source.encoding() == Encoding::bf16;
+      if (source.is_flipped()) storage.min_rows = std::max(storage.min_rows, kLeastTransposedRows);
+    }
+    // An archive's member can be read only from its start.
+    if (const Piece& last = pieces.back().piece; pieces.back().tensor.extent.open_member)
+      storage.min_rows = last.first_row + last.rows;
+    return storage;
+  }
+
+  std::unique_ptr<RowReader> open() const override { return std::make_unique<ForeignRowReader>(sources_); }
+
+ private:
+  Sources sources_;
+};
 
 /// Removes the piece's tensor from the model's.
 ForeignTensor take_tensor(ForeignModel& model, const Piece& piece) {
@@ -135,13 +167,13 @@ std::unique_ptr<ByteStream> Extent::open(int64_t start) const {
 }
 
 Checkpoint as_checkpoint(ForeignModel model) {
-  auto sources = std::make_shared<Sources>();
+  Sources sources;
   std::set<const File*> files;
   int64_t file_bytes = 0;
   for (const Piece& piece : pieces_of(model.config, model.naming)) {
     ForeignTensor tensor = take_tensor(model, piece);
     if (files.insert(tensor.extent.file.get()).second) file_bytes += tensor.extent.file->size();
-    (*sources)[piece.weight].push_back({piece, std::move(tensor)});
+    sources[piece.weight].push_back({piece, std::move(tensor)});
   }
   if (!model.tensors.empty()) {
     const auto& [name, tensor] = *model.tensors.begin();
@@ -157,7 +189,7 @@ Checkpoint as_checkpoint(ForeignModel model) {
                        .bytes = encoded_bytes(Encoding::f32, spec.shape.size())});
   }
   return {model.folder, std::move(model.info), std::move(entries), file_bytes,
-          [sources](std::span<const StoredTensor> wanted) { convert(*sources, wanted); }};
+          std::make_shared<ForeignRows>(std::move(sources))};
 }
 
 Path listed_file(const Path& listing, const std::string& name) {

@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "chat/chat_encoder.h"
 #include "interop/adapter.h"
 #include "interop/hf/hf_files.h"
@@ -106,17 +105,14 @@ std::vector<TokenId> ModelSource::end_ids() const {
 }
 
 std::string ModelSource::weights_hash() const {
+  std::vector<Sha256> hashes(weights_.size());
+  stream_rows(checkpoint_.rows(), weights_, {.in_order = true},
+              [&](const RowBlock& block) { hashes[block.tensor].add(bytes_of(block.values)); });
   Sha256 whole;
-  std::vector<float> memory;
-  for (const std::span<const TensorEntry> entries : in_groups(weights_)) {
-    const std::vector<StoredTensor> group = read_group(checkpoint_, entries, memory);
-    std::vector<std::string> lines(group.size());
-    parallel_for(std::ssize(group), [&](int64_t index) {
-      const StoredTensor& tensor = group[index];
-      lines[index] = fmt::format("{} {} {}\n", tensor.name, fmt::join(tensor.shape, "x"),
-                                 Sha256().add(bytes_of(tensor.values)).finish_hex());
-    });
-    for (const std::string& line : lines) whole.add(line);
+  for (size_t index = 0; index < weights_.size(); ++index) {
+    const TensorEntry& tensor = weights_[index];
+    whole.add(
+        fmt::format("{} {} {}\n", tensor.name, fmt::join(tensor.shape, "x"), hashes[index].finish_hex()));
   }
   return whole.finish_hex();
 }

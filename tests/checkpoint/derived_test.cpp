@@ -111,10 +111,10 @@ TEST_CASE("A copy has the same bytes and a weights-only one drops what a resume 
 
 TEST_CASE("A model in another format is read in chunks that cut its tensors", "[derived]") {
   const std::vector<float> stored = normal_values(10, 1);
-  const Checkpoint foreign("foreign", {}, {{.name = "a", .dtype = "F32", .shape = {10}, .bytes = 40}}, 20,
-                           [&](std::span<const StoredTensor> wanted) {
-                             std::ranges::copy(stored, wanted.front().values.begin());
-                           });
+  const Scratch scratch;
+  SampleCheckpoint{.tensors = {{"a", stored}}}.save(scratch / "model");
+  const Checkpoint foreign("foreign", {}, Checkpoint(scratch / "model").tensors(), 20,
+                           stored_rows(std::make_shared<ZstdReader>(scratch / "model")));
   const TensorSource source = foreign.source(foreign.tensors());
   std::vector<float> joined;
   std::vector<float> values;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -66,6 +67,8 @@ class ZstdReader {
   int64_t stored_size() const { return file_.size(); }
   /// Whether a checksum covers all the content.
   bool has_checksums() const;
+  /// The content of the largest frame, in bytes; 0 where the file is not compressed.
+  int64_t largest_frame() const;
 
   /// Fills `ranges`, which lie in the content and do not overlap. The frames that they touch are
   /// decompressed in parallel, each to its end, so that its checksum is tested.
@@ -75,12 +78,37 @@ class ZstdReader {
   void peek(std::span<char> destination) const;
 
  private:
+  friend class ZstdCursor;
+
   void read_plain(const Range& range) const;
 
   File file_;
   bool compressed_ = false;
   std::vector<Frame> frames_;
   int64_t size_ = 0;
+};
+
+class ZstdFrameStream;
+
+/// Reads ranges on one thread, and keeps its frame open, so that ascending ranges decompress it only once.
+class ZstdCursor {
+ public:
+  /// The reader must outlive it.
+  explicit ZstdCursor(const ZstdReader& reader);
+  ~ZstdCursor();
+  ZstdCursor(const ZstdCursor&) = delete;
+  ZstdCursor& operator=(const ZstdCursor&) = delete;
+
+  /// Tests the checksum of each frame that it leaves.
+  void read(ZstdReader::Range range);
+  /// Leaves the open frame.
+  void finish();
+
+ private:
+  const ZstdReader& reader_;
+  std::unique_ptr<ZstdFrameStream> stream_;
+  int64_t position_ = 0;  // of `stream_`, in the content
+  int64_t frame_end_ = 0;
 };
 
 }  // namespace dew

@@ -87,10 +87,12 @@ Frame measure_frame(const File& file, int64_t start) {
   return frame;
 }
 
+}  // namespace
+
 /// The content of one frame, from front to back.
-class FrameStream {
+class ZstdFrameStream {
  public:
-  FrameStream(const File& file, const Frame& frame) : file_(file), frame_(frame) {
+  ZstdFrameStream(const File& file, const Frame& frame) : file_(file), frame_(frame) {
     if (!context_) throw std::bad_alloc();
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, kLargestWindowLog);
   }
@@ -145,6 +147,8 @@ class FrameStream {
   bool ended_ = false;
 };
 
+namespace {
+
 bool holds_at(const File& file, int64_t offset, std::string_view wanted) {
   std::string found(wanted.size(), 0);
   return offset >= 0 && file.read_at(offset, found) == found.size() && found == wanted;
@@ -186,7 +190,7 @@ std::vector<Frame> find_frames(const File& file) {
     const uint32_t checksum = number_at(file, position - 4, 4);
     checksums += bytes_of(std::span(&checksum, 1));
     // Compressed from a pipe: only decompressing it tells its size.
-    if (frame.bytes == kUnknownSize) frame.bytes = FrameStream(file, frame).skip();
+    if (frame.bytes == kUnknownSize) frame.bytes = ZstdFrameStream(file, frame).skip();
     frame.offset = content;
     content += frame.bytes;
     if (frame.bytes > 0) frames.push_back(frame);
@@ -205,7 +209,7 @@ void read_frame(const File& file, const Frame& frame, std::span<const ZstdReader
   const int64_t frame_end = frame.offset + frame.bytes;
   auto range = std::ranges::upper_bound(ranges, frame.offset, {}, end_of);
   if (range == ranges.end() || range->offset >= frame_end) return;
-  FrameStream stream(file, frame);
+  ZstdFrameStream stream(file, frame);
   for (int64_t position = frame.offset; range != ranges.end() && range->offset < frame_end; ++range) {
     const int64_t begin = std::max(range->offset, position);
     stream.skip(begin - position);
@@ -240,6 +244,10 @@ bool ZstdReader::has_checksums() const {
   return compressed_ && std::ranges::all_of(frames_, &Frame::has_checksum);
 }
 
+int64_t ZstdReader::largest_frame() const {
+  return frames_.empty() ? 0 : std::ranges::max(frames_, {}, &Frame::bytes).bytes;
+}
+
 void ZstdReader::read(std::vector<Range> ranges) const {
   std::erase_if(ranges, [](const Range& range) { return range.destination.empty(); });
   std::ranges::sort(ranges, {}, &Range::offset);
@@ -258,7 +266,7 @@ void ZstdReader::peek(std::span<char> destination) const {
   if (!compressed_) read_plain({.destination = destination});
   for (auto frame = frames_.begin(); frame != frames_.end() && !destination.empty(); ++frame) {
     const int64_t bytes = std::min(frame->bytes, std::ssize(destination));
-    FrameStream(file_, *frame).read(destination.first(bytes));
+    ZstdFrameStream(file_, *frame).read(destination.first(bytes));
     destination = destination.subspan(bytes);
   }
 }
@@ -268,6 +276,34 @@ void ZstdReader::read_plain(const Range& range) const {
     const std::span<char> part = range.destination.subspan(begin, end - begin);
     if (file_.read_at(range.offset + begin, part) != part.size()) throw_cut_short(file_);
   });
+}
+
+ZstdCursor::ZstdCursor(const ZstdReader& reader) : reader_(reader) {}
+
+ZstdCursor::~ZstdCursor() = default;
+
+void ZstdCursor::read(ZstdReader::Range range) {
+  if (range.offset < 0 || end_of(range) > reader_.size())
+    throw InternalError("{}: the range at {} is outside it", reader_.path().string(), range.offset);
+  if (!reader_.compressed_) return reader_.read_plain(range);
+  while (!range.destination.empty()) {
+    if (range.offset < position_ || range.offset >= frame_end_) finish();
+    if (!stream_) {
+      const Frame& frame = *(std::ranges::upper_bound(reader_.frames_, range.offset, {}, &Frame::offset) - 1);
+      stream_ = std::make_unique<ZstdFrameStream>(reader_.file_, frame);
+      position_ = frame.offset;
+      frame_end_ = frame.offset + frame.bytes;
+    }
+    stream_->skip(range.offset - position_);
+    position_ = std::min(end_of(range), frame_end_);
+    stream_->read(range.destination.first(position_ - range.offset));
+    range = {position_, range.destination.subspan(position_ - range.offset)};
+  }
+}
+
+void ZstdCursor::finish() {
+  if (stream_) stream_->skip();
+  stream_.reset();
 }
 
 }  // namespace dew

@@ -114,14 +114,24 @@ std::optional<ParameterSpec> trained_rows_of(const LoraConfig& lora, const Param
 }
 
 void fold_adapter(const LoraConfig& lora, const ParameterSpec& weight, std::span<float> values,
-                  FunctionRef<std::span<const float>(const std::string&)> adapter) {
+                  FunctionRef<std::span<const float>(const std::string&)> adapter, int64_t first_row) {
   const int64_t width = weight.shape.cols;
-  for (const LoraPart& part : lora_parts(lora, weight))
-    add_product(values.subspan(part.first_row * width), adapter(part.b.name), adapter(part.a.name), lora.rank,
+  const int64_t end_row = first_row + std::ssize(values) / width;
+  for (const LoraPart& part : lora_parts(lora, weight)) {
+    const std::span<const float> a = adapter(part.a.name);
+    const std::span<const float> b = adapter(part.b.name);
+    const int64_t begin = std::max(first_row, part.first_row);
+    const int64_t count = std::min(end_row, part.first_row + part.rows()) - begin;
+    if (count <= 0) continue;
+    add_product(values.subspan((begin - first_row) * width),
+                b.subspan((begin - part.first_row) * lora.rank, count * lora.rank), a, lora.rank,
                 lora.scale());
+  }
   const std::optional<ParameterSpec> rows = trained_rows_of(lora, weight);
-  for (int64_t row = 0; rows && row < rows->shape.rows; ++row)
-    std::copy_n(&adapter(rows->name)[row * width], width, &values[lora.tokens[row] * width]);
+  for (int64_t row = 0; rows && row < rows->shape.rows; ++row) {
+    if (const int64_t id = lora.tokens[row]; id >= first_row && id < end_row)
+      std::copy_n(&adapter(rows->name)[row * width], width, &values[(id - first_row) * width]);
+  }
 }
 
 }  // namespace dew

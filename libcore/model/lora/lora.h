@@ -36,8 +36,9 @@ std::vector<LoraPart> lora_parts(const LoraConfig& lora, const ParameterSpec& we
 /// The trained tokens' rows, [tokens, width], where `weight` is a frozen embedding or head that has any.
 std::optional<ParameterSpec> trained_rows_of(const LoraConfig& lora, const ParameterSpec& weight);
 
-/// Merges the adapter into the values of one base parameter. `adapter` looks up an adapter parameter by name.
+/// Merges the adapter into one base parameter's `values`, which are whole rows from `first_row` on. `adapter`
+/// looks up an adapter parameter by name.
 void fold_adapter(const LoraConfig& lora, const ParameterSpec& weight, std::span<float> values,
-                  FunctionRef<std::span<const float>(const std::string&)> adapter);
+                  FunctionRef<std::span<const float>(const std::string&)> adapter, int64_t first_row = 0);
 
 }  // namespace dew

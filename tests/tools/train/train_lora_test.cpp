@@ -121,6 +121,25 @@ TEST_CASE("LoRA learns the rows of new tokens and of no others") {
                 {"train.lora.tokens is 1", "has 2"});
 }
 
+TEST_CASE("an adapter on a bf16 base merges in any blocks of rows as its run did and stays in f32") {
+  const LoraWorkshop shop;
+  shop.must_run("dew-ckpt export base --format hf --dtype bf16 -o folder && " +
+                shop.tune("run", "--data more --set train.init_from=folder"));
+  const ModelSource merged(shop / "run:20");
+  const std::unique_ptr<RowReader> reader = merged.checkpoint().rows().open();
+  for (const TensorEntry& tensor : merged.weights()) {
+    std::vector<float> values(tensor.elements());
+    const int64_t width = row_width(tensor);
+    for (int64_t row = 0, rows = tensor.shape.front(); row < rows; row += 3)
+      reader->read(tensor, row,
+                   std::span(values).subspan(row * width, std::min<int64_t>(3, rows - row) * width));
+    INFO(tensor.name);
+    CHECK((values == values_of(shop / "run", tensor.name)));
+  }
+  CHECK(shop.must_run("dew-sample logits run:20 --prompt The") ==
+        shop.must_run("dew-sample logits run --prompt The --weights f32"));
+}
+
 TEST_CASE("an adapter finds a base that has moved and refuses any other") {
   const LoraWorkshop shop;
   shop.must_run(shop.train("other", "--set train.seed=1") + " && " + shop.tune("run") + " && " +
