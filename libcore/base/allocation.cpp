@@ -109,6 +109,10 @@ void fit_allocator_to_ulimit() {
   if (room_under_ulimit()) mallopt(M_ARENA_MAX, 1);
 }
 
+void release_free_memory() {
+  malloc_trim(0);
+}
+
 std::string processor_name() {
   std::ifstream file("/proc/cpuinfo");
   for (std::string line; std::getline(file, line);) {

@@ -30,6 +30,9 @@ std::optional<int64_t> room_under_ulimit();
 /// Call before any thread starts.
 void fit_allocator_to_ulimit();
 
+/// Returns the heap's free pages to the system. The allocator keeps those that lie below a live block.
+void release_free_memory();
+
 /// The processor's model name, or "unknown".
 std::string processor_name();
 

@@ -39,7 +39,7 @@ ParameterSpec ParameterScope::declare(ParameterSpec spec) const {
 }
 
 ParameterLayout::ParameterLayout(std::vector<ParameterSpec> specs, int64_t class_multiple,
-                                 std::optional<DType> packing) {
+                                 const Packing& packing) {
   const auto order = [](const ParameterSpec& spec) {
     return std::tuple(!spec.trainable, spec.role, spec.shape.rows, spec.shape.cols);
   };
@@ -54,7 +54,7 @@ ParameterLayout::ParameterLayout(std::vector<ParameterSpec> specs, int64_t class
       throw InternalError("two parameters are named {}", spec.name);
     }
     if (packing && spec.role != Role::vector && (spec.role != Role::embedding || spec.per_class)) {
-      const op::Panels panels = op::Panels::of(padded, *packing);
+      const op::Panels panels = op::Panels::of(padded, packing(spec));
       parameters_.push_back({spec, padded, packed_bytes_, panels});
       packed_bytes_ += round_up(panels.values.bytes() + panels.scales.bytes(), kAlignment);
       continue;

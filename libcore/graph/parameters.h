@@ -1,7 +1,7 @@
 #pragma once
 
+#include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -84,13 +84,15 @@ struct Parameter : ParameterSpec {
   int64_t scales_offset() const { return offset + panels.values.bytes(); }
 };
 
+/// The type of a matrix's panels.
+using Packing = std::function<DType(const ParameterSpec&)>;
+
 /// Where each parameter is in a flat buffer. Trainable ones come first, ordered by role and shape, so that
 /// one op can update a whole role, and matrices of one shape form a stack.
 class ParameterLayout {
  public:
-  /// With `packing`, linear maps and the token embedding leave the flat buffer for panels of that type.
-  ParameterLayout(std::vector<ParameterSpec> specs, int64_t class_multiple,
-                  std::optional<DType> packing = std::nullopt);
+  /// With `packing`, linear maps and the token embedding leave the flat buffer for panels.
+  ParameterLayout(std::vector<ParameterSpec> specs, int64_t class_multiple, const Packing& packing = nullptr);
 
   /// In buffer order.
   const std::vector<Parameter>& all() const { return parameters_; }

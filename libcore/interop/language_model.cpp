@@ -1,52 +1,83 @@
 #include "interop/language_model.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/allocation.h"
 #include "base/console.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "io/json/json.h"
 #include "model/text_transformer.h"
+#include "model/weight_loader.h"
 
 namespace dew {
 namespace {
 
-Weights empty_weights(const ModelConfig& config, Backend& backend, WeightFormat format) {
-  const BackendTraits& traits = backend.traits();
-  if (traits.host_addressable) {
-    const DType smaller = format == WeightFormat::q8 ? DType::i8 : DType::bf16;
-    return Weights::packed(backend, language_model_parameters(config),
-                           format == WeightFormat::f32 ? DType::f32 : smaller);
+DType panel_type(const Checkpoint& source, const ParameterSpec& matrix, WeightFormat format) {
+  if (format == WeightFormat::automatic) {
+    const TensorEntry& stored = source.require(matrix.name, matrix.dimensions());
+    return source.rows().storage(stored).is_bf16 ? DType::bf16 : DType::f32;
   }
-  const DType compute = format != WeightFormat::f32 && traits.has_bf16 ? DType::bf16 : DType::f32;
+  if (format == WeightFormat::q8) return DType::i8;
+  return format == WeightFormat::bf16 ? DType::bf16 : DType::f32;
+}
+
+Weights empty_weights(const ModelSource& source, Backend& backend, WeightFormat format) {
+  const BackendTraits& traits = backend.traits();
+  std::vector<ParameterSpec> specs = language_model_parameters(source.model_config());
+  if (traits.host_addressable) {
+    return Weights::packed(backend, std::move(specs), [&](const ParameterSpec& matrix) {
+      return panel_type(source.checkpoint(), matrix, format);
+    });
+  }
+  const bool rounds = format == WeightFormat::bf16 || format == WeightFormat::q8;
+  const DType compute = rounds && traits.has_bf16 ? DType::bf16 : DType::f32;
   if (format == WeightFormat::q8 || (format == WeightFormat::bf16 && !traits.has_bf16)) {
     console::note("computing in {}: the {} has no kernels for {} weights, but --device cpu has",
                   name_of(compute), traits.hardware, format == WeightFormat::q8 ? "q8" : "bf16");
   }
-  return {backend, language_model_parameters(config), compute};
+  return {backend, std::move(specs), compute};
 }
 
-/// A few tensors at a time, so that the whole model never exists in f32.
+/// Refuses weights that do not fit, and names the most exact format in which they would.
+void check_weights_fit(const ModelSource& source, const Weights& weights) {
+  Backend& backend = weights.backend();
+  const int64_t room = backend.traits().memory_bytes;
+  if (weights.bytes() <= room) return;
+  using Choice = std::pair<WeightFormat, const char*>;
+  std::vector<Choice> choices = {{WeightFormat::automatic, "auto"}};
+  // A GPU holds its bf16 weights beside the f32 ones.
+  if (backend.traits().host_addressable)
+    choices.insert(choices.end(), {{WeightFormat::bf16, "bf16"}, {WeightFormat::q8, "q8"}});
+  std::string remedy;
+  for (const auto& [format, name] : choices) {
+    const int64_t bytes = empty_weights(source, backend, format).bytes();
+    if (remedy.empty() && bytes <= room)
+      remedy = fmt::format("; with --weights {} they take {}", name, format_bytes(bytes));
+  }
+  throw DataError("{}: its weights take {}, but the device has {}{}", source.name(),
+                  format_bytes(weights.bytes()), format_bytes(room), remedy);
+}
+
+/// Each thread packs a block of rows while that is in its cache.
 void read_and_pack(const ModelSource& source, Weights& weights) {
-  const auto groups = in_groups(source.weights());
-  int64_t largest = 0;
-  for (const auto group : groups) {
-    int64_t elements = 0;
-    for (const TensorEntry& tensor : group) elements += tensor.elements();
-    largest = std::max(largest, elements);
+  const WeightLoader loader(weights);
+  const std::vector<TensorEntry>& tensors = source.weights();
+  stream_rows(source.checkpoint().rows(), tensors, {.row_multiple = op::Panels::kRows},
+              [&](const RowBlock& block) {
+                loader.store(weights.layout().at(tensors[block.tensor].name), block.first_row, block.values);
+              });
+}
+
+/// Only this thread may use the device, so all threads read a group of tensors and it uploads them.
+void read_and_upload(const ModelSource& source, Weights& weights) {
+  const WeightLoader loader(weights);
+  std::vector<float> memory;
+  for (const std::span<const TensorEntry> group : in_groups(source.weights())) {
+    for (const StoredTensor& tensor : read_group(source.checkpoint(), group, memory))
+      loader.store(weights.layout().at(tensor.name), 0, tensor.values);
   }
-  const Buffer staging = weights.backend().allocate(largest * size_of(DType::f32));
-  for (const auto group : groups) {
-    std::vector<StoredTensor> tensors;
-    std::span<float> rest(reinterpret_cast<float*>(staging.get()), largest);
-    for (const TensorEntry& tensor : group) {
-      tensors.push_back({tensor.name, tensor.shape, rest.first(tensor.elements())});
-      rest = rest.subspan(tensor.elements());
-    }
-    source.read(tensors);
-    for (const StoredTensor& tensor : tensors) weights.store(tensor.name, tensor.values);
-  }
+  weights.round_masters();
 }
 
 }  // namespace
@@ -78,21 +109,17 @@ LanguageModel load_language_model(const ModelSource& source, Backend& backend, W
   LanguageModel model{.name = source.name(),
                       .config = source.model_config(),
                       .tokenizer = source.tokenizer(),
-                      .weights = empty_weights(source.model_config(), backend, format),
+                      .weights = empty_weights(source, backend, format),
                       .is_causal = source.is_causal(),
                       .generation = source.generation()};
-  const BackendTraits& traits = backend.traits();
-  if (model.weights.bytes() > traits.memory_bytes) {
-    const bool shrinks = traits.host_addressable && format != WeightFormat::q8;
-    throw DataError("{}: its weights take {}, but the device has {}{}", model.name,
-                    format_bytes(model.weights.bytes()), format_bytes(traits.memory_bytes),
-                    shrinks ? "; try --weights q8" : "");
-  }
+  check_weights_fit(source, model.weights);
   const Json::json_pointer isolates("/objective/isolate_documents");
   const Json whole = parse_json(source.config(), model.name);
   model.isolate_documents = whole.contains(isolates) && whole[isolates] == true;
-  traits.host_addressable ? read_and_pack(source, model.weights)
-                          : read_masters(source.checkpoint(), model.weights);
+  release_free_memory();  // what parsing the tokenizer left, before the weights come on top of it
+  backend.traits().host_addressable ? read_and_pack(source, model.weights)
+                                    : read_and_upload(source, model.weights);
+  release_free_memory();  // each thread's buffers
   return model;
 }
 

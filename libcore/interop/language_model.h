@@ -22,8 +22,9 @@ struct LanguageModel {
   TextTransformer network{config};
 };
 
-/// How the matrices are held. Only the CPU has q8: a GPU computes in bf16 for both of the smaller formats.
-enum class WeightFormat : uint8_t { f32, bf16, q8 };
+/// How the matrices are held. `automatic` gives f32's results, and on the CPU keeps a matrix that is stored
+/// as bf16 in that type. Only the CPU has q8: a GPU computes in bf16 for both of the smaller formats.
+enum class WeightFormat : uint8_t { automatic, f32, bf16, q8 };
 
 /// Loads the f32 master weights that `wanted` picks, by name. Those of a frozen set are looked up without the
 /// set's prefix.
@@ -32,6 +33,6 @@ void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(c
 void read_masters(const Checkpoint& source, Weights& weights);
 
 LanguageModel load_language_model(const ModelSource& source, Backend& backend,
-                                  WeightFormat format = WeightFormat::f32);
+                                  WeightFormat format = WeightFormat::automatic);
 
 }  // namespace dew

@@ -1,8 +1,5 @@
 #include "model/weights.h"
 
-#include <algorithm>
-
-#include "backend/packing.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/random.h"
@@ -16,7 +13,7 @@ Weights::Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compu
 Weights::Weights(Backend& backend, ParameterLayout layout, DType compute)
     : layout_(std::move(layout)), memory_(backend), compute_(compute) {}
 
-Weights Weights::packed(Backend& backend, std::vector<ParameterSpec> specs, DType packing) {
+Weights Weights::packed(Backend& backend, std::vector<ParameterSpec> specs, const Packing& packing) {
   if (!backend.traits().host_addressable)
     throw InternalError("the host cannot pack weights on {}", backend.traits().name);
   return {backend, ParameterLayout(std::move(specs), backend.traits().class_multiple, packing), DType::f32};
@@ -40,28 +37,15 @@ void Weights::edit(FunctionRef<void(std::span<float>)> change) {
   HostView masters = view();
   change(masters.values());
   masters.push();
-  if (compute_ == DType::f32) return;
+  round_masters();
+}
 
+void Weights::round_masters() {
+  if (compute_ == DType::f32) return;
   Builder graph(layout_, options(1));
   build_rounding(graph, layout_.size());
   Executor rounding(graph.finish(), memory_);
   rounding.run(Inputs(rounding.graph()), 1);
-}
-
-void Weights::store(const std::string& name, std::span<float> values) {
-  const Parameter& parameter = layout_.at(name);
-  if (layout_.packed_bytes() == 0 || std::ssize(values) != parameter.shape.size())
-    throw InternalError("cannot store {} values as {}", values.size(), name);
-  if (!parameter.is_packed()) {
-    const HostView flat(memory_, pools::kWeights, layout_.size());
-    std::ranges::copy(values, part_of(flat.values(), parameter).begin());
-    return;
-  }
-  std::byte* pool = memory_.pool(pools::kPackedWeights, layout_.packed_bytes());
-  op::Panels panels = parameter.panels;
-  panels.values.data = pool + parameter.offset;
-  panels.scales.data = pool + parameter.scales_offset();
-  pack({.data = values.data(), .rows = parameter.shape.rows, .cols = parameter.shape.cols}, panels);
 }
 
 void Weights::initialize(uint64_t seed) {

@@ -14,9 +14,9 @@ class Weights {
  public:
   Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute = DType::f32);
 
-  /// For inference alone, on a back end that the host can address: matrices are kept only as panels of
-  /// `packing`. Fill them with store().
-  static Weights packed(Backend& backend, std::vector<ParameterSpec> specs, DType packing);
+  /// For inference alone, on a back end that the host can address: matrices are kept only as panels. A
+  /// WeightLoader fills them.
+  static Weights packed(Backend& backend, std::vector<ParameterSpec> specs, const Packing& packing);
 
   const ParameterLayout& layout() const { return layout_; }
   Memory& memory() { return memory_; }
@@ -32,8 +32,8 @@ class Weights {
   HostView view();
   /// Lets `change` write the masters, then brings the back end's copies up to date.
   void edit(FunctionRef<void(std::span<float>)> change);
-  /// Sets one parameter of packed() weights, once.
-  void store(const std::string& name, std::span<float> values);
+  /// Brings the bf16 copy up to date, where there is one.
+  void round_masters();
 
   /// Initialises every parameter. A value depends only on the seed, the parameter's name and its index.
   void initialize(uint64_t seed);

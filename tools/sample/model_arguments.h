@@ -17,7 +17,7 @@ namespace dew {
 struct ModelArguments {
   std::string model;
   std::string base;
-  std::string weights = "f32";
+  std::string weights = "auto";
   ContextOption context;
   DeviceOption device;
 
@@ -25,8 +25,8 @@ struct ModelArguments {
   void add_to(Command command) {
     command.option("MODEL", model, kModelHelp).required();
     add_base_option(command, base);
-    command.option("--weights", weights, "How to hold the matrices; the smaller, the faster")
-        .choices({"f32", "bf16", "q8"})
+    command.option("--weights", weights, "How to hold the matrices; auto is exact, and smaller is faster")
+        .choices({"auto", "f32", "bf16", "q8"})
         .show_default();
     context.add_to(command);
     device.add_to(command);
@@ -37,12 +37,14 @@ struct ModelArguments {
   }
 
   void refuse_text_options(const Codec& codec) const {
-    if (weights == "f32" && base.empty() && context.extension().kind == RopeScaling::Kind::none) return;
+    const bool is_exact = weights == "auto" || weights == "f32";
+    if (is_exact && base.empty() && context.extension().kind == RopeScaling::Kind::none) return;
     throw UsageError("--weights, --base and a longer context are for models of text, and {} is of {}", model,
                      codec.terms().subject);
   }
 
   WeightFormat format() const {
+    if (weights == "auto") return WeightFormat::automatic;
     if (weights == "q8") return WeightFormat::q8;
     return weights == "bf16" ? WeightFormat::bf16 : WeightFormat::f32;
   }

@@ -36,6 +36,23 @@ Json report(const Scratch& scratch, const std::string& command) {
   return parse_json(scratch.must_run(command), command);
 }
 
+TEST_CASE("dew-sample's default weights give the output of f32 to the bit") {
+  const Scratch scratch;
+  save_random_model(scratch / "model", R"({"layers":2,"width":72,"heads":6,"ffn_width":530,"context":32})");
+  scratch.must_run("dew-ckpt export model --format hf --dtype bf16 -o folder");
+  scratch.write("text", "The dew was on the grass, and then it was not.");
+  for (const std::string command : {"generate {} --prompt The --count 5 --max-new-tokens 9 --logprobs 3",
+                                    "score {} text --per-token --json", "embed {} text"}) {
+    const auto output = [&](const std::string& model) {
+      return scratch.must_run("dew-sample " + fmt::format(fmt::runtime(command), model));
+    };
+    INFO(command);
+    CHECK(output("folder") == output("folder --weights f32"));
+    CHECK(output("model --weights auto") == output("model --weights f32"));
+    CHECK(output("model") != output("model --weights bf16"));
+  }
+}
+
 TEST_CASE("dew-sample generate prints the same text streamed and as JSON") {
   const Scratch scratch;
   save_script(scratch);

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "model/weights.h"
+
+namespace dew {
+
+/// Fills new weights a few rows at a time, in the form in which the back end holds them.
+class WeightLoader {
+ public:
+  /// Allocates the weights, which must outlive it.
+  explicit WeightLoader(Weights& weights);
+
+  /// Sets each row once. A vector's rows are its entries, and a packed matrix's start at a panel. Several
+  /// threads may call it at once where the host can address the back end.
+  void store(const Parameter& parameter, int64_t first_row, std::span<float> values) const;
+
+ private:
+  Backend& backend_;
+  std::byte* masters_;
+  std::byte* packed_ = nullptr;
+};
+
+}  // namespace dew
