@@ -22,6 +22,8 @@ struct BuildOptions {
   int64_t chunk_bytes = int64_t{64} << 20;
   /// Lets products with packed weights round their inputs likewise, and keeps the key-value cache in bf16.
   bool rounds_activations = false;
+
+  DType cache_type() const { return rounds_activations ? DType::bf16 : compute; }
 };
 
 /// Part of a named buffer.

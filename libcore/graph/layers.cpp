@@ -198,7 +198,7 @@ Tensor attention(Builder& graph, const std::string& name, op::Attention attentio
 Tensor cached_attention(Builder& graph, const std::string& name, op::DecodeAttention attention,
                         int64_t slots) {
   const Shape shape{attention.heads.kv * slots, attention.heads.dim};
-  const DType dtype = graph.options().rounds_activations ? DType::bf16 : attention.qkv.dtype;
+  const DType dtype = graph.options().cache_type();
   const int64_t half = round_up(shape.size(), 128);
   attention.keys = graph.pooled(name + ".keys", {name + ".cache", 2 * half, 0, shape, dtype});
   attention.values = graph.pooled(name + ".values", {name + ".cache", 2 * half, half, shape, dtype});

@@ -33,8 +33,8 @@ Weights empty_weights(const ModelSource& source, Backend& backend, WeightFormat 
   const bool rounds = format == WeightFormat::bf16 || format == WeightFormat::q8;
   const DType compute = rounds ? DType::bf16 : DType::f32;
   if (format == WeightFormat::q8) {
-    console::note("computing in {}: the {} has no kernels for {} weights, but --device cpu has",
-                  name_of(compute), traits.hardware, format == WeightFormat::q8 ? "q8" : "bf16");
+    console::note("computing in bf16: the {} has no kernels for q8 weights, but --device cpu has",
+                  traits.hardware);
   }
   return {backend, std::move(specs), compute};
 }

@@ -25,7 +25,10 @@ int64_t Weights::bytes() const {
 }
 
 BuildOptions Weights::options(int64_t batch_size) const {
-  return {.batch_size = batch_size, .compute = compute_, .chunk_bytes = backend().traits().chunk_bytes};
+  return {.batch_size = batch_size,
+          .compute = compute_,
+          .chunk_bytes = backend().traits().chunk_bytes,
+          .rounds_activations = rounds_activations_};
 }
 
 HostView Weights::view() {

@@ -25,6 +25,8 @@ class Weights {
   /// Their size on the back end.
   int64_t bytes() const;
 
+  /// Makes later graphs trade exactness for speed. See BuildOptions::rounds_activations.
+  void round_activations() { rounds_activations_ = true; }
   /// For a graph of `batch_size` examples over these weights.
   BuildOptions options(int64_t batch_size) const;
 
@@ -44,6 +46,7 @@ class Weights {
   ParameterLayout layout_;
   Memory memory_;
   DType compute_;
+  bool rounds_activations_ = false;
 };
 
 /// Emits the op that refreshes the first `size` bf16 weights from their masters. Nothing in f32.

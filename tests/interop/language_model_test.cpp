@@ -182,7 +182,6 @@ TEST_CASE("a device that the host cannot address gets automatic weights in f32",
   DisguisedCpu device;
   LanguageModel on_host = load_language_model(source, device);
   device.claimed.host_addressable = false;
-  device.claimed.has_bf16 = true;
   LanguageModel on_device = load_language_model(source, device);
   CHECK(on_device.weights.compute() == DType::f32);
   CHECK((uncached_logits(on_device, random_letters(8, 1)) == uncached_logits(on_host, random_letters(8, 1))));

@@ -103,6 +103,7 @@ Fixture::Fixture(const std::string& name) {
   settings.section("train",
                    [&](Settings& part) { model.lora = read_lora(part, lora_targets(model), kVocabSize); });
   settings.section("optimizer", [&](Settings& part) { optimizer = read_optimizer_config(part, model); });
+  optimizer.coefficients = MuonCoefficients::original;  // PyTorch's
   settings.section("schedule", [&](Settings& part) { schedule = read_schedule(part); });
 
   const Arrays& arrays = stored.arrays;

@@ -186,6 +186,7 @@ ExitStatus chat(const ChatArguments& arguments) {
 void add_chat_command(Command tool) {
   Command command = tool.subcommand("chat", "Talk to a model, or have it answer a file of conversations");
   auto arguments = std::make_shared<ChatArguments>();
+  arguments->model.generates = true;
   arguments->model.add_to(command);
   command.option("--system", arguments->system,
                  "The system message, or '' for none (default: the template's)");

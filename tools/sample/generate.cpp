@@ -150,6 +150,7 @@ ExitStatus logits(const LogitsArguments& arguments) {
 void add_generate_command(Command tool) {
   Command command = tool.subcommand("generate", "Continue a prompt or a file of them, or draw images");
   auto arguments = std::make_shared<GenerateArguments>();
+  arguments->model.generates = true;
   arguments->model.add_to(command);
   const Option prompt =
       command.option("--prompt", arguments->prompt,

@@ -18,8 +18,10 @@ struct ModelArguments {
   std::string model;
   std::string base;
   std::string weights = "auto";
+  std::string activations = "auto";
   ContextOption context;
   DeviceOption device;
+  bool generates = false;  // text, where other commands give scores or logits
 
   /// This object must outlive the parse.
   void add_to(Command command) {
@@ -27,6 +29,11 @@ struct ModelArguments {
     add_base_option(command, base);
     command.option("--weights", weights, "How to hold the matrices; auto is exact, and smaller is faster")
         .choices({"auto", "f32", "bf16", "q8"})
+        .show_default();
+    command
+        .option("--activations", activations,
+                "rounded is faster; auto takes it only to generate with bf16 or q8 weights")
+        .choices({"auto", "exact", "rounded"})
         .show_default();
     context.add_to(command);
     device.add_to(command);
@@ -37,10 +44,17 @@ struct ModelArguments {
   }
 
   void refuse_text_options(const Codec& codec) const {
-    const bool is_exact = weights == "auto" || weights == "f32";
-    if (is_exact && base.empty() && context.extension().kind == RopeScaling::Kind::none) return;
-    throw UsageError("--weights, --base and a longer context are for models of text, and {} is of {}", model,
-                     codec.terms().subject);
+    if (!rounds_activations() && !rounds_weights() && base.empty() &&
+        context.extension().kind == RopeScaling::Kind::none)
+      return;
+    throw UsageError(
+        "--weights, --activations, --base and a longer context are for models of text, and {} is of {}",
+        model, codec.terms().subject);
+  }
+
+  bool rounds_weights() const { return weights == "bf16" || weights == "q8"; }
+  bool rounds_activations() const {
+    return activations == "auto" ? generates && rounds_weights() : activations == "rounded";
   }
 
   WeightFormat format() const {
@@ -55,7 +69,9 @@ struct OpenModel {
   explicit OpenModel(const ModelArguments& arguments)
       : OpenModel(arguments, causal_source(arguments, open_model(arguments.model))) {}
   OpenModel(const ModelArguments& arguments, const ModelSource& source)
-      : backend(arguments.device.open()), model(load_language_model(source, *backend, arguments.format())) {}
+      : backend(arguments.device.open()), model(load_language_model(source, *backend, arguments.format())) {
+    if (arguments.rounds_activations()) model.weights.round_activations();
+  }
 
   static ModelSource causal_source(const ModelArguments& arguments, Checkpoint opened) {
     ModelSource source = arguments.source(std::move(opened));

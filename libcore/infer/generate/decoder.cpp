@@ -75,7 +75,8 @@ Decoder::~Decoder() {
 
 int64_t Decoder::slot_bytes() const {
   const ModelConfig& config = model_.config;
-  return 2 * config.layers * config.heads.kv * config.heads.dim * size_of(model_.weights.compute());
+  return 2 * config.layers * config.heads.kv * config.heads.dim *
+         size_of(model_.weights.options(1).cache_type());
 }
 
 int64_t Decoder::max_slots() const {

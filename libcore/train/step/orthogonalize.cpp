@@ -17,7 +17,7 @@ constexpr std::array kOriginalSteps{kOriginalStep, kOriginalStep, kOriginalStep,
 
 /// By the method of Amsel et al., "The Polar Express", as scripts/generate/polar_express.py computes them.
 std::array kPolarExpressSteps{Quintic{8.0918F, -22.1476F, 15.6086F}, Quintic{3.9758F, -2.7660F, 0.4955F},
-                              Quintic{3.6576F, -2.6288F, 0.4930F}, Quintic{2.7539F, -1.9756F, 0.4220F}};
+                              Quintic{3.6576F, -2.6288F, 0.4930F}, Quintic{2.7539F, -1.9756F, 0.4220F}, Quintic{1.9634F, -1.3057F, 0.3521F}};
 
 /// With G = X X^T, taken on the shorter side, a step is X' = (linear + P) X for P = cubic G + quintic G^2.
 /// The next G follows from this one and P, so several steps can run on those small, symmetric matrices alone.
@@ -118,7 +118,7 @@ Tensor orthogonalize(Builder& graph, const std::string& name, const Tensor& matr
   graph.emit(op::Normalize{.x = matrices, .out = x, .batch = batch});
   const NewtonSchulz iteration(graph, name, shape, batch);
   for (size_t first = 0; first < steps.size(); first += count)
-    x = iteration.run(x, steps.subspan(first, count));
+    x = iteration.run(x, steps.subspan(first, std::min(count, steps.size() - first)));
   return x;
 }
 

@@ -1,6 +1,5 @@
 #include "cuda_shim/tests/child.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,26 +8,10 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "support/scratch.h"
+#include "support/stderr.h"
 
 namespace dew::test {
 namespace {
-
-class Redirection {
- public:
-  explicit Redirection(const Path& file) : original_(dup(STDERR_FILENO)) {
-    const int descriptor = creat(file.c_str(), S_IRUSR | S_IWUSR);
-    dup2(descriptor, STDERR_FILENO);
-    close(descriptor);
-  }
-  ~Redirection() {
-    dup2(original_, STDERR_FILENO);
-    close(original_);
-  }
-
- private:
-  int original_;
-};
 
 [[noreturn]] void run_as_child(FunctionRef<void()> action) noexcept {
   const rlimit no_core_dump = {};
@@ -40,15 +23,6 @@ class Redirection {
 }
 
 }  // namespace
-
-std::string stderr_of(FunctionRef<void()> action) {
-  const Scratch scratch;
-  {
-    const Redirection redirection(scratch / "stderr");
-    action();
-  }
-  return scratch.read("stderr");
-}
 
 std::string last_words(FunctionRef<void()> action) {
   int status = 0;

@@ -9,7 +9,4 @@ namespace dew::test {
 /// Runs `action` in a child process. Returns what it printed on stderr if it died, and otherwise "".
 std::string last_words(FunctionRef<void()> action);
 
-/// What `action` printed on stderr.
-std::string stderr_of(FunctionRef<void()> action);
-
 }  // namespace dew::test

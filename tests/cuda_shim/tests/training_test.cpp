@@ -7,12 +7,12 @@
 #include "base/console.h"
 #include "checkpoint/checkpoint.h"
 #include "cuda_shim/controls.h"
-#include "cuda_shim/tests/child.h"
 #include "data/text/text_windowing.h"
 #include "model/trial.h"
 #include "support/byte_vocabulary.h"
 #include "support/catch.h"
 #include "support/scratch.h"
+#include "support/stderr.h"
 #include "train/trainer.h"
 
 namespace dew::test {

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/packing.h"
+#include "backend/unit_twins.h"
 #include "graph/executor.h"
 #include "interop/language_model.h"
 #include "model/text_transformer.h"
@@ -105,6 +106,32 @@ TEST_CASE("packed f32 gives the bits of training's weights and smaller formats s
     CHECK(gap > 0);
     CHECK(gap < (format == WeightFormat::bf16 ? 0.01 : 0.04));
     CHECK(share < 0.6);
+  }
+}
+
+TEST_CASE("rounded activations stay near and have the same bits in any chunks on every unit", "[packed]") {
+  const Scratch scratch;
+  const ModelSource source = random_model(scratch, "llama");
+  const WeightFormat format = GENERATE(WeightFormat::bf16, WeightFormat::q8);
+  const auto logits_on = [&](const cpu::Units& units, bool rounds, int64_t chunk) {
+    const auto backend = make_cpu_backend("", units);
+    LanguageModel model = load_language_model(source, *backend, format);
+    if (rounds) model.weights.round_activations();
+    return all_logits(model.weights, model.config, chunk);
+  };
+  const std::vector<float> exact = logits_on({}, false, kLength);
+  const double cache_gap = relative_gap(logits_on({}, true, kLength), exact);
+  CHECK(cache_gap > 0);
+
+  std::vector<std::vector<float>> rounded;
+  for (const cpu::Units& units : unit_twins()) {
+    INFO(units.bf16->name);
+    const std::vector<float>& whole = rounded.emplace_back(logits_on(units, true, kLength));
+    CHECK(relative_gap(whole, exact) > cache_gap);
+    CHECK(relative_gap(whole, exact) < (format == WeightFormat::bf16 ? 0.01 : 0.04));
+    for (const int64_t chunk : {1, 41}) CHECK((logits_on(units, true, chunk) == whole));
+    CHECK((logits_on(units, false, kLength) == exact));
+    if (format == WeightFormat::q8) CHECK((whole == rounded.front()));
   }
 }
 
