@@ -20,10 +20,12 @@ import ranks
 import saving
 import scaling
 import slot_filling
+import time_to_loss
 import tokenizing
-import training
+import train_speed
 import windowing
 from harness import Bench, BenchError, Comparison, note
+from training import SHAPES
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ class Workload:
 
 
 WORKLOADS = {
-    **{name: Workload(training.train_speed, corpora.DICTIONARY_PACKAGES) for name in training.SHAPES},
-    "time-to-loss": Workload(training.time_to_loss, []),
+    **{name: Workload(train_speed.gpt2, corpora.DICTIONARY_PACKAGES) for name in SHAPES},
+    "train-recipe": Workload(train_speed.default_recipe, corpora.DICTIONARY_PACKAGES),
+    "time-to-loss": Workload(time_to_loss.shakespeare, []),
     "ranks": Workload(ranks.two_ranks, corpora.DICTIONARY_PACKAGES),
     "save-stall": Workload(saving.save_stall, corpora.DICTIONARY_PACKAGES),
     "lora": Workload(fine_tuning.speed, []),
@@ -46,8 +49,8 @@ WORKLOADS = {
     "window-table": Workload(windowing.window_table, []),
     "flights": Workload(flights.next_destination, []),
     "fashion": Workload(fashion.three_objectives, [fashion.PACKAGE]),
-    "decode": Workload(decoding.one_request, corpora.TUTORIAL_PACKAGES),
-    "prefill": Workload(decoding.one_request, []),
+    "decode": Workload(decoding.decode, corpora.TUTORIAL_PACKAGES),
+    "prefill": Workload(decoding.prefill, []),
     "decode-batch": Workload(decoding.decode_batch, []),
 }
 
@@ -72,10 +75,10 @@ def parse_options() -> argparse.Namespace:
     add("--steps", type=count, metavar="N", help="timed steps; in time-to-loss, those of nanoGPT's recipe")
     add("--warmup", type=count, metavar="N", help="steps before the timed ones in the train workloads")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), metavar="N", help="for every side")
-    modes = ["best", "eager", "compiled"]
-    add(
-        "--torch-mode", choices=modes, default="best", help="best (the default) tries both in the first round"
-    )
+    precisions, tried = ["fp32", "bf16"], "best (the default) takes the faster"
+    add("--precision", choices=["auto", *precisions], default="auto", help="of dew-train (default: auto)")
+    add("--torch-precision", choices=["best", *precisions], default="best", help=tried)
+    add("--torch-mode", choices=["best", "eager", "compiled"], default="best", help=tried)
     add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, which time-to-loss needs")
     add("--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, which slot-filling needs")
     add("--json", action="store_true", help="print one object for each comparison")
@@ -118,6 +121,8 @@ def describe(summary: dict[str, Any]) -> str:
         describe_side("dew", summary["dew"], summary["unit"]),
         describe_side(summary["peer"]["name"], summary["peer"], summary["unit"]),
     ]
+    if summary["memory_ratio"]:
+        lines.append(f"  dew takes {summary['memory_ratio']:.2f} times the memory")
     if limit := summary["limit"]:
         lines.append(
             f"  dew uses {limit['share']:.0%} of the {limit['name']}, {limit['rate']:.1f} {limit['unit']}"
@@ -133,7 +138,9 @@ def run_workload(name: str, options: argparse.Namespace) -> None:
             rounds=options.rounds,
             steps=options.steps,
             warmup=options.warmup,
+            precision=options.precision,
             torch_mode=options.torch_mode,
+            torch_precision=options.torch_precision,
             text=options.text,
             restaurants=options.restaurants,
         )

@@ -4,26 +4,29 @@ Each side reports its own rate, which leaves out loading. dew's includes choosin
 """
 
 import json
-import os
 import random
-import re
-import shutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import corpora
 import limits
+import llama_peer
+from contenders import Contenders
 from harness import Bench, BenchError, Comparison, Limit, Sample, note
+from llama_peer import Settings
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PARAMETERS = 134_515_008
 BLOCK_PARAMETERS = PARAMETERS - 49_152 * 576  # of a prompt, only the last token meets the head
-NEW_TOKENS = 64
-PROMPT_TOKENS = 256
+# llama.cpp allocates a cache in multiples of this. One request fills it, so that memory compares fairly.
+CONTEXT = 256
+PROMPTS = 2  # in each round of prefill
+TRIAL_TOKENS = 24  # of decoding
+LEAST_IN_TRIAL = 0.7  # of the best rate there, for settings to be measured in full
 TOGETHER = 8
-REPEATS = 2  # in each round
+TOKENS_TOGETHER = 64
 CHECK_PROMPT = "The first three planets from the Sun are"
 SCORED_CHARACTERS = 16_000
 MOST_PERPLEXITY_GAIN = 0.01
@@ -32,158 +35,169 @@ MOST_PERPLEXITY_GAIN = 0.01
 @dataclass(frozen=True)
 class Format:
     name: str
-    gguf_type: str
+    gguf_types: tuple[str, ...]  # its own, and then those of no lower quality
+    arithmetic: str
     weight_bytes: float  # in dew, for each parameter
-    same_tokens: int  # that both sides must write; they round 8-bit weights differently
+    same_tokens: int  # that both sides must write; they round differently in the smaller formats
 
 
-F32 = Format("f32", "f32", 4, 32)
-Q8 = Format("q8", "q8_0", 1 + 2 / 64, 6)
+F32 = Format("f32", ("f32",), "f32", 4, 32)
+BF16 = Format("bf16", ("bf16", "f16", *F32.gguf_types), "bf16", 2, 6)
+Q8 = Format("q8", ("q8_0", *BF16.gguf_types), "int8", 1 + 2 / 64, 6)
 
 
-def llama_program(name: str) -> str:
-    """A build of the user's own comes first: conda-forge's has no AVX kernels, and leans on MKL."""
-    folder = os.environ.get("DEW_BENCH_LLAMA") or Path(sys.executable).parent
-    found = shutil.which(name, path=folder)
-    if not found:
-        raise BenchError(f"{folder} has no {name}; set DEW_BENCH_LLAMA to the folder of llama.cpp's programs")
-    return found
+def download_model() -> str:
+    from huggingface_hub import snapshot_download  # comes with tokenizers
+
+    return str(snapshot_download(REPOSITORY, allow_patterns=["*.json", "model.safetensors"]))
 
 
-class Contest:
-    """One weight format in both programs, checked to write the same text."""
+class Model:
+    """The model in dew's formats and in llama.cpp's."""
 
-    def __init__(self, bench: Bench, weights: Format) -> None:
-        from huggingface_hub import snapshot_download  # comes with tokenizers
-
+    def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self.weights = weights
-        self.model = snapshot_download(REPOSITORY, allow_patterns=["*.json", "model.safetensors"])
-        self.gguf = bench.folder / f"{weights.gguf_type}.gguf"
-        bench.dew(
-            "ckpt", "export", self.model, "--format", "gguf", "--dtype", weights.gguf_type, "-o", self.gguf
-        )
-        self.peer = f"llama.cpp ({self.check_text()})"
+        self.folder = download_model()
 
-    def sample_options(self, weights: Format) -> list[str]:
-        return [self.model, "--weights", weights.name, "--device", "cpu"]
+    def gguf(self, kind: str) -> Path:
+        file = self.bench.folder / f"{kind}.gguf"
+        if not file.exists():
+            self.bench.dew("ckpt", "export", self.folder, "--format", "gguf", "--dtype", kind, "-o", file)
+        return file
 
-    def check_text(self) -> str:
-        """Returns the widest instructions that llama.cpp says it was built for."""
-        count = self.weights.same_tokens
+    def options(self, weights: Format) -> list[str]:
+        return [self.folder, "--weights", weights.name, "--device", "cpu"]
+
+    def peer_name(self, weights: Format, settings: Settings) -> str:
+        """Fails unless llama.cpp writes dew's text from that file."""
+        count = weights.same_tokens
         options = ["--prompt", CHECK_PROMPT, "--greedy", "--max-new-tokens", count]
-        ours = self.bench.dew("sample", "generate", *self.sample_options(self.weights), *options).output
-        command: list[object] = [llama_program("llama-completion"), "-m", self.gguf, "-p", CHECK_PROMPT]
-        command += ["-n", count, "-t", self.bench.threads, "-c", 256, "--temp", 0, "-no-cnv"]
-        command += ["--no-display-prompt", "-fa", "off", "-ctk", "f32", "-ctv", "f32"]
-        finished = self.bench.run(command)
-        theirs = finished.output
+        ours = self.bench.dew("sample", "generate", *self.options(weights), *options).output
+        theirs, kernels = llama_peer.greedy_text(self.bench, settings.gguf, CHECK_PROMPT, count)
         if not ours.strip() or ours.strip() != theirs.strip():
-            raise BenchError(f"in {self.weights.name}, dew writes {ours!r} but llama.cpp {theirs!r}")
-        built_for = re.findall(r"\b(AVX2|AVX512|NEON) = 1", finished.log)
-        return max(built_for, default="no AVX")
+            raise BenchError(
+                f"dew writes {ours!r} in {weights.name}, but llama.cpp {theirs!r} in {settings.gguf.stem}"
+            )
+        return f"llama.cpp ({kernels}), {settings}"
 
-    def perplexity_facts(self) -> dict[str, float | str]:
+    def perplexity(self, weights: Format) -> float:
         text = self.bench.folder / "scored.txt"
         text.write_text(corpora.tutorial()[:SCORED_CHARACTERS], encoding="utf-8")
-        exact, rounded = (
-            self.bench.dew("sample", "score", *self.sample_options(weights), text, "--json").report()
-            for weights in (F32, self.weights)
-        )
-        ratio = rounded["perplexity"] / exact["perplexity"]
-        if ratio > 1 + MOST_PERPLEXITY_GAIN:
-            raise BenchError(f"the perplexity in {self.weights.name} is {ratio:.4f} times that in f32")
-        return {"perplexity": rounded["perplexity"], "perplexity_over_f32": ratio}
+        return self.bench.dew("sample", "score", *self.options(weights), text, "--json").report()[
+            "perplexity"
+        ]
 
-    def dew(self, phase: str, together: int = 1) -> Sample:
-        length, new_tokens = (PROMPT_TOKENS, 1) if phase == "prefill" else (1, 1 + NEW_TOKENS)
-        ids = random.Random(0).sample(range(100, 40_000), REPEATS * together * length)  # no prefix is shared
+    @cached_property
+    def exact_perplexity(self) -> float:
+        return self.perplexity(F32)
+
+    def perplexity_facts(self, weights: Format) -> dict[str, float]:
+        rounded = self.perplexity(weights)
+        ratio = rounded / self.exact_perplexity
+        if ratio > 1 + MOST_PERPLEXITY_GAIN:
+            raise BenchError(f"the perplexity in {weights.name} is {ratio:.4f} times that in f32")
+        return {"perplexity": rounded, "perplexity_over_f32": ratio}
+
+    def generate(self, weights: Format, phase: str, tokens: int, requests: int, together: int = 1) -> Sample:
+        """dew's rate in the phase, for that many tokens of each request."""
+        length, new_tokens = (tokens, 1) if phase == "prefill" else (1, 1 + tokens)
+        ids = random.Random(0).sample(range(100, 40_000), requests * length)  # no prefix is shared
         prompts = self.bench.folder / "prompts.jsonl"
         lines = [json.dumps({"prompt": ids[first : first + length]}) for first in range(0, len(ids), length)]
         prompts.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        options = ["--prompts", prompts, "--batch", together, "--max-new-tokens", new_tokens]
-        options += ["--greedy", "--ignore-eos", "--stats"]
-        finished = self.bench.dew("sample", "generate", *self.sample_options(self.weights), *options)
+        options = ["--prompts", prompts, "--batch", together, "--cache-tokens", together * CONTEXT]
+        options += ["--max-new-tokens", new_tokens, "--greedy", "--ignore-eos", "--stats"]
+        finished = self.bench.dew("sample", "generate", *self.options(weights), *options)
         stats = json.loads(finished.log.splitlines()[-1])
-        wanted = len(lines) * (PROMPT_TOKENS if phase == "prefill" else NEW_TOKENS)
-        if stats[f"{phase}_tokens"] != wanted:
-            raise BenchError(f"dew timed {stats[f'{phase}_tokens']} tokens, not {wanted}")
+        if stats[f"{phase}_tokens"] != requests * tokens:
+            raise BenchError(f"dew timed {stats[f'{phase}_tokens']} tokens, not {requests * tokens}")
         return Sample(stats[f"{phase}_tokens_per_s"], finished.peak_bytes)
 
-    def llama(self, phase: str, settings: str) -> Sample:
-        sizes = ["-p", PROMPT_TOKENS, "-n", 0] if phase == "prefill" else ["-p", 0, "-n", NEW_TOKENS]
-        command: list[object] = [llama_program("llama-bench"), "-m", self.gguf, "-t", self.bench.threads]
-        finished = self.bench.run([*command, *sizes, "-r", REPEATS, "-o", "jsonl", *settings.split()])
-        report = finished.report()
-        return Sample(
-            report["avg_ts"], finished.peak_bytes, {"build": report["build_commit"], "settings": settings}
-        )
 
-    def llama_together(self, settings: str) -> Sample:
-        command: list[object] = [llama_program("llama-batched-bench"), "-m", self.gguf, "-c", 2048]
-        command += ["-t", self.bench.threads, "-npp", 1, "-ntg", NEW_TOKENS, "-npl", TOGETHER]
-        finished = self.bench.run([*command, "--output-format", "jsonl", *settings.split()])
-        report = json.loads(next(line for line in finished.output.splitlines() if line.startswith("{")))
-        return Sample(report["speed_tg"], finished.peak_bytes, {"settings": settings})
-
-    def limit(self, phase: str, together: int = 1) -> Limit:
-        if phase == "prefill":
-            return limits.fma_peak(self.bench, 2 * BLOCK_PARAMETERS)
-        size = PARAMETERS * self.weights.weight_bytes
-        return limits.read_bandwidth(self.bench, size / together, held=size)
-
-
-def at_its_best(run: Callable[[str], Sample], choices: list[str]) -> Callable[[], Sample]:
-    """Tries them all in every round, so that one unlucky trial cannot choose badly for the peer."""
-    return lambda: max(map(run, choices), key=lambda sample: sample.value)
+def read_limit(bench: Bench, weights: Format, together: int = 1) -> Limit:
+    size = PARAMETERS * weights.weight_bytes
+    return limits.read_bandwidth(bench, size / together, held=size)
 
 
 def in_turn(
     workload: str,
-    bench: Bench,
+    model: Model,
+    weights: Format,
     dew: Callable[[], Sample],
-    peers: dict[str, Callable[[], Sample]],
+    peer: Contenders[Settings],
     limit: Callable[[], Limit],
-) -> list[Comparison]:
-    sides = {"dew": dew, **peers}
-    samples: dict[str, list[Sample]] = {name: [] for name in sides}
-    ceilings = []
-    for number in range(1, bench.rounds + 1):
+) -> Comparison:
+    ours, ceilings = [], []
+    for number in range(1, model.bench.rounds + 1):
         ceilings.append(limit())
-        for name, run in sides.items():
-            samples[name].append(run())
-        rates = ", ".join(f"{name} {own[-1].value:.1f}" for name, own in samples.items())
-        note(f"  round {number}: {rates}")
-    return [Comparison(workload, "tokens/s", name, samples["dew"], samples[name], ceilings) for name in peers]
+        ours.append(dew())
+        note(f"  {weights.name}, round {number}: dew {ours[-1].value:.1f}; llama.cpp {peer.run_round()}")
+    settings, theirs = peer.fastest()
+    name = model.peer_name(weights, settings)
+    return Comparison(f"{workload} {weights.name}", "tokens/s", name, ours, theirs, ceilings)
 
 
-def one_format(phase: str, bench: Bench, weights: Format) -> list[Comparison]:
-    contest = Contest(bench, weights)
-    choices = ["-fa 0", "-fa 1"]
-    peers = {contest.peer: at_its_best(lambda settings: contest.llama(phase, settings), choices)}
-    comparisons = in_turn(
-        f"{phase} {weights.name}", bench, lambda: contest.dew(phase), peers, lambda: contest.limit(phase)
-    )
-    if phase == "decode" and weights != F32:
-        comparisons[0].dew[-1].facts.update(contest.perplexity_facts())
+def tune_formats(
+    model: Model, trial: Callable[[Settings], Sample], micro_batches: list[int]
+) -> dict[Format, list[Settings]]:
+    """For each of dew's formats, the settings of llama.cpp that may be the fastest of no lower quality."""
+    note("  trying llama.cpp's settings")
+    tuned = {
+        kind: llama_peer.tune(model.bench, model.gguf(kind), trial, micro_batches) for kind in Q8.gguf_types
+    }
+    promising = {}
+    for weights in (F32, BF16, Q8):
+        rates = {settings: rate for kind in weights.gguf_types for settings, rate in tuned[kind].items()}
+        least = LEAST_IN_TRIAL * max(rates.values())
+        promising[weights] = [settings for settings, rate in rates.items() if rate >= least]
+    return promising
+
+
+def prefill(workload: str, bench: Bench) -> list[Comparison]:
+    model = Model(bench)
+
+    def llama(settings: Settings, prompts: int = PROMPTS) -> Sample:
+        return llama_peer.measure(bench, settings, "-p", CONTEXT, "-n", 0, "-r", prompts)
+
+    comparisons = []
+    for weights, promising in tune_formats(model, partial(llama, prompts=1), [128, 64]).items():
+        dew = partial(model.generate, weights, "prefill", CONTEXT, PROMPTS)
+        peak = partial(limits.arithmetic_peak, bench, weights.arithmetic, 2 * BLOCK_PARAMETERS)
+        comparisons.append(in_turn(workload, model, weights, dew, Contenders(promising, llama), peak))
     return comparisons
 
 
-def one_request(workload: str, bench: Bench) -> list[Comparison]:
-    """`workload` is a phase: decode or prefill."""
-    return [comparison for weights in (F32, Q8) for comparison in one_format(workload, bench, weights)]
+def decode(workload: str, bench: Bench) -> list[Comparison]:
+    model, tokens = Model(bench), CONTEXT - 1
+
+    def llama(settings: Settings) -> Sample:
+        return llama_peer.measure(bench, settings, "-p", 0, "-n", tokens, "-r", 1)
+
+    def trial(settings: Settings) -> Sample:
+        """In the middle of the context, where attention has its mean cost."""
+        depth = (CONTEXT - TRIAL_TOKENS) // 2
+        return llama_peer.measure(bench, settings, "-p", 0, "-n", TRIAL_TOKENS, "-d", depth, "-r", 1)
+
+    comparisons = []
+    for weights, promising in tune_formats(model, trial, []).items():
+        dew = partial(model.generate, weights, "decode", tokens, 1)
+        limit = partial(read_limit, bench, weights)
+        comparisons.append(in_turn(workload, model, weights, dew, Contenders(promising, llama), limit))
+        if weights != F32:
+            comparisons[-1].dew[-1].facts.update(model.perplexity_facts(weights))
+    return comparisons
 
 
 def decode_batch(workload: str, bench: Bench) -> list[Comparison]:
-    contest = Contest(bench, F32)
-    peers = {
-        "dew with one request": lambda: contest.dew("decode"),
-        contest.peer: at_its_best(contest.llama_together, ["-fa off", "-fa on"]),
-    }
-    return in_turn(
-        f"{workload} f32",
-        bench,
-        lambda: contest.dew("decode", TOGETHER),
-        peers,
-        lambda: contest.limit("decode", TOGETHER),
-    )
+    model, alone = Model(bench), []
+
+    def dew() -> Sample:
+        alone.append(model.generate(F32, "decode", TOKENS_TOGETHER, 2))
+        return model.generate(F32, "decode", TOKENS_TOGETHER, 2 * TOGETHER, TOGETHER)
+
+    def llama(settings: Settings) -> Sample:
+        return llama_peer.measure_together(bench, settings, TOGETHER, TOKENS_TOGETHER)
+
+    peer = Contenders(llama_peer.tune(bench, model.gguf("f32"), llama, []), llama)
+    batch = in_turn(workload, model, F32, dew, peer, partial(read_limit, bench, F32, TOGETHER))
+    return [Comparison(batch.workload, batch.unit, "dew with one request", batch.dew, alone), batch]

@@ -4,21 +4,18 @@ import json
 from pathlib import Path
 
 import conversations
-from decoding import REPOSITORY, llama_program
-from harness import ROOT, Bench, BenchError, Comparison, Finished, Sample, note
-from training import Section, Torch, require_agreement, run_dew, speed_sample
+from agreement import BF16_ADAPTER
+from decoding import download_model
+from harness import ROOT, Bench, BenchError, Comparison, Sample, note
+from llama_peer import llama_program
+from step_race import Race
+from training import Section, run_dew
 
 CONFIG = ROOT / "configs/lora.json"
 CONTEXT = 512
 MOST_REPLY_TOKENS = 40
 LEAST_LEARNT = 90  # percent of the held-out replies
 MOST_BEFORE = 10
-
-
-def download_base() -> str:
-    from huggingface_hub import snapshot_download  # comes with tokenizers
-
-    return str(snapshot_download(REPOSITORY, allow_patterns=["*.json", "model.safetensors"]))
 
 
 def make_data(bench: Bench, base: str, pairs: list[tuple[str, str]], *options: object) -> Path:
@@ -55,30 +52,17 @@ def speed_config(base: str, steps: int, lr: float) -> Section:
 def speed(workload: str, bench: Bench) -> list[Comparison]:
     """Tokens a second, from the same adapter on the same window of packed conversations."""
     warmup, steps = bench.warmup or 1, bench.steps or 4
-    base, adapter = download_base(), bench.folder / "adapter"
+    base, adapter = download_model(), bench.folder / "adapter"
     window = make_one_window(bench, base)
     run_dew(bench, speed_config(base, steps=1, lr=0))
     bench.dew("ckpt", "export", bench.folder / "run", "--format", "peft", "-o", adapter)
     parameters = bench.dew("ckpt", "info", f"{bench.folder}/run:latest", "--json").report()["parameters"]
     config = speed_config(base, warmup + steps, lr=1e-4)
-    peer = Torch(bench, window | {"config": config, "base": base, "adapter": str(adapter)}, "peft_peer.py")
-
-    def timed_seconds(finished: Finished) -> float:
-        return sum(finished.report()["seconds"][warmup:])
-
-    ours, theirs = [], []
-    for number in range(1, bench.rounds + 1):
-        finished, lines = run_dew(bench, config)
-        rate = steps / sum(1 / line["tokens_per_s"] for line in lines[warmup:])
-        ours.append(speed_sample(rate, finished, parameters, [line["loss"] for line in lines]))
-
-        finished = peer.run(timed_seconds)
-        report = finished.report()
-        rate = steps * (len(window["ids"]) - 1) / timed_seconds(finished)
-        theirs.append(speed_sample(rate, finished, report["parameters"], report["losses"]))
-        note(f"  round {number}: dew {ours[-1].value:.0f}, PEFT {rate:.0f} tokens/s")
-        require_agreement(ours[-1], theirs[-1])
-    return [Comparison(workload, "tokens/s", peer.name, ours, theirs)]
+    job = window | {"config": config, "base": base, "adapter": str(adapter)}
+    race = Race(
+        "peft_peer.py", job, parameters, tokens=len(window["ids"]) - 1, warmup=warmup, in_bf16=BF16_ADAPTER
+    )
+    return [race.run(workload, bench)]
 
 
 def percent_in_format(replies: list[str]) -> float:
@@ -104,10 +88,10 @@ def ask_llama(bench: Bench, gguf: Path, questions: list[str]) -> tuple[list[str]
 
 def reply_format(workload: str, bench: Bench) -> list[Comparison]:
     """How many held-out questions get a reply in the taught format. One round, since nothing varies."""
-    base, run, gguf = download_base(), bench.folder / "run", bench.folder / "assistant.gguf"
+    base, run, gguf = download_model(), bench.folder / "run", bench.folder / "assistant.gguf"
     pairs, questions = conversations.generate()
     data = make_data(bench, base, pairs)
-    trained = bench.dew("train", CONFIG, "--data", data, "--set", f"train.init_from={base}", "-o", run)
+    trained = bench.train(CONFIG, "--data", data, "--set", f"train.init_from={base}", "-o", run)
     bench.dew("ckpt", "export", run, "--format", "gguf", "-o", gguf)
 
     before = percent_in_format(ask_dew(bench, base, questions)[0])

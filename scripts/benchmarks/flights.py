@@ -66,7 +66,7 @@ def next_destination(workload: str, bench: Bench) -> list[Comparison]:
     )
     columns = ["--id", "tailnum", "--order", "time", "--real", "dep_delay"]
     bench.dew("window", "table", table, "-o", data, "--context", CONTEXT, *columns, "--split-by", "position")
-    trained = bench.dew("train", ROOT / "configs/events.json", "--data", data, "-o", run)
+    trained = bench.train(ROOT / "configs/events.json", "--data", data, "-o", run)
     lines = bench.dew("sample", "predict", run, table, "--all", "--stride", 8, "--json").output.splitlines()
     predicted = {(row["tailnum"], row["after_time"][:16]): row["dest"] for row in map(json.loads, lines)}
 

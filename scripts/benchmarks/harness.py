@@ -8,7 +8,7 @@ import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
@@ -44,13 +44,18 @@ class Bench:
     rounds: int
     steps: int | None
     warmup: int | None
+    precision: str
     torch_mode: str
+    torch_precision: str
     text: Path | None
     restaurants: Path | None
 
     def dew(self, tool: str, *arguments: object, output: Path | None = None) -> Finished:
         command = [ROOT / "build/bin" / f"dew-{tool}", *arguments, "--threads", self.threads, "--quiet"]
         return self.run(command, output)
+
+    def train(self, *arguments: object) -> Finished:
+        return self.dew("train", *arguments, "--set", f"train.precision={self.precision}")
 
     def peer(self, script: str, *arguments: object) -> Finished:
         return self.run([sys.executable, HERE / script, *arguments])
@@ -120,18 +125,20 @@ class Comparison:
         return {"name": first.name, "unit": first.unit, "rate": rate, "share": median(shares)}
 
     def summary(self) -> dict[str, Any]:
-        """A ratio over 1 means that dew is the faster."""
+        """A ratio over 1 means that dew is the faster, and a memory ratio under 1 that it is the smaller."""
         pairs = zip(self.dew, self.peer, strict=True)
         ratios = [
             peer.value / dew.value if self.unit == "s" else dew.value / peer.value for dew, peer in pairs
         ]
+        ours, theirs = summarise(self.dew), summarise(self.peer)
         return {
             "workload": self.workload,
             "unit": self.unit,
             "ratio": median(ratios),
             "ratios": ratios,
-            "dew": summarise(self.dew),
-            "peer": {"name": self.peer_name, **summarise(self.peer)},
+            "memory_ratio": ours["peak_bytes"] / theirs["peak_bytes"] if theirs["peak_bytes"] else None,
+            "dew": ours,
+            "peer": {"name": self.peer_name, **theirs},
             "limit": self.limit(),
         }
 
@@ -139,6 +146,7 @@ class Comparison:
 def summarise(samples: list[Sample]) -> dict[str, Any]:
     return {
         "value": median(sample.value for sample in samples),
-        "peak_bytes": max(sample.peak_bytes for sample in samples),
+        # Not the largest, since a peer's first round may also hold its compiler.
+        "peak_bytes": median_low(sample.peak_bytes for sample in samples),
         "facts": samples[-1].facts,
     }

@@ -8,10 +8,18 @@ from statistics import median
 from harness import ROOT, Bench, Limit
 
 
-def fma_peak(bench: Bench, flops: float) -> Limit:
-    """For a workload that takes `flops` for each of its units."""
-    rate = float(bench.run([ROOT / "build/scripts/benchmarks/fma-peak", bench.threads]).output)
-    return Limit("FMA peak", "GFLOP/s", rate / 1e9, flops / 1e9)
+def arithmetic_peak(bench: Bench, arithmetic: str, operations: float) -> Limit:
+    """For a workload that takes `operations` in f32, bf16 or int8 for each of its units.
+
+    The peak is that of the fastest instructions for that arithmetic, or f32's where there are none.
+    """
+    lines = bench.run([ROOT / "build/scripts/benchmarks/fma-peak", bench.threads, arithmetic]).output
+    rates = {name: float(rate) for rate, name in (line.split(maxsplit=1) for line in lines.splitlines())}
+    if not rates:
+        return arithmetic_peak(bench, "f32", operations)
+    fastest = max(rates, key=lambda name: rates[name])
+    unit = "GOP/s" if arithmetic == "int8" else "GFLOP/s"
+    return Limit(f"{arithmetic} peak ({fastest})", unit, rates[fastest] / 1e9, operations / 1e9)
 
 
 def read_bandwidth(bench: Bench, size: float, *, held: float) -> Limit:

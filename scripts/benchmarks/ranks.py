@@ -4,6 +4,7 @@ import json
 import shutil
 
 import training
+from agreement import require_agreement
 from harness import ROOT, Bench, Comparison, Sample, note
 
 WARMUP_STEPS = 2
@@ -16,13 +17,14 @@ def run_ranks(bench: Bench, ranks: int, warmup: int) -> Sample:
     command = [
         *["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", ranks],
         *[ROOT / "build/bin/dew-train", bench.folder / "ranks.json", "--data", bench.folder / "data"],
-        *["--device", "cpu", "--threads", 1, "--quiet"],
+        *["--device", "cpu", "--threads", 1, "--quiet", "--set", f"train.precision={bench.precision}"],
     ]
     state_bytes = bench.run([*command, "--dry-run", "--json"]).report()["memory"]["optimizer"]
     finished = bench.run([*command, "-o", run])
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     rate = len(lines[warmup:]) / sum(1 / line["tokens_per_s"] for line in lines[warmup:])
-    return Sample(rate, finished.peak_bytes, {"last_loss": lines[-1]["loss"], "optimizer_bytes": state_bytes})
+    facts = {"last_loss": lines[-1]["loss"], "optimizer_bytes": state_bytes}
+    return Sample(rate, finished.peak_bytes, {"precision": training.precision_of_run(bench), **facts})
 
 
 def two_ranks(workload: str, bench: Bench) -> list[Comparison]:
@@ -40,7 +42,6 @@ def two_ranks(workload: str, bench: Bench) -> list[Comparison]:
             two.append(run_ranks(bench, 2, warmup))
             one.append(run_ranks(bench, 1, warmup))
             note(f"  {kind}: {two[-1].value:.0f} tokens/s on two ranks, {one[-1].value:.0f} on one")
-            losses = (Sample(0, 0, {"loss": side[-1].facts["last_loss"]}) for side in (two, one))
-            training.require_agreement(*losses)
+            require_agreement(two[-1], one[-1], ["last_loss"])
         comparisons.append(Comparison(f"{workload}/{kind}", "tokens/s", "one rank", two, one))
     return comparisons

@@ -7,7 +7,8 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import conversations
-from fine_tuning import CONFIG, download_base
+from decoding import download_model
+from fine_tuning import CONFIG
 from harness import Bench, BenchError, Comparison, Sample
 
 TRAINING = slice(200, 320)  # the defaults were chosen on the records before these
@@ -44,7 +45,7 @@ def evaluate(bench: Bench, model: str | Path, pairs: list[tuple[str, str]]) -> S
 
 def default_fine_tunes(workload: str, bench: Bench) -> list[Comparison]:
     assert bench.restaurants
-    base, data, run = download_base(), bench.folder / "data", bench.folder / "run"
+    base, data, run = download_model(), bench.folder / "data", bench.folder / "run"
     pairs = read_pairs(bench.restaurants / "train.json", seed=0)[TRAINING]
     talks = conversations.write(pairs, bench.folder / "talks.jsonl")
     held_out = read_pairs(bench.restaurants / "test.json", seed=1)[:REQUESTS]
@@ -58,7 +59,7 @@ def default_fine_tunes(workload: str, bench: Bench) -> list[Comparison]:
         bench.dew("window", "chat", talks, "-t", base, "-o", data, *options)
         for name, config in {"lora": CONFIG, "full": empty}.items():
             label = f"{workload}/{name}/context {context or 'unset'}"
-            bench.dew("train", config, "--data", data, "--base", base, "-o", run)
+            bench.train(config, "--data", data, "--base", base, "-o", run)
             after = evaluate(bench, run, held_out)
             shutil.rmtree(run)
             gain = float(after.facts["perplexity"]) / float(before.facts["perplexity"]) - 1

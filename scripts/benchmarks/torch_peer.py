@@ -1,4 +1,4 @@
-"""PyTorch's side of the training workloads. Usage: torch_peer.py JOB_JSON eager|compiled
+"""PyTorch's side of the training workloads. Usage: torch_peer.py JOB_JSON MODE
 
 Prints one JSON object. The job holds a dew config, of which this reads the keys that the workloads set.
 """
@@ -15,6 +15,9 @@ import torch
 import torch.nn.functional as F
 from safetensors import safe_open
 from torch import Tensor, nn
+from torch_llama import Llama
+from torch_modes import Mode
+from torch_muon import recipe_optimizers
 
 Section = dict[str, Any]
 
@@ -81,16 +84,16 @@ class Gpt2(nn.Module):
                 real.copy_(stored.get_tensor(name).view_as(real))
 
 
-def learning_rate(config: Section, step: int) -> float:
-    """`step` counts from 1."""
-    peak, schedule = config["optimizer"]["lr"], config["schedule"]
+def rate_scale(config: Section, step: int) -> float:
+    """The share of its peak that every learning rate has. `step` counts from 1."""
+    schedule = config["schedule"]
     if step <= schedule["warmup"]:
-        return peak * step / schedule["warmup"]
+        return step / schedule["warmup"]
     if schedule["kind"] == "constant":
-        return peak
+        return 1
     progress = (step - schedule["warmup"]) / (config["train"]["steps"] - schedule["warmup"])
     height = (1 + math.cos(math.pi * progress)) / 2
-    return peak * (schedule["final_ratio"] + (1 - schedule["final_ratio"]) * height)
+    return schedule["final_ratio"] + (1 - schedule["final_ratio"]) * height
 
 
 def make_optimizer(parameters: list[Tensor], settings: Section) -> torch.optim.AdamW:
@@ -101,32 +104,41 @@ def make_optimizer(parameters: list[Tensor], settings: Section) -> torch.optim.A
     return torch.optim.AdamW(groups, lr=settings["lr"], betas=tuple(settings["betas"]), fused=True)
 
 
-def train(model: Gpt2, config: Section, next_batch: Callable[[], Tensor], compiled: bool) -> Section:
+def train(model: nn.Module, config: Section, next_batch: Callable[[], Tensor], mode: Mode) -> Section:
     settings = config["optimizer"]
     parameters = list(model.parameters())
-    optimizer = make_optimizer(parameters, settings)
-    forward = torch.compile(model) if compiled else model
+    if settings["kind"] == "muon":
+        optimizers = recipe_optimizers(model, settings, mode.bf16)
+    else:
+        optimizers = [make_optimizer(parameters, settings)]
+    peak_rates = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
+    forward = torch.compile(model) if mode.compiled else model
 
-    losses, seconds = [], []
+    losses, norms, seconds = [], [], []
     for step in range(1, config["train"]["steps"] + 1):
         started = time.perf_counter()
-        for group in optimizer.param_groups:
-            group["lr"] = learning_rate(config, step)
-        loss = forward(next_batch())
+        for group, peak in peak_rates:
+            group["lr"] = peak * rate_scale(config, step)
+        with torch.autocast("cpu", torch.bfloat16, enabled=mode.bf16):
+            loss = forward(next_batch())
         loss.backward()
-        nn.utils.clip_grad_norm_(parameters, settings["clip"], foreach=True)
-        optimizer.step()
-        optimizer.zero_grad()
+        norms.append(nn.utils.clip_grad_norm_(parameters, settings["clip"], foreach=True).item())
+        for optimizer in optimizers:
+            optimizer.step()
+        model.zero_grad()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - started)
-    return {"losses": losses, "seconds": seconds, "parameters": sum(p.numel() for p in parameters)}
+    count = sum(p.numel() for p in parameters)
+    return {"losses": losses, "norms": norms, "seconds": seconds, "parameters": count}
 
 
-def train_on_batch(job: Section, compiled: bool) -> Section:
-    model = Gpt2(job["config"]["model"], job["vocab_size"], nn.GELU(approximate="tanh"))
+def train_on_batch(job: Section, mode: Mode) -> Section:
+    shape, vocab_size = job["config"]["model"], job["vocab_size"]
+    is_llama = shape["family"] == "llama"
+    model = Llama(shape, vocab_size) if is_llama else Gpt2(shape, vocab_size, nn.GELU(approximate="tanh"))
     model.load_weights(job["weights"])
     batch = torch.tensor(job["windows"])
-    return train(model, job["config"], lambda: batch, compiled)
+    return train(model, job["config"], lambda: batch, mode)
 
 
 @torch.no_grad()
@@ -138,7 +150,7 @@ def loss_over(model: Gpt2, ids: Tensor, context: int) -> float:
     return total / (len(ids) - 1)
 
 
-def train_on_characters(job: Section, compiled: bool) -> Section:
+def train_on_characters(job: Section, mode: Mode) -> Section:
     """As nanoGPT does: the text's own alphabet, the exact GELU, and windows drawn at random offsets."""
     config = job["config"]
     context = config["model"]["context"]
@@ -150,7 +162,7 @@ def train_on_characters(job: Section, compiled: bool) -> Section:
     model = Gpt2(config["model"], len(alphabet), nn.GELU())
     model.draw_weights()
     shape = (config["train"]["batch"],)
-    report = train(model, config, lambda: windows[torch.randint(len(windows), shape)], compiled)
+    report = train(model, config, lambda: windows[torch.randint(len(windows), shape)], mode)
     return report | {"validation_loss": loss_over(model, ids[cut:], context)}
 
 
@@ -158,7 +170,7 @@ def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     torch.manual_seed(0)
     work = train_on_characters if "text" in job else train_on_batch
-    print(json.dumps(work(job, sys.argv[2] == "compiled") | {"version": torch.__version__}))
+    print(json.dumps(work(job, Mode.parse(sys.argv[2])) | {"version": f"PyTorch {torch.__version__}"}))
 
 
 if __name__ == "__main__":
