@@ -15,15 +15,11 @@ namespace {
 /// DEW_TEST_DEVICE=cuda keeps only the subjects on that device, so a missing GPU cannot pass unnoticed.
 std::vector<Subject> wanted_subjects() {
   std::vector<Subject> wanted = subjects();
+  std::ranges::copy(variants(), std::back_inserter(wanted));
   if (const char* device = std::getenv("DEW_TEST_DEVICE")) {
     std::erase_if(wanted, [&](const Subject& subject) { return subject.make()->traits().name != device; });
   }
   return wanted;
-}
-
-bool uses_units(const Op& op, DType compute) {
-  if (const auto* product = std::get_if<op::Matmul>(&op)) return compute == DType::bf16 || product->rounds_a;
-  return compute == DType::bf16 && flops_of(op) > 0;
 }
 
 void check_family(const Family& family, DType compute) {
@@ -34,7 +30,7 @@ void check_family(const Family& family, DType compute) {
     const Contents expected = expected_of(example);
     for (const Subject& subject : chosen) {
       if (subject.slow && example.is_large()) continue;
-      if (subject.only_units && !uses_units(example.op, compute)) continue;
+      if (subject.takes && !subject.takes(example.op)) continue;
       const std::string fault = find_fault(subject, example, expected);
       INFO(fmt::format("{} on {} in {}: {}\n{}", name_of(example.op), subject.name, name_of(compute),
                        example.name(), fault));

@@ -50,11 +50,12 @@ TEST_CASE("an operand of the wrong size or type is refused") {
 
   using Names = std::set<std::string>;
   CHECK(unnoticed(ops, [](Tensor& x) { x.dtype = x.dtype == DType::u64 ? kF32 : DType::u64; }) == Names{});
-  // What is left are the sizes that an op leaves free: logits, estimates and targets, tables and what is
-  // summed.
+  // What is left are the sizes that an op leaves free: logits, estimates and targets, tables, what is summed,
+  // and the width of a product with packed weights, within their padding.
   CHECK(unnoticed(ops, [](Tensor& x) { ++x.cols; }) ==
         Names{"fill 0", "reduce 0", "cross_entropy 2", "cross_entropy 3", "kl_divergence 0",
-              "kl_divergence 2", "kl_divergence 3", "regression 0", "regression 2", "regression 3"});
+              "kl_divergence 2", "kl_divergence 3", "regression 0", "regression 2", "regression 3",
+              "gather 2", "gather 3", "matmul 0", "matmul 2", "matmul 3"});
   CHECK(unnoticed(ops, [](Tensor& x) { ++x.rows; }) == Names{"fill 0", "reduce 0", "sum_rows 0", "gather 0",
                                                              "scatter_add 2", "rope 2", "rope_backward 1",
                                                              "rope_backward 2"});

@@ -18,13 +18,20 @@ struct Subject {
   std::vector<int> thread_counts = {1};
   /// Leaves out the large cases.
   bool slow = false;
-  /// It differs from another subject only in the ops that use the CPU's units, so the others are left out.
-  bool only_units = false;
   /// The case's tensor that starts one element past an aligned address, if any.
   int32_t misaligned = -1;
+  /// The ops to check, where that is not all.
+  std::function<bool(const Op&)> takes;
 };
 
 /// Every back end that this build and this machine can run.
 std::vector<Subject> subjects();
+
+/// Those that differ from one of these in a few ops alone. Only the op harness runs them.
+std::vector<Subject> variants();
+
+inline bool is_attention(const Op& op) {
+  return std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::AttentionBackward>(op);
+}
 
 }  // namespace dew::test

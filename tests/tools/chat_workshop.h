@@ -22,7 +22,8 @@ struct ChatWorkshop : Scratch {
     write("tok.json", byte_vocabulary());
     write("ptf.json", read_file(source_path("tests/data/bytebpe/tokenizer.json")));
     write("config.json",
-          R"({"model": {"layers": 1, "width": 32, "heads": 2}, "train": {"steps": 6, "batch": 4}})");
+          R"({"model": {"layers": 1, "width": 32, "heads": 2},
+              "train": {"steps": 6, "batch": 4, "precision": "fp32"}})");
   }
 
   static std::string command(const std::string& arguments) {

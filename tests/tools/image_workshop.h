@@ -20,7 +20,7 @@ class ImageWorkshop : public RankWorkshop {
     }
     write("config.json", R"({
       "model": {"layers": 1, "width": 32, "heads": 2, "ffn_width": 48, "patch": 4},
-      "train": {"steps": 60, "batch": 12, "micro_batch": 5, "log_every": 1},
+      "train": {"steps": 60, "batch": 12, "micro_batch": 5, "log_every": 1, "precision": "fp32"},
       "eval": {"every": 30},
       "checkpoint": {"every": 25, "keep_last": 9}
     })");

@@ -38,7 +38,8 @@ class TableWorkshop : public Scratch {
     }
     write("events.csv", table);
     write("config.json", R"({"model": {"layers": 2, "width": 32, "heads": 2},
-      "train": {"steps": 12, "batch": 8, "log_every": 1}, "eval": {"every": 4}, "checkpoint": {"every": 5, "keep_last": 9}})");
+      "train": {"steps": 12, "batch": 8, "log_every": 1, "precision": "fp32"},
+      "eval": {"every": 4}, "checkpoint": {"every": 5, "keep_last": 9}})");
     must_run("dew-window table events.csv -o data --context 16 --id user --order time");
   }
 

@@ -13,7 +13,7 @@
 namespace dew::test {
 
 /// A folder with a small dataset, `data`, and a config whose 20 steps cross a warm-up and an epoch boundary
-/// with dropout on.
+/// with dropout on. It names its precision, so that results do not depend on the processor.
 class TrainingWorkshop : public Scratch {
  public:
   TrainingWorkshop() {
@@ -21,7 +21,7 @@ class TrainingWorkshop : public Scratch {
       // A comment is allowed.
       "model": {"layers": 2, "width": 32, "heads": 4, "kv_heads": 2, "ffn_width": 48, "dropout": 0.1},
       "schedule": {"warmup": 9},
-      "train": {"steps": 20, "batch": 6, "micro_batch": 4, "log_every": 1},
+      "train": {"steps": 20, "batch": 6, "micro_batch": 4, "log_every": 1, "precision": "fp32"},
       "eval": {"every": 5},
       "checkpoint": {"every": 7, "keep_last": 9}
     })");

@@ -31,6 +31,13 @@ int64_t kernel_workspace_bytes(const T& op) {
   return 0;
 }
 
+/// Fastest first.
+std::vector<const flash::Kernels*> flash_kernels_for(const CudaOptions& options) {
+  if (options.wgmma && compute_capability(options.device) == kHopper)
+    return {&hopper::kFlashKernels, &flash::kKernels};
+  return {&flash::kKernels};
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const CudaOptions& options)
@@ -38,7 +45,7 @@ class CudaBackend final : public Backend {
         multiplier_(stream_),
         general_(multiplier_, options.attention_bytes),
         traits_(describe_gpu(options.device)),
-        flash_(options.wgmma && compute_capability(options.device) == kHopper ? hopper::kFlashKernels : flash::kKernels) {}
+        flash_(flash_kernels_for(options)) {}
 
   const BackendTraits& traits() const override { return traits_; }
 
@@ -93,24 +100,28 @@ class CudaBackend final : public Backend {
     }
   }
 
-  /// Null for the general path. The answer decides an op's workspace, so a variant is checked when it is first
-  /// planned.
+  /// Null for the general path. The answer decides an op's workspace, so a variant is checked when it is
+  /// first planned.
   const flash::Kernels* flash_for(const AttentionOp auto& op) const {
     if (!options_.flash || !flash::supports(op.qkv.dtype, op.heads)) return nullptr;
-    if (!options_.check_flash) return &flash_;
+    if (!options_.check_flash) return flash_.front();
     const FlashVariant variant{.dim = op.heads.dim,
                                .causal = op.causal,
                                .bounded = static_cast<bool>(op.bounds),
                                .windowed = op.window > 0};
-    if (!flash_works_.contains(variant)) {
-      const std::optional<std::string> fault = flash_fault(flash_, variant, general_, stream_);
-      if (fault) {
-        console::warn("flash attention for heads of {} fails on the {}: {}; using the slower general path",
-                      variant.dim, traits_.hardware, *fault);
-      }
-      flash_works_[variant] = !fault;
+    if (!checked_flash_.contains(variant)) checked_flash_[variant] = first_working(variant);
+    return checked_flash_.at(variant);
+  }
+
+  const flash::Kernels* first_working(const FlashVariant& variant) const {
+    for (const flash::Kernels* kernels : flash_) {
+      const std::optional<std::string> fault = flash_fault(*kernels, variant, general_, stream_);
+      if (!fault) return kernels;
+      console::warn("flash attention for heads of {} fails on the {}: {}; using the slower {}", variant.dim,
+                    traits_.hardware, *fault,
+                    kernels == flash_.back() ? "general path" : "kernels without wgmma");
     }
-    return flash_works_.at(variant) ? &flash_ : nullptr;
+    return nullptr;
   }
 
   CudaOptions options_;
@@ -118,8 +129,8 @@ class CudaBackend final : public Backend {
   Multiplier multiplier_;
   GeneralAttention general_;
   BackendTraits traits_;
-  const flash::Kernels& flash_;
-  mutable std::map<FlashVariant, bool> flash_works_;
+  std::vector<const flash::Kernels*> flash_;
+  mutable std::map<FlashVariant, const flash::Kernels*> checked_flash_;
 };
 
 }  // namespace

@@ -67,18 +67,17 @@ Json new_record(const Launch& launch) {
   return record;
 }
 
-/// A record without this key is from a release that had no other choice.
-void name_coefficients(Json& config) {
-  if (config.contains("optimizer") && config["optimizer"].is_object())
-    config["optimizer"].emplace("coefficients", "original");
-}
-
 /// An intact record that this version of dew must neither continue nor replace.
 class NewerRun : public DataError {
   using DataError::DataError;
 };
 
 }  // namespace
+
+void complete_recorded_config(Json& config) {
+  if (config.contains("optimizer") && config["optimizer"].is_object())
+    config["optimizer"].emplace("coefficients", "original");
+}
 
 Json Launch::choices() const {
   return {{"device", device.name},
@@ -115,7 +114,7 @@ Experiment Experiment::open(const RunFolder& run) {
   require("/dataset/path", &Json::is_string);
   require("/dataset/fingerprint", &Json::is_string);
   require("/choices/micro_batch", &Json::is_number_unsigned);
-  name_coefficients((*experiment.record_)["config"]);
+  complete_recorded_config((*experiment.record_)["config"]);
   Json& given = (*experiment.record_)["given"];
   experiment.has_given_ = given.is_object();
   if (!experiment.has_given_) given = Json::object();
@@ -135,7 +134,7 @@ std::optional<Experiment> Experiment::rebuild(const RunFolder& run, const std::s
                              {"choices", state.value("choices", Json())},
                              {"dataset", {{"path", "data"}, {"fingerprint", state["dataset"]}}},
                              {"resumes", {{{"step", info.step}}}}});
-      name_coefficients((*experiment.record_)["config"]);
+      complete_recorded_config((*experiment.record_)["config"]);
       experiment.fault_ = fault;
       return experiment;
     } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): an older one may open

@@ -57,7 +57,9 @@ std::vector<std::string> OwnCheckpoints::differences(const Checkpoint& checkpoin
                         data_.fingerprint())};
   if (info.config != last_text_) {
     try {
-      last_ = read_train_config(parse_json(info.config, path), path, data_);
+      Json config = parse_json(info.config, path);
+      complete_recorded_config(config);
+      last_ = read_train_config(config, path, data_);
     } catch (const UsageError& error) {
       return {error.what()};
     }

@@ -16,8 +16,9 @@ constexpr std::array kOriginalSteps{kOriginalStep, kOriginalStep, kOriginalStep,
                                     kOriginalStep};
 
 /// By the method of Amsel et al., "The Polar Express", as scripts/generate/polar_express.py computes them.
-std::array kPolarExpressSteps{Quintic{8.0918F, -22.1476F, 15.6086F}, Quintic{3.9758F, -2.7660F, 0.4955F},
-                              Quintic{3.6576F, -2.6288F, 0.4930F}, Quintic{2.7539F, -1.9756F, 0.4220F}, Quintic{1.9634F, -1.3057F, 0.3521F}};
+constexpr std::array kPolarExpressSteps{
+    Quintic{8.1253F, -22.2394F, 15.6732F}, Quintic{4.0268F, -2.7784F, 0.4936F},
+    Quintic{3.8715F, -2.7417F, 0.4999F}, Quintic{3.2532F, -2.3449F, 0.4620F}};
 
 /// With G = X X^T, taken on the shorter side, a step is X' = (linear + P) X for P = cubic G + quintic G^2.
 /// The next G follows from this one and P, so several steps can run on those small, symmetric matrices alone.
@@ -89,36 +90,28 @@ class NewtonSchulz {
   int64_t side_;
 };
 
-/// How many steps to take from one Gram matrix.
-size_t steps_at_once(Shape shape, DType dtype) {
-  // A nearly square matrix is no larger than its Gram matrix.
-  if (2 * std::max(shape.rows, shape.cols) < 3 * std::min(shape.rows, shape.cols)) return 1;
-  // Rounding gives it small negative eigenvalues, which grow at every step. In bf16 four steps diverge.
-  return dtype == DType::bf16 ? 2 : kPolarExpressSteps.size();
+bool suits_gram_iteration(Shape shape, DType dtype) {
+  // A nearly square matrix is no larger than its Gram matrix. In bf16, rounding takes the singular values
+  // past the quintics' range: even with two steps at a time, about one small matrix in a hundred diverges.
+  return dtype == DType::f32 && 2 * std::max(shape.rows, shape.cols) >= 3 * std::min(shape.rows, shape.cols);
 }
 
 }  // namespace
 
 Tensor orthogonalize(Builder& graph, const std::string& name, const Tensor& matrices, int64_t batch,
                      MuonCoefficients coefficients) {
-  if (const char* e = getenv("PE"))
-    for (auto& q : kPolarExpressSteps)
-      for (float* f : {&q.linear, &q.cubic, &q.quintic}) {
-        char* n;
-        *f = strtof(e, &n);
-        e = n + 1;
-      }  // TEMP
   const Shape shape{matrices.rows / batch, matrices.cols};
   const bool is_original = coefficients == MuonCoefficients::original;
   const std::span<const Quintic> steps =
       is_original ? std::span<const Quintic>(kOriginalSteps) : kPolarExpressSteps;
-  const size_t count = is_original ? 1 : steps_at_once(shape, matrices.dtype);
+  const size_t count =
+      !is_original && suits_gram_iteration(shape, matrices.dtype) ? steps.size() : 1;  // at a time
 
   Tensor x = graph.value_like(name + ".normalized", matrices);
   graph.emit(op::Normalize{.x = matrices, .out = x, .batch = batch});
   const NewtonSchulz iteration(graph, name, shape, batch);
   for (size_t first = 0; first < steps.size(); first += count)
-    x = iteration.run(x, steps.subspan(first, std::min(count, steps.size() - first)));
+    x = iteration.run(x, steps.subspan(first, count));
   return x;
 }
 

@@ -23,8 +23,13 @@ std::vector<Subject> subjects() {
   const CudaOptions fallbacks{.graphs = false, .flash = false, .attention_bytes = 32 << 10};
   return {on_shim("the shim", DType::f32, {}, /*epilogues=*/true),
           on_shim("the shim", DType::bf16, {}, /*epilogues=*/true),
-          on_shim("the shim without wgmma", DType::bf16, {.wgmma = false}, /*epilogues=*/true),
           on_shim("the shim with every fallback", DType::bf16, fallbacks, /*epilogues=*/false)};
+}
+
+std::vector<Subject> variants() {
+  Subject subject = on_shim("the shim without wgmma", DType::bf16, {.wgmma = false}, /*epilogues=*/true);
+  subject.takes = is_attention;
+  return {subject};
 }
 
 }  // namespace dew::test

@@ -215,16 +215,20 @@ TEST_CASE("utilisation is logged only for a card whose peak is known") {
   CHECK(runs.logged("known", "tflops").at(0) / runs.logged("known", "utilization").at(0) == Approx(312));
 }
 
-TEST_CASE("flash kernels that disagree bring a warning and the general path") {
+TEST_CASE("flash kernels that disagree bring a warning and the next slower path") {
+  const bool has_wgmma = GENERATE(false, true);
   const Runs runs;
   Recipe recipe = kFlashLlama;
   recipe.steps = 3;
-  runs.train("general", recipe, make_cuda_backend({.flash = false}));
-  cuda::shim::settings.broken_file = "hopper/";
+  runs.train("slower", recipe, make_cuda_backend({.flash = has_wgmma, .wgmma = false}));
+  const cuda::shim::Settings usual = cuda::shim::settings;
+  cuda::shim::settings.compute_major = has_wgmma ? 9 : 8;
+  cuda::shim::settings.broken_file = has_wgmma ? "hopper/" : "attention/flash";
   const std::string said = stderr_of([&] { runs.train("planted", recipe, make_cuda_backend()); });
-  cuda::shim::settings.broken_file = nullptr;
-  CHECK_THAT(said, contains("flash attention for heads of 64 fails") && contains("general path"));
-  CHECK((runs.weights("planted") == runs.weights("general")));
+  cuda::shim::settings = usual;
+  CHECK_THAT(said, contains("flash attention for heads of 64 fails") &&
+                       contains(has_wgmma ? "without wgmma" : "general path"));
+  CHECK((runs.weights("planted") == runs.weights("slower")));
 }
 
 }  // namespace dew::test

@@ -105,7 +105,7 @@ TEST_CASE("packed f32 gives the bits of training's weights and smaller formats s
     const auto [gap, share] = gap_and_share(format);
     CHECK(gap > 0);
     CHECK(gap < (format == WeightFormat::bf16 ? 0.01 : 0.04));
-    CHECK(share < 0.6);
+    CHECK(share < 0.7);  // with the padding of these narrow matrices
   }
 }
 

@@ -53,6 +53,21 @@ TEST_CASE("dew-sample's default weights give the output of f32 to the bit") {
   }
 }
 
+TEST_CASE("dew-sample rounds activations unasked only to generate from rounded weights") {
+  const Scratch scratch;
+  save_random_model(scratch / "model", R"({"layers":2,"width":72,"heads":6,"ffn_width":530,"context":32})");
+  const auto output = [&](const std::string& command) { return scratch.must_run("dew-sample " + command); };
+  const std::string generate = "generate model --prompt 'The dew' --greedy --max-new-tokens 9 --logprobs 3";
+  for (const std::string weights : {" --weights bf16", " --weights q8"}) {
+    CHECK(output(generate + weights) == output(generate + weights + " --activations rounded"));
+    CHECK(output(generate + weights) != output(generate + weights + " --activations exact"));
+    const std::string logits = "logits model --prompt 'The dew'" + weights;
+    CHECK(output(logits) == output(logits + " --activations exact"));
+    CHECK(output(logits) != output(logits + " --activations rounded"));
+  }
+  CHECK(output(generate) == output(generate + " --activations exact"));
+}
+
 TEST_CASE("dew-sample generate prints the same text streamed and as JSON") {
   const Scratch scratch;
   save_script(scratch);
@@ -179,7 +194,8 @@ TEST_CASE("dew-sample score takes only a dataset whose ids the model knows") {
 TEST_CASE("dew-sample score repeats the validation loss that a run stored") {
   const Scratch scratch;
   scratch.write("tok.json", byte_vocabulary());
-  scratch.write("config.json", R"({"model":{"layers":1,"width":32},"train":{"steps":5,"batch":4}})");
+  scratch.write("config.json",
+                R"({"model":{"layers":1,"width":32},"train":{"steps":5,"batch":4,"precision":"fp32"}})");
   scratch.must_run(R"(seq 300 > text && dew-window text text -t tok.json -o data --context 16 &&
                       dew-train config.json --data data -o run)");
   CHECK(report(scratch, "dew-sample score run --data data --json")["loss"] ==

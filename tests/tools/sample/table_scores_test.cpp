@@ -18,7 +18,7 @@ struct ScoreShop : Scratch {
   ScoreShop() {
     must_run("cp $DEW_SOURCE/tests/data/cases/tables/*.csv .");
     write("config.json", R"({"model": {"layers": 1, "width": 16, "heads": 2},
-                             "train": {"steps": 40, "batch": 8}, "eval": {"every": 0}})");
+                             "train": {"steps": 40, "batch": 8, "precision": "fp32"}, "eval": {"every": 0}})");
   }
 
   void train(const std::string& settings = "") const {

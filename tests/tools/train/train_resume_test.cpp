@@ -15,7 +15,8 @@ void copy_interrupted(const TrainingWorkshop& shop, const std::string& folder) {
 }  // namespace
 
 TEST_CASE("7 + 13 steps give the bits and the losses of 20") {
-  const std::string recipe = GENERATE("", "--set model.family=gpt2 --set optimizer.kind=adamw");
+  const std::string recipe = GENERATE("--set train.precision=fp32", "--set train.precision=bf16",
+                                      "--set model.family=gpt2 --set optimizer.kind=adamw");
   const TrainingWorkshop shop;
   shop.must_run(shop.train("whole", recipe));
   copy_interrupted(shop, "parts");
@@ -25,6 +26,30 @@ TEST_CASE("7 + 13 steps give the bits and the losses of 20") {
   shop.check_same_run("whole", "parts");
   shop.must_run("cmp {whole,parts}/checkpoints/step-000020.safetensors.zst");
   CHECK(shop.experiment("parts")["resumes"].size() == 1);
+}
+
+TEST_CASE("a run keeps the precision that auto gave it on another processor") {
+  const std::string precision = GENERATE("fp32", "bf16");
+  const TrainingWorkshop shop;
+  const std::string options = "--set train.precision=auto --set schedule.kind=constant ";
+  shop.must_run(shop.train("run", options + "--set train.steps=7"));
+  Json record = shop.experiment("run");
+  record["choices"]["precision"] = precision;
+  shop.write("run/experiment.json", to_line(record));
+
+  CHECK_THAT(shop.run(shop.train("run", options)).err,
+             contains("parameters in " + precision) && contains("from step 7"));
+  CHECK(shop.experiment("run")["choices"]["precision"] == precision);
+}
+
+TEST_CASE("bf16 tracks fp32") {
+  const TrainingWorkshop shop;
+  for (const std::string precision : {"fp32", "bf16"})
+    shop.must_run(shop.train(precision, "--set train.precision=" + precision));
+  const double exact = shop.logged("fp32", "val").at(20);
+  const double rounded = shop.logged("bf16", "val").at(20);
+  CHECK(rounded != exact);
+  CHECK(rounded == Approx(exact).epsilon(0.01));
 }
 
 TEST_CASE("a damaged checkpoint is skipped by name") {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "backend/cpu/cpu_backend.h"
 #include "graph/executor.h"
@@ -31,13 +32,15 @@ std::vector<float> with_singular_values(Shape shape, const std::vector<double>& 
   return matrix;
 }
 
-std::vector<float> orthogonalized(const std::vector<float>& matrix, Shape shape, DType compute) {
+std::vector<float> orthogonalized(const std::vector<float>& matrix, Shape shape, DType compute,
+                                  int64_t batch = 1) {
   const auto backend = make_cpu_backend();
   const ParameterLayout layout({}, 1);
   Builder graph(layout, {.compute = compute});
-  const Tensor x = layers::cast(graph, graph.constant("x", shape, matrix), compute);
+  const Tensor x =
+      layers::cast(graph, graph.constant("x", {batch * shape.rows, shape.cols}, matrix), compute);
   const Tensor out = graph.output(
-      layers::cast(graph, orthogonalize(graph, "x", x, 1, MuonCoefficients::polar_express), DType::f32));
+      layers::cast(graph, orthogonalize(graph, "x", x, batch, MuonCoefficients::polar_express), DType::f32));
   Memory memory(*backend);
   Executor executor(graph.finish(), memory);
   executor.run(Inputs(executor.graph()), 1);
@@ -62,14 +65,37 @@ TEST_CASE("orthogonalizing keeps the singular vectors and takes their values to 
     for (int64_t index = 0; index < shape.size(); ++index)
       value += result[index] * cosine_basis(k, index / shape.cols, shape.rows) *
                cosine_basis(k, index % shape.cols, shape.cols);
-    CHECK(std::abs(value - 1) < 0.45);
+    CHECK(std::abs(value - 1) < 0.65);  // the quintics leave from 0.44 to 1.56
     values[k] = value;
   }
-  // In bf16, rounding adds small singular values of its own, which are scaled up like the others.
+  // Rounding adds small singular values of its own, which are scaled up like the others.
   const std::vector<float> kept = with_singular_values(shape, values);
   double stray = 0;
   for (size_t index = 0; index < kept.size(); ++index) stray += std::pow(result[index] - kept[index], 2);
-  CHECK(std::sqrt(stray) < (compute == DType::f32 ? 0.002 : 0.8));
+  CHECK(std::sqrt(stray) < (compute == DType::f32 ? 0.003 : 1.5));
+}
+
+TEST_CASE("orthogonalizing diverges on none of many matrices of nearly low rank") {
+  constexpr Shape kShape{4, 32};
+  constexpr int64_t kCount = 2000;
+  const DType compute = GENERATE(DType::f32, DType::bf16);
+  std::vector<float> matrices(kCount * kShape.size());
+  for (int64_t index = 0; index < std::ssize(matrices); ++index) {
+    const Random random = Random(1).fork(index / kShape.size());
+    const int64_t row = index / kShape.cols % kShape.rows;
+    for (int64_t k = 0; k < kShape.rows; ++k) {
+      const double size = std::pow(k + 1, -3.0 * static_cast<double>(index / kShape.size()) / kCount);
+      matrices[index] += static_cast<float>(size) * random.fork(k).normal(row) *
+                         random.fork(k).normal(kShape.rows + index % kShape.cols);
+    }
+  }
+  const std::vector<float> results = orthogonalized(matrices, kShape, compute, kCount);
+  // No row is longer than the largest singular value.
+  double longest = 0;
+  for (auto row = results.begin(); row != results.end(); row += kShape.cols)
+    longest = std::max(longest, std::sqrt(std::inner_product(row, row + kShape.cols, row, 0.0)));
+  CHECK(longest > 1);
+  CHECK(longest < 1.75);
 }
 
 }  // namespace dew::test

@@ -84,14 +84,18 @@ struct TileSquare {
   }
 
   static void multiply(const Bf16Block& block) {
+    constexpr int64_t kTileDepth = kRowBytes / sizeof(Bf16);
     const int64_t sums_bytes = block.sums.stride * int64_t{sizeof(float)};
     each_square(block, [&]<int kDown, int kAcross>(int64_t row, int64_t panel) {
       const Rows<float> sums = block.sums.from(row, panel * kPanelRows);
       each_tile<kDown, kAcross>(sums, [&]<int kTile>(Rows<float> place) {
         block.adds ? Amx::template load<kTile>(place.data, sums_bytes) : Amx::template zero<kTile>();
       });
-      for (int64_t step = 0; step < block.depth; step += kRowBytes / 2)
-        add_products<kDown, kAcross>(block.a.from(row, step), block.b.from(panel, step * kPanelRows));
+      Rows<const Bf16> a = block.a.from(row, 0);
+      Rows<const Bf16> b = block.b.from(panel, 0);
+      for (const Bf16* end = a.data + block.depth; a.data != end;
+           a.data += kTileDepth, b.data += kTileDepth * kPanelRows)
+        add_products<kDown, kAcross>(a, b);
       each_tile<kDown, kAcross>(
           sums, [&]<int kTile>(Rows<float> place) { Amx::template store<kTile>(place.data, sums_bytes); });
     });
