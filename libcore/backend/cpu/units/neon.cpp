@@ -9,7 +9,12 @@
 #include <cstring>
 #include <utility>
 
+// Clang 14 takes no architecture here, and hides the two intrinsics, so those are in assembly.
+#ifdef __clang__
+HWY_PUSH_ATTRIBUTES("dotprod,bf16")
+#else
 HWY_PUSH_ATTRIBUTES("arch=armv8.2-a+dotprod+bf16")
+#endif
 namespace dew::cpu {
 namespace {
 
@@ -37,7 +42,11 @@ struct NeonBf16 {
     return vreinterpretq_u16_u32(last ? vzip2q_u32(x, y) : vzip1q_u32(x, y));
   }
   static Sums dot(Sums sums, uint16x8_t a, uint16x8_t b) {
-    return vbfmmlaq_f32(sums, vreinterpretq_bf16_u16(a), vreinterpretq_bf16_u16(b));
+    asm("bfmmla %0.4s, %1.8h, %2.8h" : "+w"(sums) : "w"(a), "w"(b));
+#ifndef __clang__
+    asm volatile("" : : "w"(sums));  // or GCC 12 zips all of B first, and spills sums
+#endif
+    return sums;
   }
 };
 
@@ -58,7 +67,10 @@ struct NeonDot {
   }
   static int8x16_t load(const int8_t* from) { return vld1q_s8(from); }
   static Ints start(const GroupScale& /*group*/) { return vdupq_n_s32(0); }
-  static Ints dot(Ints sums, int8x16_t a, int8x16_t b) { return vdotq_s32(sums, a, b); }
+  static Ints dot(Ints sums, int8x16_t a, int8x16_t b) {
+    asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    return sums;
+  }
   static Sums widen(const Bf16* from) { return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from), 16)); }
   static Sums scaled(Ints sums, float scale) { return vmulq_n_f32(vcvtq_f32_s32(sums), scale); }
   static Sums multiply_add(Sums x, Sums y, Sums addend) { return vfmaq_f32(addend, x, y); }
