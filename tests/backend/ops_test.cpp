@@ -65,7 +65,7 @@ TEST_CASE("every op agrees with its float64 reference on every back end") {
 }
 
 TEST_CASE("a back end gives zeroed aligned buffers and runs ops and transfers in order") {
-  for (const Subject& subject : subjects()) {
+  for (const Subject& subject : wanted_subjects()) {
     INFO(subject.name);
     const auto backend = subject.make();
     std::vector<float> host(1000, 7);

@@ -76,7 +76,7 @@ class CpuBackend final : public Backend {
         units_(units),
         traits_{.name = "cpu",
                 .hardware = describe(target_, units),
-                .prefers_bf16 = units.bf16 != nullptr || getenv("FAKE_BF16") != nullptr,
+                .prefers_bf16 = units.bf16 != nullptr,
                 .host_addressable = true,
                 .chunk_bytes = int64_t{64} << 20,
                 .useful_activation_bytes = int64_t{360} << 20,

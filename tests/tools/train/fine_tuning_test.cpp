@@ -69,7 +69,8 @@ TEST_CASE("a base brings the rates and the budget of fine-tuning whatever shippe
 TEST_CASE("a fine-tune scores its base at step 0 and keeps it while nothing is better") {
   const TuningWorkshop shop;
   shop.must_run(
-      "dew-train empty.json --data data --base base -o run --set optimizer.lr=3 --set train.steps=4");
+      "dew-train empty.json --data data --base base -o run --set optimizer.lr=3 --set train.steps=4 "
+      "--set train.precision=fp32");
   CHECK(shop.logged("run", "val").at(0) == Approx(shop.logged("base", "val").at(60)).epsilon(1e-6));
   shop.must_run("dew-ckpt diff run:best base");
 }
@@ -80,7 +81,8 @@ TEST_CASE("a fine-tune has the same bits however its conversations were packed")
   shop.must_run(shop.make_chat("short", "--context 48") + " && " + shop.make_chat("long", "--context 8192") +
                 " && " + shop.make_chat("padded", "--context 64 --packing pad"));
   for (const std::string data : {"short", "long", "padded"})
-    shop.must_run(fmt::format("dew-train {0} --base base --data {1} -o {1}-run", config, data));
+    shop.must_run(fmt::format("dew-train {0} --base base --data {1} -o {1}-run --set train.precision=fp32",
+                              config, data));
   shop.check_same_run("short-run", "long-run");
   shop.check_same_run("short-run", "padded-run");
   CHECK(shop.experiment("long-run")["final_metrics"]["step"] > 60);
