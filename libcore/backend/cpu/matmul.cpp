@@ -103,7 +103,7 @@ void add_addend(const Result& result, Rows<const float> x, Shape shape) {
 /// (split-K). This is the workspace that keeps each block's sums, or 0 for another product.
 int64_t block_sum_floats(const op::Matmul& op) {
   const bool suits = op.transpose_a && !op.transpose_b && op.batch == 1 && is_plain(op) &&
-                     op.k() > kMaxDepth && op.out.size() <= 32 * 1024;
+                     op.k() > kMaxDepth && op.out.size() <= 64 * 1024;
   return suits ? divide_up(op.k(), kMaxDepth) * op.out.size() : 0;
 }
 
