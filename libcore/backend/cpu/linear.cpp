@@ -56,6 +56,8 @@ constexpr int64_t kStreamedRows = 32;
 constexpr int64_t kTaskRows = 256;
 /// These stay in the second-level cache, while a strip of A that passes them stays in the first.
 constexpr int64_t kTaskPanels = 4;
+/// From this many rows on, bf16 weights are widened once for all of them, and not again for each strip.
+constexpr int64_t kWidenedRows = 48;
 /// Enough to cover the latency of memory.
 constexpr int64_t kLeadBytes = 512;
 
@@ -77,8 +79,15 @@ class Task {
             .address = reinterpret_cast<uintptr_t>(values_at(panels.first, 0)) + lead_bytes(),
             .pace = static_cast<uintptr_t>(divide_up(kCacheLineFloats * size_of(DType::f32), strips_))} {}
 
-  void run() {
+  /// `scratch` holds kTaskPanels of one block.
+  void run(float* scratch) {
+    if (values_.dtype == DType::bf16 && rows_.size() >= kWidenedRows) {
+      widened_ = {scratch, block_ * kPanelRows};
+      lookahead_.pace = (lookahead_.pace + 1) / 2;  // passes then read twice as many lines
+    }
     for (int64_t begin = 0; begin < depth_; begin += block_) {
+      for (int64_t index = 0; widened_ && index < panels_.size(); ++index)
+        unpack(op_.packed, panels_.first + index, begin, std::min(block_, depth_ - begin), widened_[index]);
       for (int64_t strip = 0; strip < strips_; ++strip) {
         const Range rows = rows_.part(strip, strips_);
         for (int64_t panel = panels_.first; panel < panels_.end; ++panel) pass(rows, panel, begin);
@@ -105,7 +114,8 @@ class Task {
     const Pass pass{.x = quantised_.levels ? static_cast<const void*>(quantised_.levels[rows.first])
                                            : rows_of(op_.a)[rows.first] + begin,
                     .x_stride = depth_,
-                    .values = values_at(panel, begin),
+                    .values = widened_ ? static_cast<const void*>(widened_[panel - panels_.first])
+                                       : values_at(panel, begin),
                     .scales = rows_of<Bf16>(op_.packed.scales)[panel],
                     .depth = std::min(block_, depth_ - begin),
                     .second_values = second_ * values_.cols,
@@ -114,7 +124,8 @@ class Task {
     for (int64_t row = rows.first; row < rows.end; ++row)
       prefetch(linear().data, row * op_.out.cols + panel * kPanelRows);
     HWY_ALIGN std::array<float, kPassRows * kPanelRows> sums;
-    pass_kernel(values_.dtype, rows.size(), second_ > 0)(pass, lookahead_, sums.data());
+    pass_kernel(widened_ ? DType::f32 : values_.dtype, rows.size(), second_ > 0)(pass, lookahead_,
+                                                                                 sums.data());
     write(sums.data(), rows, panel, begin > 0);
     if (second_ > 0) write(&sums[rows.size() * kPanelRows], rows, panel + second_, begin > 0);
   }
@@ -156,6 +167,7 @@ class Task {
   int64_t depth_;
   int64_t block_;
   Lookahead lookahead_;
+  Rows<float> widened_;  // the present block of each panel, or absent
 };
 
 }  // namespace
@@ -179,7 +191,8 @@ void run_linear(const op::Matmul& op, const Context& context) {
     // A core reads faster from two places than from one.
     const int64_t half = divide_up(panels.size(), 2);
     return for_tasks(half, [&](int64_t task) {
-      Task(op, quantised, rows, {task, task + 1}, task + half < panels.end ? half : 0).run();
+      Task(op, quantised, rows, {task, task + 1}, task + half < panels.end ? half : 0)
+          .run(context.thread_scratch());
     });
   }
   const int64_t down = divide_up(rows.size(), kTaskRows);
@@ -188,7 +201,8 @@ void run_linear(const op::Matmul& op, const Context& context) {
           ? panels.size()
           : std::min(panels.size(), round_up(divide_up(panels.size(), kTaskPanels), thread_count()));
   for_tasks(down * across, [&](int64_t task) {
-    Task(op, quantised, rows.part(task / across, down), panels.part(task % across, across)).run();
+    Task(op, quantised, rows.part(task / across, down), panels.part(task % across, across))
+        .run(context.thread_scratch());
   });
 }
 
