@@ -154,6 +154,24 @@ HWY_NOINLINE void integer_pass(const Pass& pass, Lookahead& lookahead, float* ou
   lookahead = ahead;
 }
 
+template <class Weight>
+void unpack_as(const Weight* values, const Bf16* scales, uint64_t first, uint64_t count, float* out) {
+  constexpr uint64_t kRun = 4 / sizeof(Weight);
+  for (uint64_t col = first; col < first + count; ++col, out += kPanelRows) {
+    HWY_UNROLL(4)
+    for (int64_t lane = 0; lane < kPanelRows; lane += kLanes) {
+      const Whole at{lane};
+      const auto column =
+          load_column(values + col / kRun * kRun * kPanelRows, lane, static_cast<int>(col % kRun));
+      if constexpr (std::is_same_v<Weight, Bf16>) {
+        at.store(out, column);
+      } else {
+        at.store(out, hn::ConvertTo(Floats(), column) * at.load(scales + col / kPanelGroup * kPanelRows));
+      }
+    }
+  }
+}
+
 template <int kPanels, int... kIndex>
 PassKernel choose(DType weights, int64_t rows, std::integer_sequence<int, kIndex...> /*heights*/) {
   using Kernels = std::array<PassKernel, sizeof...(kIndex)>;
@@ -168,18 +186,11 @@ PassKernel choose(DType weights, int64_t rows, std::integer_sequence<int, kIndex
 void unpack(const op::Panels& weights, int64_t panel, int64_t first, int64_t count, float* out) {
   if (weights.values.dtype == DType::f32)
     return copy_row(rows_of(weights.values)[panel] + first * kPanelRows, out, count * kPanelRows);
-  for (int64_t col = first; col < first + count; ++col, out += kPanelRows) {
-    for (Whole at; at.offset < kPanelRows; at.offset += kLanes) {
-      if (weights.scales) {
-        const int8_t* quads = rows_of<int8_t>(weights.values)[panel] + col / 4 * 4 * kPanelRows;
-        const Vec scales = at.load(rows_of<Bf16>(weights.scales)[panel] + col / kPanelGroup * kPanelRows);
-        at.store(out,
-                 hn::ConvertTo(Floats(), load_column(quads, at.offset, static_cast<int>(col % 4))) * scales);
-      } else {
-        const Bf16* pairs = rows_of<Bf16>(weights.values)[panel] + col / 2 * 2 * kPanelRows;
-        at.store(out, load_column(pairs, at.offset, static_cast<int>(col % 2)));
-      }
-    }
+  if (weights.scales) {
+    unpack_as(rows_of<int8_t>(weights.values)[panel], rows_of<Bf16>(weights.scales)[panel], first, count,
+              out);
+  } else {
+    unpack_as(rows_of<Bf16>(weights.values)[panel], nullptr, first, count, out);
   }
 }
 
