@@ -83,7 +83,7 @@ void serve_kernels() {
   while (true) {
     running_grid->thread_body();
     check_copies_finished();
-  check_products_finished();
+    check_products_finished();
     suspend(State::exited);
   }
 }

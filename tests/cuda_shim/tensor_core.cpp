@@ -81,7 +81,8 @@ uint32_t pair(uint32_t low, uint32_t high) {
 
 uint32_t ptx::shared_address(const void* pointer, shim::Site site) {
   check_shared(pointer, site);
-  return shim::kSharedStart + static_cast<uint32_t>(static_cast<const char*>(pointer) - static_cast<const char*>(shim::block_memory()));
+  return shim::kSharedStart + static_cast<uint32_t>(static_cast<const char*>(pointer) -
+                                                    static_cast<const char*>(shim::block_memory()));
 }
 
 float4 ptx::multiply_add(uint4 a, uint2 b, float4 c, shim::Site site) {

@@ -32,7 +32,8 @@ class Described {
   /// Elements 8 `chunk` to 8 `chunk` + 7 of a row.
   std::array<uint16_t, 8> read(size_t row, size_t chunk) const {
     const size_t address = start_ + row / 8 * stride_ + row % 8 * 128 + chunk * 16;
-    const auto* place = static_cast<const char*>(block_memory()) + (address ^ (address >> 3 & 0x70)) - kSharedStart;
+    const auto* place =
+        static_cast<const char*>(block_memory()) + (address ^ (address >> 3 & 0x70)) - kSharedStart;
     if (!is_block_memory(place)) fault("a descriptor outside shared memory at {}", describe(site_));
     std::array<uint16_t, 8> elements{};
     std::memcpy(&elements, place, sizeof elements);
@@ -107,11 +108,13 @@ void queue_product(GroupProduct product, bool adds) {
 }  // namespace
 
 void start_product(float* upper, float* lower, uint4 a, uint64_t b, bool n_major, bool adds, Site site) {
-  const auto* quad = static_cast<const uint4*>(meet_lanes(kAllLanes, &a, sizeof a, site)) + threadIdx.x % warpSize / 4 * 4;
+  const auto* quad =
+      static_cast<const uint4*>(meet_lanes(kAllLanes, &a, sizeof a, site)) + threadIdx.x % warpSize / 4 * 4;
   LaneRows rows{};
   for (size_t member = 0; member < 4; ++member) {
     const auto held = std::bit_cast<std::array<uint16_t, 8>>(quad[member]);
-    for (size_t i = 0; i < held.size(); ++i) rows.at(i / 2 % 2).at(i / 4 * 8 + member * 2 + i % 2) = from_bf16(held.at(i));
+    for (size_t i = 0; i < held.size(); ++i)
+      rows.at(i / 2 % 2).at(i / 4 * 8 + member * 2 + i % 2) = from_bf16(held.at(i));
   }
   queue_product({{upper, lower}, rows, std::nullopt, Described(b, site), n_major, site}, adds);
 }
@@ -133,7 +136,8 @@ void finish_products(int pending) {
 }
 
 void check_products_finished() {
-  if (!running_products().empty()) fault("an unfinished product from {}", describe(running_products().front().site));
+  if (!running_products().empty())
+    fault("an unfinished product from {}", describe(running_products().front().site));
 }
 
 }  // namespace dew::cuda::shim

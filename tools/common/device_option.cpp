@@ -1,8 +1,8 @@
 #include "common/device_option.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <charconv>
+#include <cstdlib>
 #include <exception>
 #include <optional>
 #include <string_view>

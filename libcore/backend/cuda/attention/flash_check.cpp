@@ -87,8 +87,8 @@ bool agree(const std::vector<float>& got, const std::vector<float>& wanted, size
 }
 
 template <class AttentionOp>
-void run_both(const flash::Kernels& kernels, const AttentionOp& by_general, const AttentionOp& by_flash, const GeneralAttention& general,
-              const Stream& stream) {
+void run_both(const flash::Kernels& kernels, const AttentionOp& by_general, const AttentionOp& by_flash,
+              const GeneralAttention& general, const Stream& stream) {
   const Buffer workspace =
       stream.allocate(std::max(general.workspace_bytes(by_general), kernels.workspace_bytes(by_flash)));
   const Context context{stream.get(), workspace.get()};
@@ -97,8 +97,8 @@ void run_both(const flash::Kernels& kernels, const AttentionOp& by_general, cons
   stream.wait();
 }
 
-std::optional<std::string> disagreement(const flash::Kernels& kernels, const FlashVariant& variant, const GeneralAttention& general,
-                                        Stream& stream) {
+std::optional<std::string> disagreement(const flash::Kernels& kernels, const FlashVariant& variant,
+                                        const GeneralAttention& general, Stream& stream) {
   const op::Heads heads{.query = 2, .kv = 1, .dim = variant.dim};
   Tensors tensors(stream);
   const auto differ = [&](const Tensor& got, const Tensor& wanted, int64_t width) {
@@ -143,8 +143,8 @@ std::optional<std::string> disagreement(const flash::Kernels& kernels, const Fla
 
 }  // namespace
 
-std::optional<std::string> flash_fault(const flash::Kernels& kernels, const FlashVariant& variant, const GeneralAttention& general,
-                                       Stream& stream) {
+std::optional<std::string> flash_fault(const flash::Kernels& kernels, const FlashVariant& variant,
+                                       const GeneralAttention& general, Stream& stream) {
   try {
     return disagreement(kernels, variant, general, stream);
   } catch (const DataError& error) {

@@ -21,7 +21,7 @@ struct FlashVariant {
 
 /// Runs a small case forward and backward, by the flash kernels and by the general path, and says how the
 /// former fail, if they do.
-std::optional<std::string> flash_fault(const flash::Kernels& kernels, const FlashVariant& variant, const GeneralAttention& general,
-                                       Stream& stream);
+std::optional<std::string> flash_fault(const flash::Kernels& kernels, const FlashVariant& variant,
+                                       const GeneralAttention& general, Stream& stream);
 
 }  // namespace dew::cuda

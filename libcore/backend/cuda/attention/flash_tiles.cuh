@@ -101,7 +101,8 @@ struct HeldTile {
 #pragma unroll
     for (int down = 0; down < kRows / 16; ++down) {
 #pragma unroll
-      for (int across = 0; across < kDim / 16; ++across) squares[down][across] = matrix.left(top + down, across);
+      for (int across = 0; across < kDim / 16; ++across)
+        squares[down][across] = matrix.left(top + down, across);
     }
   }
 

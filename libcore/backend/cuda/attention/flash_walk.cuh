@@ -29,7 +29,9 @@ struct Range {
   __device__ bool holds(int position) const { return first <= position && position < end; }
   /// Which of 32 positions it holds.
   __device__ uint32_t bits_from(int position) const {
-    const auto below = [&](int limit) { return static_cast<uint32_t>((uint64_t{1} << std::clamp(limit - position, 0, 32)) - 1); };
+    const auto below = [&](int limit) {
+      return static_cast<uint32_t>((uint64_t{1} << std::clamp(limit - position, 0, 32)) - 1);
+    };
     return below(end) & ~below(first);
   }
   __device__ bool meets(Range other) const { return first < other.end && other.first < end; }

@@ -4,8 +4,8 @@
 namespace dew::cuda::hopper {
 namespace {
 
-using Forward64 = Shaped<64, 2, 2, 64, 3, true, false>;
-using Forward128 = Shaped<128, 2, 1, 128, 2, true, false>;
+using Forward64 = WalkPlan<64, 2, 2, 3, true>;
+using Forward128 = WalkPlan<128, 2, 1, 3, true>;
 
 template <class Plan>
 struct ForwardShared {
@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(Plan::kThreads, Plan::kBlocks)
   flash::OnlineSoftmax softmax[2];
   walk_keys<Plan>(problem, work, first, shared.keys, [&] {
     return [&, queries = OwnRows<Plan::kDim, Plan::kHeld>(tile)](const auto& stage, auto mask) {
-      Sums<kWarpRows, Plan::kStep> scores;
+      Sums<kWarpRows, kGroupRows> scores;
       start_dot_rows(scores, queries, stage.keys);
       finish<0>(scores, out);
       mask(scores);

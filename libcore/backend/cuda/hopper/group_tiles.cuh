@@ -55,7 +55,8 @@ template <int kDim>
 struct OwnRows<kDim, true> {
   HeldTile<kWarpRows, kDim> held;
 
-  __device__ explicit OwnRows(const Tile<kGroupRows, kDim>& rows) : held(rows, flash::warp() % flash::kWarps) {}
+  __device__ explicit OwnRows(const Tile<kGroupRows, kDim>& rows)
+      : held(rows, flash::warp() % flash::kWarps) {}
   __device__ uint4 left(int across) const { return held.left(0, across); }
 };
 
@@ -88,8 +89,8 @@ __device__ __forceinline__ void start_weighted_rows(Sums<kWarpRows, kDim>& sums,
   for (int inner = 0; inner < kDepth / 16; ++inner) {
 #pragma unroll
     for (int part = 0; part < kDim / 64; ++part) {
-      ptx::start_product<ptx::Major::n>(&sums.at[0][16 * part], &sums.at[1][16 * part], rounded.left(0, inner),
-                                        describe(b, inner, 4 * part), /*adds=*/true);
+      ptx::start_product<ptx::Major::n>(&sums.at[0][16 * part], &sums.at[1][16 * part],
+                                        rounded.left(0, inner), describe(b, inner, 4 * part), /*adds=*/true);
     }
   }
   ptx::commit_products();

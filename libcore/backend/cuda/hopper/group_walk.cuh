@@ -16,12 +16,20 @@ using flash::row_of;
 using flash::Schedule;
 using flash::weight_of;
 
-/// A kernel's shape.
-template <int D, int G, int B, int N, int S, bool H, bool O>
-struct Shaped {
-  static constexpr int kDim = D, kGroups = G, kBlocks = B, kStep = N, kStages = S;
-  static constexpr bool kHeld = H, kOverlap = O;
-  static constexpr int kThreads = G * flash::kThreads, kRows = G * kGroupRows, kAhead = S - 1 - O;
+/// A kernel's shape: the head's size, the warpgroups of a block, the blocks that a multiprocessor should
+/// hold, which limits their registers, the stages of fetched tiles, and whether a group's own rows stay in
+/// registers. The shapes in use follow from the limits on registers and shared memory, and have not been
+/// timed.
+template <int kHeadDim, int kBlockGroups, int kResidentBlocks, int kTileStages, bool kHoldsRows>
+struct WalkPlan {
+  static constexpr int kDim = kHeadDim;
+  static constexpr int kGroups = kBlockGroups;
+  static constexpr int kBlocks = kResidentBlocks;
+  static constexpr int kStages = kTileStages;
+  static constexpr bool kHeld = kHoldsRows;
+  static constexpr int kThreads = kGroups * flash::kThreads;
+  static constexpr int kRows = kGroups * kGroupRows;
+  static constexpr int kAhead = kStages - 1;  // tiles being fetched while one is read
 };
 
 /// The smallest ranges that cover the ranges of a block's threads, and of this thread's warpgroup.
@@ -59,7 +67,7 @@ __device__ __forceinline__ void walk(int steps, Stage (&stages)[Plan::kStages], 
     if (step + Plan::kAhead < steps) fetch(stages[next]);
     ptx::commit_copies();
     visit(stages[stage]);
-    if constexpr (!Plan::kOverlap) ptx::finish_products<0>();
+    ptx::finish_products<0>();
     await();
     stage = stage + 1 == Plan::kStages ? 0 : stage + 1;
     next = next + 1 == Plan::kStages ? 0 : next + 1;
@@ -68,7 +76,7 @@ __device__ __forceinline__ void walk(int steps, Stage (&stages)[Plan::kStages], 
 
 template <class Plan>
 struct KeyStage {
-  Tile<Plan::kStep, Plan::kDim> keys, values;
+  Tile<kGroupRows, Plan::kDim> keys, values;
 };
 
 template <class Plan>
@@ -97,20 +105,18 @@ __device__ __forceinline__ void walk_keys(const Problem& problem, const BlockWor
   const flash::Source values = problem.values(problem.qkv, work.sequence, work.head / problem.group);
   const Range seen = problem.keys_seen_by(work.sequence, first_query + warp_top() + lane() % kWarpRows);
   const Spans spans(seen, shared.of_warps);
-  const flash::Steps<Plan::kStep> steps(spans.block);
+  const flash::Steps<kGroupRows> steps(spans.block);
   auto fetch = [&, first = steps.first](KeyStage<Plan>& stage) mutable {
     stage.keys.template fetch<Plan::kThreads>(keys, first);
     stage.values.template fetch<Plan::kThreads>(values, first);
-    first += Plan::kStep;
+    first += kGroupRows;
   };
   walk<Plan>(steps.count(), shared.stages, fetch, [&] {
     return [&, visit = begin(), first = steps.first](const KeyStage<Plan>& stage) mutable {
-      if (Plan::kGroups == 1 || spans.own.meets({first, first + Plan::kStep})) {
+      if (Plan::kGroups == 1 || spans.own.meets({first, first + kGroupRows})) {
         visit(stage, [&](auto& scores) { flash::mask_keys(scores, seen, first); });
-      } else {
-        ptx::finish_products<0>();
       }
-      first += Plan::kStep;
+      first += kGroupRows;
     };
   });
 }

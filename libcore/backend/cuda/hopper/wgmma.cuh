@@ -31,13 +31,14 @@ enum class Major : uint8_t {
 
 namespace dew::cuda::ptx {
 
-/// Starts A B, or A B + C if `adds`, for C [64, 64]. `upper` and `lower` are the lane's 16 elements in each of
-/// its two rows of C, and `a` is held as for multiply_add().
+/// Starts A B, or A B + C if `adds`, for C [64, 64]. `upper` and `lower` are the lane's 16 elements in each
+/// of its two rows of C, and `a` is held as for multiply_add().
 template <Major kMajor>
 __device__ __forceinline__ void start_product(float* upper, float* lower, uint4 a, uint64_t b, bool adds) {
   asm volatile(DEW_WGMMA("{%33, %34, %35, %36}, %37, adds, 1, 1, %38")
                : DEW_ALL_SUMS
-               : "r"(adds ? 1 : 0), "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "n"(kMajor == Major::n ? 1 : 0));
+               : "r"(adds ? 1 : 0), "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b),
+                 "n"(kMajor == Major::n ? 1 : 0));
 }
 
 /// The same with A in shared memory too, 16 neighbouring elements of each of 64 rows.
