@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Prints the quintics of libcore/train/step/orthogonalize.cpp, by the method of Amsel et al., "The Polar Express".
+"""Prints the quintics of libcore/train/step/orthogonalize.cpp.
 
-Each is the odd quintic nearest to 1 over the singular values that the steps before it leave.
+Each is the odd quintic nearest to 1 over the singular values that the steps before it leave, as in Amsel et
+al., "The Polar Express".
 """
 
 import math
@@ -21,7 +22,9 @@ def nearest_to_one(low: float, high: float) -> list[float]:
     for _ in range(100):
         rows = [[x, x**3, x**5, (-1) ** index] for index, x in enumerate([low, *turns, high])]
         a, b, c, _ = np.linalg.solve(np.array(rows), np.ones(4))
-        turns = [math.sqrt((-3 * b + sign * math.sqrt(9 * b * b - 20 * a * c)) / (10 * c)) for sign in (-1, 1)]
+        turns = [
+            math.sqrt((-3 * b + sign * math.sqrt(9 * b * b - 20 * a * c)) / (10 * c)) for sign in (-1, 1)
+        ]
     return [a, b, c]
 
 

@@ -81,10 +81,11 @@ TEST_CASE("orthogonalizing diverges on none of many matrices of nearly low rank"
   const DType compute = GENERATE(DType::f32, DType::bf16);
   std::vector<float> matrices(kCount * kShape.size());
   for (int64_t index = 0; index < std::ssize(matrices); ++index) {
-    const Random random = Random(1).fork(index / kShape.size());
+    const int64_t matrix = index / kShape.size();
+    const Random random = Random(1).fork(matrix);
     const int64_t row = index / kShape.cols % kShape.rows;
     for (int64_t k = 0; k < kShape.rows; ++k) {
-      const double size = std::pow(k + 1, -3.0 * static_cast<double>(index / kShape.size()) / kCount);
+      const double size = std::pow(k + 1, -3.0 * static_cast<double>(matrix) / kCount);
       matrices[index] += static_cast<float>(size) * random.fork(k).normal(row) *
                          random.fork(k).normal(kShape.rows + index % kShape.cols);
     }

@@ -126,8 +126,9 @@ void launch_walk(Kernel kernel, const AttentionOp& op, int64_t heads, const Cont
   const Schedule schedule{static_cast<unsigned>(op.qkv.rows / op.length), static_cast<unsigned>(heads),
                           static_cast<unsigned>(divide_up(op.length, Plan::kRows))};
   if (schedule.blocks() == 0) return;
-  launch(kernel, {.grid = dim3(schedule.blocks()), .threads = Plan::kThreads, .shared_bytes = sizeof(Shared)},
-         context, Problem(op), schedule, rest...);
+  const LaunchShape shape{
+      .grid = dim3(schedule.blocks()), .threads = Plan::kThreads, .shared_bytes = sizeof(Shared)};
+  launch(kernel, shape, context, Problem(op), schedule, rest...);
 }
 
 }  // namespace dew::cuda::hopper
