@@ -32,7 +32,7 @@ struct ModelArguments {
         .show_default();
     command
         .option("--activations", activations,
-                "rounded is faster; auto takes it only to generate with bf16 or q8 weights")
+                "rounded uses bf16 and int8 units and a bf16 cache; auto does so to generate from bf16 or q8")
         .choices({"auto", "exact", "rounded"})
         .show_default();
     context.add_to(command);

@@ -99,6 +99,9 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
   }
 
   saved->check_data(data);
+  // Naming the precision that the run has anyway changes no setting.
+  if (const Key key("/train/precision"); is_set(given, key) && given[key] == saved->precision())
+    given[key] = saved->config()["train"].value("precision", Json());
   try {
     return read(RecordedDefaults(*saved, given).fill());
   } catch (const UsageError&) {

@@ -228,10 +228,15 @@ std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, i
   return chosen.is_number_integer() && chosen > 0 ? std::optional(chosen.get<int64_t>()) : std::nullopt;
 }
 
+Json Experiment::precision() const {
+  const Json& choices = field("/choices");
+  return choices.is_object() ? choices.value("precision", Json()) : Json();
+}
+
 std::optional<DType> Experiment::precision_on(const BackendTraits& device) const {
   const Json& choices = field("/choices");
   if (!choices.is_object() || choices.value("device", Json()) != device.name) return std::nullopt;
-  return choices.value("precision", Json()) == precision_name(DType::bf16) ? DType::bf16 : DType::f32;
+  return precision() == precision_name(DType::bf16) ? DType::bf16 : DType::f32;
 }
 
 void Experiment::adopt(const Launch& launch) {

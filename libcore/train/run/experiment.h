@@ -64,7 +64,9 @@ class Experiment {
   /// differently.
   std::optional<int64_t> micro_batch_on(const BackendTraits& device, int64_t ranks) const;
 
-  /// The last launch's precision, if it had this kind of device.
+  /// The last launch's precision, as train.precision spells it, or null.
+  Json precision() const;
+  /// The same, if that launch had this kind of device.
   std::optional<DType> precision_on(const BackendTraits& device) const;
 
   void record_resume(const Launch& launch, int64_t step);

@@ -40,6 +40,11 @@ TEST_CASE("a run keeps the precision that auto gave it on another processor") {
   CHECK_THAT(shop.run(shop.train("run", options)).err,
              contains("parameters in " + precision) && contains("from step 7"));
   CHECK(shop.experiment("run")["choices"]["precision"] == precision);
+  CHECK_THAT(shop.run(shop.train("run", options + "--set train.precision=" + precision)).err,
+             contains("already finished"));
+  const std::string other = precision == "fp32" ? "bf16" : "fp32";
+  check_refusal(shop.run(shop.train("run", options + "--set train.precision=" + other)), 2,
+                {"train.precision"});
 }
 
 TEST_CASE("bf16 tracks fp32") {
