@@ -18,6 +18,7 @@ void add_units(std::vector<Subject>& all, const cpu::Units& units, bool is_slow)
   const auto add = [&](DType compute, std::function<bool(const Op&)> takes) {
     Subject& subject = all.emplace_back(on_cpu("", units, compute));
     subject.slow = is_slow;
+    if (is_slow) subject.thread_counts = {2};
     subject.takes = std::move(takes);
   };
   add(DType::f32, [](const Op& op) {
