@@ -55,13 +55,13 @@ class Workshop:
         self.count += 1
         return self.folder / f"{self.count}{suffix}"
 
-    def dataset(self, *options, change=None, text=CORPUS):
+    def dataset(self, *options, change=None, text=CORPUS, stride=64):
         tokenizer, data = self.new_path(".json"), self.new_path()
         dew("tokenize", "train", CORPUS, "-o", tokenizer, *options)
         if change:
             content = json.loads(tokenizer.read_text(encoding="utf-8"))
             tokenizer.write_text(json.dumps(change(content)), encoding="utf-8")
-        dew("window", "text", text, "-t", tokenizer, "-o", data, "--context", 64)
+        dew("window", "text", text, "-t", tokenizer, "-o", data, "--context", 64, "--stride", stride)
         return data
 
     def train(self, model, steps, data=None):
@@ -105,9 +105,10 @@ class Workshop:
 def check_trained(workshop):
     story = workshop.new_path(".txt")
     story.write_text(STORY * 40, encoding="utf-8")
-    data = workshop.dataset("--vocab-size", 400, text=story)
+    # Some window must start where the prompt does.
+    data = workshop.dataset("--vocab-size", 400, text=story, stride=1)
     for name, model in {"the default recipe": {}, "the gpt2 family": {"family": "gpt2"}}.items():
-        run = workshop.train(model, 100, data)
+        run = workshop.train(model | {"layers": 2}, 300, data)
         ours = dew_greedy(run, PROMPT, 40)
         require(STORY.startswith(PROMPT + ours["text"]), f"{name} has not learned its text: {ours['text']}")
         for form in ["hf", "gguf"]:
