@@ -171,6 +171,7 @@ def check_probes(folder):
     numpy.save(folder / "labels.npy", labels)
     dew(folder, "window", "images", "known.npy", "--val", "asked.npy", "--labels", "labels.npy", "-o", "data")
     settings = ["--set", "train.steps=3", "--set", "model.width=24", "--set", "model.patch=4"]
+    settings += ["--set", "train.precision=fp32"]  # as in embed
     dew(folder, "train", "jepa", "--data", "data", "-o", "jepa", *settings)
     dew(folder, "sample", "embed", "jepa", "known.npy", "asked.npy", "-o", "features.npy")
     features = numpy.load(folder / "features.npy").astype(float)

@@ -35,7 +35,8 @@ def make_data(workshop, base, grows):
 
 def tune(workshop, base, lora, data):
     run = workshop.new_path()
-    config = {"optimizer": {"lr": 0.03}, "schedule": {"warmup": 0}, "train": {"steps": 5, "lora": lora}}
+    train = {"steps": 5, "lora": lora, "precision": "fp32"}
+    config = {"optimizer": {"lr": 0.03}, "schedule": {"warmup": 0}, "train": train}
     options = ["--data", data, "--base", base, "-o", run, "--device", "cpu"]
     dew("train", "-", *options, stdin=json.dumps(config).encode())
     return run
