@@ -45,8 +45,8 @@ struct BackendTraits {
   int64_t class_multiple = 1;
   /// The most that one chunk of logits, or one stack of Muon's matrices, should take.
   int64_t chunk_bytes = 0;
-  /// The most that activations should take, where more would fit but be no faster.
-  int64_t useful_activation_bytes = 0;
+  /// The most numbers that activations should hold, where more would fit but be no faster.
+  int64_t useful_activations = 0;
   /// What buffers may take in all.
   int64_t memory_bytes = 0;
   /// Dense bf16 FLOP/s, where the hardware's peak is known.

@@ -79,7 +79,7 @@ class CpuBackend final : public Backend {
                 .prefers_bf16 = units.bf16 != nullptr,
                 .host_addressable = true,
                 .chunk_bytes = int64_t{64} << 20,
-                .useful_activation_bytes = int64_t{360} << 20,
+                .useful_activations = int64_t{90} << 20,
                 .memory_bytes = allocated_memory()} {}
 
   const BackendTraits& traits() const override { return traits_; }

@@ -64,10 +64,12 @@ int64_t fit_micro_batch(const Objective& objective, const Weights& weights, Step
   if (smallest.total() > traits.memory_bytes) refuse(smallest, traits, options);
   if (wanted) return options.micro_batch;
 
+  const int64_t useful_bytes =
+      std::max(traits.useful_activations * size_of(weights.compute()), smallest.activations);
   int64_t fits = 1;
   for (int64_t too_many = batch + 1, trial = batch; fits + 1 < too_many; trial = (fits + too_many) / 2) {
     const MemoryNeeds needs = needs_at(trial);
-    const bool useful = needs.activations <= std::max(traits.useful_activation_bytes, smallest.activations);
+    const bool useful = needs.activations <= useful_bytes;
     (useful && needs.total() <= traits.memory_bytes ? fits : too_many) = trial;
   }
   return divide_up(batch, divide_up(batch, fits));

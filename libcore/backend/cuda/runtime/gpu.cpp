@@ -94,7 +94,7 @@ BackendTraits describe_gpu(int device) {
           .class_multiple = 128,
           // Chunks decide the order of sums, so their size must not depend on what happens to be free.
           .chunk_bytes = std::min(kGibibyte, static_cast<int64_t>(total) / 32),
-          .useful_activation_bytes = usable,
+          .useful_activations = usable,  // more than fit
           .memory_bytes = usable,
           .peak_flops = peak_flops_of(properties.name)};
 }
