@@ -144,7 +144,7 @@ class Comparison {
     return operands;
   }
 
-  /// The CPU writes no rounded copy of the weights, so that is compared with the weights themselves.
+  /// The f32 reference writes no rounded copy, so that is compared with the weights themselves.
   static int32_t expected_from(const Op& op, const Tensor& result) {
     return std::visit(
         [&](const auto& typed) {
