@@ -1,6 +1,7 @@
 #include "interop/encoding.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -9,6 +10,8 @@
 #include "base/dtype.h"
 #include "base/half.h"
 #include "base/parallel.h"
+#include "interop/blocks/block_formats.h"
+#include "interop/blocks/dequantize.h"
 
 namespace dew {
 namespace {
@@ -18,10 +21,10 @@ constexpr float kLargestHalf = 65504;
 constexpr float kLargestLevel = 127;
 
 template <float (*kWiden)(uint16_t)>
-void widen(std::string_view bytes, std::span<float> values) {
+void widen(const char* bytes, std::span<float> values) {
   for (size_t index = 0; index < values.size(); ++index) {
     uint16_t bits = 0;
-    std::memcpy(&bits, bytes.data() + 2 * index, 2);
+    std::memcpy(&bits, bytes + 2 * index, 2);
     values[index] = kWiden(bits);
   }
 }
@@ -56,28 +59,62 @@ float largest_in(Encoding encoding) {
   }
 }
 
+void copy_floats(const char* bytes, std::span<float> values) {
+  std::memcpy(values.data(), bytes, values.size_bytes());
+}
+
+struct NumberFormat {
+  std::string_view name;
+  int bits;
+  int64_t block_values;
+  int64_t block_bytes;
+  void (*decode)(const char*, std::span<float>);
+};
+
+template <class Block>
+constexpr NumberFormat block_format(std::string_view name, int bits) {
+  return {name, bits, Block::kValues, sizeof(Block), blocks::dequantize<Block>};
+}
+
+/// In the order of Encoding.
+constexpr auto kNumberFormats = std::to_array<NumberFormat>({
+    {"f32", 32, 1, 4, copy_floats},
+    {"f16", 16, 1, 2, widen<half_to_float>},
+    {"bf16", 16, 1, 2, widen<from_bf16>},
+    block_format<blocks::Q8Block>("q8_0", 8),
+    block_format<blocks::Q4Block>("q4_0", 4),
+    block_format<blocks::Q4OffsetBlock>("q4_1", 4),
+    block_format<blocks::Q5Block>("q5_0", 5),
+    block_format<blocks::Q5OffsetBlock>("q5_1", 5),
+    block_format<blocks::Q4KBlock>("q4_k", 4),
+    block_format<blocks::Q5KBlock>("q5_k", 5),
+    block_format<blocks::Q6KBlock>("q6_k", 6),
+});
+
+const NumberFormat& format_of(Encoding encoding) {
+  return kNumberFormats.at(static_cast<size_t>(encoding));
+}
+
 }  // namespace
 
 std::string_view name_of(Encoding encoding) {
-  switch (encoding) {
-    case Encoding::f16: return "f16";
-    case Encoding::bf16: return "bf16";
-    case Encoding::q8_0: return "q8_0";
-    default: return "f32";
-  }
+  return format_of(encoding).name;
+}
+
+int bits_of(Encoding encoding) {
+  return format_of(encoding).bits;
+}
+
+int64_t block_size(Encoding encoding) {
+  return format_of(encoding).block_values;
 }
 
 int64_t encoded_bytes(Encoding encoding, int64_t values) {
-  if (encoding == Encoding::q8_0) return values / kQ8Group * (2 + kQ8Group);
-  return values * (encoding == Encoding::f32 ? 4 : 2);
+  return values / block_size(encoding) * format_of(encoding).block_bytes;
 }
 
 void decode_values(Encoding encoding, std::string_view bytes, std::span<float> values) {
-  switch (encoding) {
-    case Encoding::f16: widen<half_to_float>(bytes, values); break;
-    case Encoding::bf16: widen<from_bf16>(bytes, values); break;
-    default: std::memcpy(values.data(), bytes.data(), values.size_bytes());
-  }
+  format_of(encoding).decode(bytes.data(), values);
 }
 
 std::string encode_values(Encoding encoding, std::span<const float> values) {

@@ -7,18 +7,22 @@
 
 namespace dew {
 
-/// How other formats store numbers. q8_0 is GGUF's: an f16 scale and then a signed byte for each value.
-enum class Encoding : uint8_t { f32, f16, bf16, q8_0 };
+/// How other formats store numbers. Those from q8_0 on are GGUF's (blocks/block_formats.h).
+enum class Encoding : uint8_t { f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k };
 
 /// The block size of q8_0: the values that share a scale.
 constexpr int64_t kQ8Group = 32;
 
 std::string_view name_of(Encoding encoding);
 
-/// For q8_0, `values` is a multiple of kQ8Group.
+/// The bits of one value, without its share of the block's scales: 32, 16, 8, 6, 5 or 4.
+int bits_of(Encoding encoding);
+
+/// The values in a block: 1, 32 or 256. The functions below take whole blocks.
+int64_t block_size(Encoding encoding);
+
 int64_t encoded_bytes(Encoding encoding, int64_t values);
 
-/// From any encoding but q8_0.
 void decode_values(Encoding encoding, std::string_view bytes, std::span<float> values);
 
 /// Rounds to nearest, in parallel.

@@ -1,11 +1,11 @@
 #include "interop/gguf/gguf_header.h"
 
 #include "base/arithmetic.h"
+#include "interop/gguf/ggml_types.h"
 
 namespace dew {
 namespace {
 
-constexpr std::string_view kGgufMagic = "GGUF";
 constexpr uint32_t kGgufVersion = 3;
 
 template <class Number>
@@ -16,15 +16,6 @@ void put(std::string& out, Number number) {
 void put_text(std::string& out, std::string_view text) {
   put<uint64_t>(out, text.size());
   out += text;
-}
-
-uint32_t ggml_type(Encoding encoding) {
-  switch (encoding) {
-    case Encoding::f16: return 1;
-    case Encoding::q8_0: return 8;
-    case Encoding::bf16: return 30;
-    default: return 0;
-  }
 }
 
 }  // namespace

@@ -7,12 +7,10 @@
 #include <vector>
 
 #include "interop/encoding.h"
+#include "interop/gguf/gguf_format.h"
 #include "io/file/file.h"
 
 namespace dew {
-
-/// Every tensor's bytes start at a multiple of this.
-constexpr int64_t kGgufAlignment = 32;
 
 /// The header of a GGUF file of version 3: typed keys, then the list of its tensors.
 class GgufHeader {
@@ -31,7 +29,7 @@ class GgufHeader {
   std::string serialize() const;
 
  private:
-  enum class Type : uint8_t { u32 = 4, i32 = 5, f32 = 6, boolean = 7, text = 8, array = 9 };
+  using Type = GgufType;
 
   void add_key(std::string_view key, Type type);
   void add_array(std::string_view key, Type type, size_t count);
