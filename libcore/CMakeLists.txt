@@ -10,7 +10,7 @@ endmacro()
 
 # Highway compiles each of these once for every instruction set, by including the file again.
 dew_take(kernels "^backend/cpu/|/(ascii_scanner|logit_scans)\\.cpp$")
-dew_take(hot "^(base|tokenizer(/(bpe|learn|normalize|pretokenize|unicode))?|io/(documents|file|image|table(/csv)?)|data/(text|table(/sort)?)|interop/blocks|infer/generate)/[^/]*$")
+dew_take(hot "^(base|tokenizer(/(bpe|learn|normalize|pretokenize|unicode))?|io/(documents|file|image|table(/csv)?)|data/(text|table(/sort)?)|interop/blocks|infer/generate)/[^/]*$|^interop/encoding\\.cpp$")
 
 add_library(core_settings INTERFACE)
 target_include_directories(core_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -7,6 +7,8 @@
 // IEEE fp16, which dew uses only in files.
 namespace dew {
 
+constexpr float kLargestHalf = 65504;
+
 inline float half_to_float(uint16_t half) {
   const uint32_t magnitude = half & 0x7fffU;
   // The product moves the exponent's bias from 15 to 127, and normalises what was subnormal.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -12,13 +11,12 @@
 #include "base/parallel.h"
 #include "interop/blocks/block_formats.h"
 #include "interop/blocks/dequantize.h"
+#include "interop/blocks/quantize.h"
 
 namespace dew {
 namespace {
 
 constexpr int64_t kEncodeBlock = 1 << 16;
-constexpr float kLargestHalf = 65504;
-constexpr float kLargestLevel = 127;
 
 template <float (*kWiden)(uint16_t)>
 void widen(const char* bytes, std::span<float> values) {
@@ -37,30 +35,12 @@ void narrow(std::span<const float> values, char* out) {
   }
 }
 
-void quantize(std::span<const float> values, char* out) {
-  for (; !values.empty(); values = values.subspan(kQ8Group)) {
-    const std::span<const float> group = values.first(kQ8Group);
-    float largest = 0;
-    for (const float value : group) largest = std::max(largest, std::abs(value));
-    const float scale = largest / kLargestLevel;
-    const float inverse = std::isnormal(scale) ? 1 / scale : 0;
-    narrow<float_to_half>({&scale, 1}, out);
-    out += 2;
-    for (const float value : group) *out++ = static_cast<char>(std::lround(value * inverse));
-  }
-}
-
-float largest_in(Encoding encoding) {
-  switch (encoding) {
-    case Encoding::f16: return kLargestHalf;
-    case Encoding::bf16: return from_bf16(0x7f7fU);
-    case Encoding::q8_0: return kLargestHalf * kLargestLevel;
-    default: return std::numeric_limits<float>::max();
-  }
-}
-
-void copy_floats(const char* bytes, std::span<float> values) {
+void read_floats(const char* bytes, std::span<float> values) {
   std::memcpy(values.data(), bytes, values.size_bytes());
+}
+
+void write_floats(std::span<const float> values, char* out) {
+  std::memcpy(out, values.data(), values.size_bytes());
 }
 
 struct NumberFormat {
@@ -68,20 +48,23 @@ struct NumberFormat {
   int bits;
   int64_t block_values;
   int64_t block_bytes;
+  float largest;
   void (*decode)(const char*, std::span<float>);
+  void (*encode)(std::span<const float>, char*);
 };
 
 template <class Block>
-constexpr NumberFormat block_format(std::string_view name, int bits) {
-  return {name, bits, Block::kValues, sizeof(Block), blocks::dequantize<Block>};
+constexpr NumberFormat block_format(std::string_view name, int bits, float largest = kLargestHalf) {
+  return {
+      name, bits, Block::kValues, sizeof(Block), largest, blocks::dequantize<Block>, blocks::quantize<Block>};
 }
 
 /// In the order of Encoding.
 constexpr auto kNumberFormats = std::to_array<NumberFormat>({
-    {"f32", 32, 1, 4, copy_floats},
-    {"f16", 16, 1, 2, widen<half_to_float>},
-    {"bf16", 16, 1, 2, widen<from_bf16>},
-    block_format<blocks::Q8Block>("q8_0", 8),
+    {"f32", 32, 1, 4, std::numeric_limits<float>::max(), read_floats, write_floats},
+    {"f16", 16, 1, 2, kLargestHalf, widen<half_to_float>, narrow<float_to_half>},
+    {"bf16", 16, 1, 2, from_bf16(0x7f7fU), widen<from_bf16>, narrow<to_bf16>},
+    block_format<blocks::Q8Block>("q8_0", 8, 127 * kLargestHalf),
     block_format<blocks::Q4Block>("q4_0", 4),
     block_format<blocks::Q4OffsetBlock>("q4_1", 4),
     block_format<blocks::Q5Block>("q5_0", 5),
@@ -120,20 +103,14 @@ void decode_values(Encoding encoding, std::string_view bytes, std::span<float> v
 std::string encode_values(Encoding encoding, std::span<const float> values) {
   std::string bytes(encoded_bytes(encoding, std::ssize(values)), 0);
   parallel_blocks(std::ssize(values), kEncodeBlock, [&](int64_t begin, int64_t end) {
-    const std::span<const float> block = values.subspan(begin, end - begin);
-    char* out = bytes.data() + encoded_bytes(encoding, begin);
-    switch (encoding) {
-      case Encoding::f16: narrow<float_to_half>(block, out); break;
-      case Encoding::bf16: narrow<to_bf16>(block, out); break;
-      case Encoding::q8_0: quantize(block, out); break;
-      default: std::memcpy(out, block.data(), block.size_bytes());
-    }
+    format_of(encoding).encode(values.subspan(begin, end - begin),
+                               bytes.data() + encoded_bytes(encoding, begin));
   });
   return bytes;
 }
 
 bool fits(Encoding encoding, std::span<const float> values) {
-  const float largest = largest_in(encoding);
+  const float largest = format_of(encoding).largest;
   uint32_t outside = 0;  // with no early exit, the loop is vectorised
   for (const float value : values) outside |= std::abs(value) <= largest ? 0U : 1U;
   return outside == 0;

@@ -10,9 +10,6 @@ namespace dew {
 /// How other formats store numbers. Those from q8_0 on are GGUF's (blocks/block_formats.h).
 enum class Encoding : uint8_t { f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k };
 
-/// The block size of q8_0: the values that share a scale.
-constexpr int64_t kQ8Group = 32;
-
 std::string_view name_of(Encoding encoding);
 
 /// The bits of one value, without its share of the block's scales: 32, 16, 8, 6, 5 or 4.
@@ -25,7 +22,7 @@ int64_t encoded_bytes(Encoding encoding, int64_t values);
 
 void decode_values(Encoding encoding, std::string_view bytes, std::span<float> values);
 
-/// Rounds to nearest, in parallel.
+/// In parallel, with the same bytes on any number of threads. The values must fit.
 std::string encode_values(Encoding encoding, std::span<const float> values);
 
 /// Whether every value is finite, and stays so in the encoding.

@@ -25,7 +25,9 @@ struct ExportArguments {
 };
 
 Encoding encoding_named(std::string_view dtype) {
-  for (const Encoding encoding : {Encoding::f16, Encoding::bf16, Encoding::q8_0}) {
+  if (dtype == "q4_k_m") return Encoding::q4_k;
+  for (const Encoding encoding :
+       {Encoding::f16, Encoding::bf16, Encoding::q8_0, Encoding::q6_k, Encoding::q4_0}) {
     if (name_of(encoding) == dtype) return encoding;
   }
   return Encoding::f32;
@@ -72,15 +74,15 @@ void add_export_command(Command tool) {
   command.option("-o,--output", arguments->output, "The folder or file to write")
       .value_name("PATH")
       .required();
-  command.option("--dtype", arguments->dtype, "How weights are stored; q8_0 is for GGUF")
-      .choices({"f32", "f16", "bf16", "q8_0"})
+  command.option("--dtype", arguments->dtype, "How weights are stored; the quantised types are for GGUF")
+      .choices({"f32", "f16", "bf16", "q8_0", "q6_k", "q4_k_m", "q4_0"})
       .show_default();
   add_base_option(command, arguments->base);
   arguments->context.add_to(command);
   add_template_option(command, arguments->chat_template);
   guard_output(command, output_kinds::gguf());
   command.examples({"dew-ckpt export run --format hf -o my-model --dtype bf16",
-                    "dew-ckpt export run:best --format gguf -o my-model.gguf --dtype q8_0",
+                    "dew-ckpt export run:best --format gguf -o my-model.gguf --dtype q4_k_m",
                     "dew-ckpt export lora-run --format peft -o my-adapter"});
   command.on_run([arguments] { return export_model(*arguments); });
 }

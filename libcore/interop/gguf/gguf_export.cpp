@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
-#include "base/console.h"
 #include "base/error.h"
 #include "interop/exported_tensors.h"
 #include "interop/exporters.h"
+#include "interop/gguf/gguf_mix.h"
 #include "interop/gguf/gguf_tokenizer.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
@@ -14,16 +14,6 @@
 
 namespace dew {
 namespace {
-
-/// llama.cpp's general.file_type.
-int64_t file_type(Encoding encoding) {
-  switch (encoding) {
-    case Encoding::f16: return 1;
-    case Encoding::q8_0: return 7;
-    case Encoding::bf16: return 32;
-    default: return 0;
-  }
-}
 
 void add_shape(const ExportedModel& model, GgufHeader& header) {
   const ModelConfig& config = model.config;
@@ -86,27 +76,16 @@ std::vector<float> frequency_divisors(const ModelConfig& config) {
   return divisors;
 }
 
-Encoding encoding_for(const Piece& piece, Encoding wanted) {
-  // llama.cpp needs biases, norms and position embeddings in f32.
-  if (piece.role == Role::vector || piece.weight == "position_embedding.weight") return Encoding::f32;
-  return wanted == Encoding::q8_0 && piece.cols % kQ8Group != 0 ? Encoding::f16 : wanted;
-}
-
-std::vector<ExportedTensor> gguf_tensors(const ExportedModel& model, Encoding encoding) {
+std::vector<ExportedTensor> gguf_tensors(const ExportedModel& model, GgufMix& mix) {
   const Naming naming = model.architecture == Architecture::gpt2 ? Naming::gguf_gpt2 : Naming::gguf_llama;
   std::vector<ExportedTensor> tensors;
   for (const Piece& piece : pieces_of(model.config, naming)) {
     // llama.cpp's Llama uses interleaved RoPE. Its other architectures rotate halves, as dew does.
     tensors.push_back({.piece = piece,
-                       .encoding = encoding_for(piece, encoding),
+                       .encoding = mix.choose(piece.name, piece.shape()),
                        .interleaved = piece.rotated && model.architecture == Architecture::llama});
   }
-  const auto halves = std::ranges::count(tensors, Encoding::f16, &ExportedTensor::encoding);
-  if (encoding == Encoding::q8_0 && halves > 0) {
-    console::warn(
-        "f16 stands in for q8_0 in {} of the matrices: q8_0 needs rows that are a multiple of {} long",
-        halves, kQ8Group);
-  }
+  mix.warn_of_fallbacks();
   return tensors;
 }
 
@@ -115,10 +94,11 @@ std::vector<ExportedTensor> gguf_tensors(const ExportedModel& model, Encoding en
 Architecture export_gguf(const ModelSource& source, Encoding encoding, const Path& path) {
   const ExportedModel model = choose_architecture(source, ExportFormat::gguf);
   if (path == "-") throw UsageError("-o -: name a file, such as model.gguf");
+  GgufMix mix(encoding, model.config);
   GgufHeader header;
   header.add_text("general.architecture", name_of(model.architecture));
   header.add_text("general.type", "model");
-  header.add_count("general.file_type", file_type(encoding));
+  header.add_count("general.file_type", mix.file_type());
   header.add_count("general.quantization_version", 2);
   add_sampling(source, header);
   add_pooling(source, model.architecture, header);
@@ -128,7 +108,7 @@ Architecture export_gguf(const ModelSource& source, Encoding encoding, const Pat
   std::vector<float> divisors = frequency_divisors(model.config);
   if (!divisors.empty()) header.add_tensor("rope_freqs.weight", {std::ssize(divisors)}, Encoding::f32);
   divisors.resize(round_up(std::ssize(divisors), kGgufAlignment / encoded_bytes(Encoding::f32, 1)));
-  const std::vector<ExportedTensor> tensors = gguf_tensors(model, encoding);
+  const std::vector<ExportedTensor> tensors = gguf_tensors(model, mix);
   for (const ExportedTensor& tensor : tensors) {
     header.add_tensor(tensor.piece.name, tensor.piece.shape(), tensor.encoding);
   }

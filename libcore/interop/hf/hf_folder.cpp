@@ -62,7 +62,7 @@ void require_replaceable_export(const Path& folder, const std::string& weights) 
 }  // namespace
 
 DtypeNames dtype_names(Encoding encoding) {
-  if (encoding == Encoding::q8_0) throw UsageError("--dtype q8_0 needs --format gguf");
+  if (block_size(encoding) > 1) throw UsageError("a quantised --dtype needs --format gguf");
   if (encoding == Encoding::f32) return {"F32", "float32"};
   return encoding == Encoding::f16 ? DtypeNames{"F16", "float16"} : DtypeNames{"BF16", "bfloat16"};
 }

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+namespace dew::blocks {
+
+/// Writes `values`, a whole number of blocks, to `bytes`. `Block` is one of block_formats.h. The values must
+/// be within the range of f16, or 127 times that for Q8_0. Each block depends on its own values alone.
+template <class Block>
+void quantize(std::span<const float> values, char* bytes);
+
+}  // namespace dew::blocks
