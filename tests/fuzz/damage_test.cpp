@@ -10,8 +10,11 @@
 #include "data/chat/chat_windowing.h"
 #include "data/text/text_dataset.h"
 #include "data/text/text_windowing.h"
+#include "fuzz/targets.h"
+#include "interop/gguf/gguf_file.h"
 #include "support/catch.h"
 #include "support/checkpoints.h"
+#include "support/paths.h"
 #include "support/scratch.h"
 #include "support/thread_scope.h"
 
@@ -103,6 +106,40 @@ TEST_CASE("Any cut or flipped byte of a checkpoint is reported or changes nothin
   const int64_t sampling = damage_everywhere(path, [&] { return read_checkpoint(path, true); });
   CHECK(resuming < 32);               // zstd has a few bits that mean nothing
   CHECK(sampling >= resuming + 320);  // both flips of each byte that sampling skips
+}
+
+TEST_CASE("Any cut of a GGUF file is reported, and no flipped byte moves a tensor out of it", "[damage]") {
+  const Scratch scratch;
+  const std::string intact = read_file(source_path("tests/data/fuzz/gguf/every-type"));
+  const Path path = scratch.write("model.gguf", intact);
+  int64_t header_bytes = std::ssize(intact);
+  const GgufFile file(path);
+  for (const auto& [name, tensor] : file.tensors())
+    header_bytes = std::min(header_bytes, tensor.extent.offset);
+
+  const auto is_refused = [&](std::string_view bytes) {
+    try {
+      fuzz_gguf(scratch, bytes);
+      return false;
+    } catch (const DataError& error) {
+      if (!std::string_view(error.what()).starts_with(path.string())) FAIL(error.what());
+      return true;
+    }
+  };
+  for (size_t size = 0; size < intact.size(); ++size) {
+    if (!is_refused(std::string_view(intact).substr(0, size)))
+      FAIL("a cut at byte " << size << " is not noticed");
+  }
+  // GGUF has no checksum, so a changed name or value is another valid file.
+  int64_t refused = 0;
+  for (int64_t place = 0; place < header_bytes; ++place) {
+    for (const int mask : {1 << place % 8, 0xff}) {
+      std::string bytes = intact;
+      bytes[place] = static_cast<char>(bytes[place] ^ mask);
+      refused += is_refused(bytes) ? 1 : 0;
+    }
+  }
+  CHECK(refused > header_bytes);
 }
 
 std::string dataset_contents(const Path& folder) {

@@ -16,6 +16,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"csv", fuzz_csv},
                                                               {"csv-options", fuzz_csv_options},
                                                               {"duration", fuzz_duration},
+                                                              {"gguf", fuzz_gguf},
                                                               {"hf-settings", fuzz_hf_settings},
                                                               {"image", fuzz_image},
                                                               {"jinja", fuzz_jinja},

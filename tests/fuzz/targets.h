@@ -31,6 +31,9 @@ void fuzz_checkpoint(const Scratch& scratch, std::string_view input);
 void fuzz_manifest(const Scratch& scratch, std::string_view input);
 void fuzz_npy(const Scratch& scratch, std::string_view input);
 
+// In foreign_models.cpp.
+void fuzz_gguf(const Scratch& scratch, std::string_view input);
+
 // In hf_settings.cpp.
 void fuzz_hf_settings(const Scratch& scratch, std::string_view input);
 

@@ -72,5 +72,17 @@ TEST_CASE("a GGUF file is the same on any threads and q8_0 leaves odd rows in f1
   CHECK((scratch.read("out.gguf") == first));
 }
 
+TEST_CASE("4-bit exports warn of each fallback, and are the same on any threads", "[interop]") {
+  const Scratch scratch;
+  save_random_model(scratch / "model", small_model(R"("ffn_width":4096)"));
+  const std::string command = "dew-ckpt export model --format gguf --dtype q4_k_m -o out.gguf --threads ";
+  CHECK_THAT(scratch.run(command + "1").err,
+             contains("q5_0 stands in for q4_k") && contains("q8_0 stands in for q6_k in 2"));
+  const std::string first = scratch.read("out.gguf");
+  scratch.must_run(command + "3");
+  CHECK((scratch.read("out.gguf") == first));
+  check_refusal(scratch.run("dew-ckpt export model --format hf --dtype q4_k_m -o out"), 2, {"--format gguf"});
+}
+
 }  // namespace
 }  // namespace dew::test
