@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(FILTER sources EXCLUDE REGEX "^(backend/cuda|comm/mpi|io/parquet/module)/")
+list(FILTER sources EXCLUDE REGEX "^(backend/cuda|comm/mpi|http/curl|io/parquet/module)/")
 
 # Moves the sources that match `pattern` out of `sources`.
 macro(dew_take name pattern)
@@ -49,6 +49,7 @@ function(dew_module name loader library)
   install(TARGETS dew-${name} DESTINATION lib/dew)
 endfunction()
 
+dew_module(curl http/transport_module.cpp PkgConfig::Curl http/curl/module.cpp)
 if(Parquet_FOUND)
   dew_module(parquet io/parquet/parquet.cpp Parquet::parquet_shared io/parquet/module/encoder.cpp io/parquet/module/module.cpp)
 endif()

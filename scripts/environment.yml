@@ -19,6 +19,7 @@ dependencies:
   - catch2
   - cli11
   - fmt
+  - libcurl
   - libhwy
   - libiconv
   - libjpeg-turbo

@@ -16,6 +16,7 @@ LIBCORE = ROOT / "libcore"
 LAYERS: dict[str, list[str]] = {
     "base": [],
     "io": ["base"],
+    "http": ["base"],
     "tokenizer": ["io"],
     "chat": ["tokenizer"],
     "data": ["chat"],
@@ -28,6 +29,7 @@ LAYERS: dict[str, list[str]] = {
     "objective": ["model", "data"],
     "checkpoint": ["model", "data"],
     "interop": ["checkpoint"],
+    "hub": ["interop", "http"],
     "infer": ["objective", "interop"],
     "tracking": ["interop"],
     "task": ["infer", "tracking"],

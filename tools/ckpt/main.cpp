@@ -12,6 +12,7 @@ void define(dew::Command tool) {
   dew::add_average_command(tool);
   dew::add_merge_command(tool);
   dew::add_copy_command(tool);
+  dew::add_fetch_command(tool);
   dew::add_import_command(tool);
   dew::add_export_command(tool);
   dew::add_prune_command(tool);
@@ -23,7 +24,7 @@ void define(dew::Command tool) {
 
 int main(int argc, char** argv) {
   return dew::run_tool({.name = "dew-ckpt",
-                        .summary = "Inspect, compare, convert and prune checkpoints and runs",
+                        .summary = "Fetch, inspect, compare, convert and prune checkpoints and runs",
                         .define = define},
                        argc, argv);
 }
