@@ -38,7 +38,7 @@ void explain_near_miss(const std::string& model) {
     if (holds) throw DataError("{}: {}", model, advice);
   };
   refuse_if(is_like_hub_name(model),
-            "no such checkpoint or folder; for a model on the hub, run 'hf download' and give its folder");
+            "no such checkpoint or folder; for a model on the hub, run 'dew-ckpt fetch' and give its folder");
   refuse_if(is_gguf(path), "is a GGUF file, which dew only writes; give the model that it was made from");
   refuse_if(is_folder_weights(path), "is one file of a Hugging Face folder; give the folder");
   refuse_if(path_exists(path / "adapter_config.json"),

@@ -183,7 +183,7 @@ TEST_CASE("what other programs take as a model is refused with the way on", "[in
                                                         {"adapter", "PEFT adapter"},
                                                         {"hub", "snapshots"},
                                                         {"bare", "has no config.json"},
-                                                        {"openai-community/gpt2", "hf download"}}) {
+                                                        {"openai-community/gpt2", "dew-ckpt fetch"}}) {
     check_refusal(folders.run("dew-sample generate " + model), 1, {model, advice});
   }
 }
