@@ -47,7 +47,7 @@ catch_discover_tests(unit-tests PROPERTIES LABELS unit TIMEOUT 900 SKIP_REGULAR_
 
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS tools/*.cpp)
 add_executable(tool-tests ${tool_sources})
-target_link_libraries(tool-tests PRIVATE test_support)
+target_link_libraries(tool-tests PRIVATE test_support OpenSSL::SSL)
 add_dependencies(tool-tests tools unit-tests)
 if(MPI_C_FOUND)
   target_compile_definitions(tool-tests PRIVATE DEW_WITH_MPI)

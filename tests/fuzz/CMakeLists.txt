@@ -7,13 +7,14 @@ set(names array_reader byte_stream checkpoint config config_file dataset decompr
 list(APPEND names generation_defaults hf_files sentence_settings tokenizer_folder)
 list(APPEND names npy number_array "(image|table)/[a-z_]+")
 list(APPEND names "interop/(blocks|gguf|peft)/[a-z_]+" "interop/encoding")
+list(APPEND names http/headers "hub/(gguf_choice|listing|selection)")
 list(JOIN names "|" names)
 list(FILTER parsers INCLUDE REGEX "/(${names})\\.cpp$")
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS "${sanitizers}")
 
-add_executable(fuzz ${parsers} foreign_models.cpp hf_settings.cpp stored_files.cpp tables.cpp targets.cpp users_files.cpp
-  ../support/paths.cpp ../support/scratch.cpp)
+add_executable(fuzz ${parsers} foreign_models.cpp hf_settings.cpp hub_listing.cpp stored_files.cpp tables.cpp targets.cpp
+  users_files.cpp ../support/paths.cpp ../support/scratch.cpp)
 set_source_files_properties(../support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
   "DEW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";DEW_BIN_DIR=\"\"")
 target_include_directories(fuzz PRIVATE ${libcore} ..)

@@ -18,6 +18,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"duration", fuzz_duration},
                                                               {"gguf", fuzz_gguf},
                                                               {"hf-settings", fuzz_hf_settings},
+                                                              {"hub-listing", fuzz_hub_listing},
                                                               {"image", fuzz_image},
                                                               {"jinja", fuzz_jinja},
                                                               {"json", fuzz_json},

@@ -37,6 +37,9 @@ void fuzz_gguf(const Scratch& scratch, std::string_view input);
 // In hf_settings.cpp.
 void fuzz_hf_settings(const Scratch& scratch, std::string_view input);
 
+// In hub_listing.cpp.
+void fuzz_hub_listing(const Scratch& scratch, std::string_view input);
+
 // In users_files.cpp.
 void fuzz_json(const Scratch& scratch, std::string_view input);
 void fuzz_config(const Scratch& scratch, std::string_view input);
