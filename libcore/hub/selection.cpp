@@ -62,7 +62,7 @@ class FolderFiles {
   void add_text_settings() {
     add({"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
          "added_tokens.json"});
-    if (!has("tokenizer.json")) add({"vocab.json", "merges.txt"});
+    if (!has("tokenizer.json")) add({"vocab.json", "merges.txt", "tokenizer.model"});
     for (const auto& [name, file] : listing_) {
       if (is_jinja_file(name)) add({name});
     }

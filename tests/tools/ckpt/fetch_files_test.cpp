@@ -45,7 +45,7 @@ TEST_CASE("fetch: takes only the files that dew reads, from every page of the li
   for (const auto& [name, content] : hub.files) wanted.push_back(name);
   for (const char* name :
        {"README.md", "consolidated.safetensors", "original/model.safetensors", "onnx/config.json",
-        "onnx/model.onnx", "pytorch_model.bin", "part-3.safetensors", "model-q8_0.gguf", "modeling.py",
+        "onnx/model.onnx", "pytorch_model.bin", "part-3.safetensors", "model-q8_0.gguf", "tokenizer.model",
         "vocab.json", "merges.txt", "2_Dense/model.safetensors", "additional_chat_templates/\x1b[2J.jinja"}) {
     hub.files[name] = name;
   }
@@ -56,11 +56,12 @@ TEST_CASE("fetch: takes only the files that dew reads, from every page of the li
 
 TEST_CASE("fetch: knows the other layouts of a folder", "[fetch]") {
   MockHub hub;
-  SECTION("a tokenizer in two files") {
+  SECTION("a tokenizer in older files") {
     hub.files.erase("tokenizer.json");
-    hub.files["vocab.json"] = hub.files["merges.txt"] = "the same content";
+    hub.files["vocab.json"] = hub.files["merges.txt"] = hub.files["tokenizer.model"] = "the same content";
     hub.must_run(hub.command());
-    CHECK(hub.fetched() == FileNames{"config.json", "merges.txt", "model.safetensors", "vocab.json"});
+    CHECK(hub.fetched() ==
+          FileNames{"config.json", "merges.txt", "model.safetensors", "tokenizer.model", "vocab.json"});
   }
   SECTION("weights that the config names, of an architecture that dew lacks") {
     hub.files["config.json"] = R"({"model_type":"novel","transformers_weights":"w/all.safetensors"})";

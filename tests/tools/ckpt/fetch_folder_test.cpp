@@ -137,9 +137,10 @@ TEST_CASE("fetch: a full disk is a clear error", "[fetch]") {
   hub.take_downloads();
   hub.alter("/tree/", [](HttpReply& reply) {
     std::vector<std::string> entries;
-    for (int part = 1000; part < 2000; ++part) {
-      entries.push_back(fmt::format(
-          R"({{"type":"file","path":"m-0{}-of-01000.gguf","size":1{:013},"oid":"{:040}"}})", part, 0, part));
+    for (int part = 1; part <= 1000; ++part) {
+      entries.push_back(
+          fmt::format(R"({{"type":"file","path":"m-{:05}-of-01000.gguf","size":1{:013},"oid":"{:040}"}})",
+                      part, 0, part));
     }
     reply.body = fmt::format("[{}]", fmt::join(entries, ","));
   });
