@@ -8,8 +8,8 @@ macro(dew_take name pattern)
   list(REMOVE_ITEM sources ${${name}})
 endmacro()
 
-# Highway compiles each of these once for every instruction set, by including the file again.
-dew_take(kernels "^backend/cpu/|/(ascii_scanner|logit_scans)\\.cpp$")
+# Highway compiles most of these once for every instruction set, by including the file again.
+dew_take(kernels "^backend/cpu/|/(ascii_scanner|logit_scans|q4_packing)\\.cpp$")
 dew_take(hot "^(base|tokenizer(/(bpe|learn|normalize|pretokenize|unicode))?|io/(documents|file|image|table(/csv)?)|data/(text|table(/sort)?)|interop/blocks|infer/generate)/[^/]*$|^interop/encoding\\.cpp$")
 
 add_library(core_settings INTERFACE)

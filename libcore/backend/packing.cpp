@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/q4_packing.h"
 #include "base/parallel.h"
 
 namespace dew {
@@ -66,6 +67,7 @@ void pack_group(const Tensor& matrix, int64_t row, int64_t col, const op::Panels
 
 void pack(const Tensor& matrix, const op::Panels& panels) {
   parallel_blocks(matrix.rows, kRows, [&](int64_t begin, int64_t end) {
+    if (panels.is_q4()) return pack_q4(matrix, begin, end, panels);
     for (int64_t col = 0; col < matrix.cols; col += kGroup) {
       for (int64_t row = begin; row < end; ++row) pack_group(matrix, row, col, panels);
     }

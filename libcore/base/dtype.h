@@ -6,11 +6,13 @@
 
 namespace dew {
 
-enum class DType : uint8_t { f32, bf16, i32, u64, i8 };
+/// An element of u4x2 is a byte that holds two unsigned numbers of 4 bits.
+enum class DType : uint8_t { f32, bf16, i32, u64, i8, u4x2 };
 
 constexpr int64_t size_of(DType dtype) {
   switch (dtype) {
-    case DType::i8: return 1;
+    case DType::i8:
+    case DType::u4x2: return 1;
     case DType::bf16: return 2;
     case DType::u64: return 8;
     default: return 4;
@@ -22,6 +24,7 @@ constexpr std::string_view name_of(DType dtype) {
     case DType::f32: return "f32";
     case DType::bf16: return "bf16";
     case DType::i8: return "i8";
+    case DType::u4x2: return "u4x2";
     case DType::i32: return "i32";
     default: return "u64";
   }

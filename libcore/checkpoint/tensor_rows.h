@@ -21,9 +21,12 @@ class RowReader {
   virtual void finish() {}
 };
 
+/// The kind of number in a file, from the least exact. q8 stands for 5 to 8 bits.
+enum class StoredAs : uint8_t { q4, q8, bf16, f16, f32 };
+
 /// How a file holds a tensor.
 struct TensorStorage {
-  bool is_bf16 = false;
+  StoredAs numbers = StoredAs::f32;  // of its most exact part
   /// A reader that takes tensors in the order of this never goes back.
   int64_t position = 0;
   /// The most that a new reader decompresses in vain.

@@ -17,7 +17,7 @@ void backward(Builder& graph, const op::Copy& op, const Tensor& d_out) {
 void backward(Builder& graph, const op::Axpby& op, const Tensor& d_out) {
   for (const auto& [term, factor] : {std::pair(op.x, op.alpha), std::pair(op.y, op.beta)}) {
     if (factor == 0 || !graph.needs_gradient(term)) continue;
-    graph.add_gradient(term, factor == 1 ? d_out : layers::scale(graph, d_out, factor));
+    graph.add_gradient(term, layers::scale(graph, d_out, factor));
   }
 }
 
@@ -107,6 +107,7 @@ void backward(Builder& graph, const op::Rope& op, const Tensor& d_out) {
   graph.emit(op::RopeBackward{.qkv = op.q_gain ? op.qkv : Tensor{},
                               .positions = op.positions,
                               .angles = op.angles,
+                              .bounds = op.bounds,
                               .q_gain = op.q_gain,
                               .k_gain = op.k_gain,
                               .d_out = d_out,
@@ -114,7 +115,9 @@ void backward(Builder& graph, const op::Rope& op, const Tensor& d_out) {
                               .d_q_gain = graph.gradient(op.q_gain),
                               .d_k_gain = graph.gradient(op.k_gain),
                               .heads = op.heads,
-                              .epsilon = op.epsilon});
+                              .epsilon = op.epsilon,
+                              .norms_projection = op.norms_projection,
+                              .short_length = op.short_length});
   graph.add_gradient(op.qkv, d_qkv);
 }
 
@@ -129,7 +132,8 @@ void backward(Builder& graph, const op::Attention& op, const Tensor& d_out) {
                                    .heads = op.heads,
                                    .length = op.length,
                                    .causal = op.causal,
-                                   .window = op.window});
+                                   .window = op.window,
+                                   .scoring = op.scoring});
   graph.add_gradient(op.qkv, d_qkv);
 }
 

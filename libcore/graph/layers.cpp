@@ -102,13 +102,6 @@ op::Matmul linear_map(const WeightMatrix& weight, op::Matmul product) {
   return product;
 }
 
-Tensor logits(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head) {
-  const Tensor bias = head.bias ? cast(graph, head.bias, DType::f32) : Tensor{};
-  const Tensor out = graph.value(name, hidden, head.weight.outputs, DType::f32);
-  graph.emit(linear_map(head.weight, {.a = hidden, .bias = bias, .out = out}));
-  return out;
-}
-
 Tensor cast(Builder& graph, const Tensor& x, DType dtype) {
   if (x.dtype == dtype) return x;
   const Tensor out = graph.value(graph.info(x).name + ".cast", x, x.cols, dtype);
@@ -123,6 +116,7 @@ Tensor add(Builder& graph, const std::string& name, const Tensor& x, const Tenso
 }
 
 Tensor scale(Builder& graph, const Tensor& x, float factor) {
+  if (factor == 1) return x;
   const Tensor out = graph.value_like(graph.info(x).name + ".scaled", x);
   graph.forward(op::Axpby{.x = x, .y = x, .out = out, .alpha = factor, .beta = 0});
   return out;
@@ -182,7 +176,18 @@ Tensor dropout(Builder& graph, const Tensor& x, float rate) {
 
 Tensor rope(Builder& graph, const std::string& name, op::Rope rope) {
   if (!rope.angles && !rope.q_gain) return rope.qkv;
-  if (!rope.angles) rope.positions = {};
+  if (rope.angles && rope.q_gain && (rope.norms_projection || rope.angles.cols < rope.heads.dim)) {
+    op::Rope norm = rope;
+    norm.angles = {};
+    rope.qkv = layers::rope(graph, name + ".qk_norm", norm);
+    rope.q_gain = rope.k_gain = {};
+  }
+  if (!rope.q_gain) rope.norms_projection = false;
+  if (!rope.angles) {
+    rope.positions = {};
+    rope.short_length = 0;
+  }
+  if (rope.short_length == 0) rope.bounds = {};
   rope.out = graph.value_like(name + ".rope", rope.qkv);
   graph.forward(rope);
   return rope.out;

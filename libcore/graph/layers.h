@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
@@ -12,11 +11,20 @@ namespace dew::layers {
 
 /// The linear map to the logits, as one graph sees it. Its rows may be padded past `classes`.
 struct Head {
+  /// Some rows of a frozen `weight` that are trained. A dense weight holds copies of them, and a packed one
+  /// zeros.
+  struct TrainedRows {
+    Tensor rows;      // [count, width]
+    Tensor selector;  // [padded classes, count]: a column is 1 at its row's class
+  };
+
   WeightMatrix weight;
   Tensor bias;  // optional
   int64_t classes = 0;
-  /// Optional. In training, called with each chunk's hidden states and the gradient of its logits.
-  std::function<void(const Tensor& hidden, const Tensor& d_logits)> also_backward;
+  /// The logits are z = scale (x W^T + bias), and then cap tanh(z / cap) unless the cap is 0.
+  float scale = 1;
+  float cap = 0;
+  TrainedRows trained;  // optional
 };
 
 /// x W^T + bias
@@ -36,7 +44,7 @@ class Linear {
   Linear(const ParameterScope& scope, const Options& options);
 
   const ParameterSpec& weight() const { return weight_; }
-  /// `addend` is added before the activation. Packed weights do not support it.
+  /// `addend` is added before the activation.
   Tensor operator()(Builder& graph, const Tensor& x, op::Activation activation = op::Activation::none,
                     const Tensor& addend = {}) const;
   Head head(Builder& graph) const;
@@ -102,13 +110,11 @@ class Modulation {
 /// Completes `product`, whose `b` is missing, as a linear map by `weight`.
 op::Matmul linear_map(const WeightMatrix& weight, op::Matmul product);
 
-/// All the logits at once, in f32: [rows, padded classes]. No gradient flows back.
-Tensor logits(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head);
-
 /// Returns `x` if it has that type already.
 Tensor cast(Builder& graph, const Tensor& x, DType dtype);
 /// x + factor y
 Tensor add(Builder& graph, const std::string& name, const Tensor& x, const Tensor& y, float factor = 1);
+/// Returns `x` for a factor of 1.
 Tensor scale(Builder& graph, const Tensor& x, float factor);
 
 /// activation(gate) * up, for rows of [gate, up].

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "graph/derivatives.h"
+#include "graph/logits.h"
 
 namespace dew::layers {
 namespace {
@@ -32,16 +32,9 @@ void run_in_chunks(Builder& graph, const std::string& name, const Tensor& hidden
     const auto chunk = [&](const Tensor& whole) {
       return graph.slice(whole, first, std::min(step, hidden.rows - first));
     };
-    const Tensor rows = chunk(hidden);
-    const Tensor out = graph.value(name + ".logits", rows, head.weight.outputs, hidden.dtype);
-    const op::Matmul linear = linear_map(head.weight, {.a = rows, .bias = head.bias, .out = out});
-    graph.emit(linear);
-    graph.emit(loss(out, chunk));
-    if (!backward) continue;
-    if (d_hidden)
-      graph.emit(op::Matmul{.a = out, .b = linear.b, .packed = linear.packed, .out = chunk(d_hidden)});
-    differentiate_weights(graph, linear, out);
-    if (head.also_backward) head.also_backward(rows, out);
+    const Logits logits(graph, name + ".logits", chunk(hidden), head, hidden.dtype);
+    graph.emit(loss(logits.values(), chunk));
+    if (backward) logits.backward(chunk(d_hidden));
   }
   if (d_hidden) graph.add_gradient(hidden, d_hidden);
 }
@@ -154,12 +147,10 @@ Tensor kl_divergence(Builder& graph, const std::string& name, const Tensor& hidd
     throw InternalError("{}: the teacher has {} classes, and the model {}", name, teacher.head.classes,
                         head.classes);
   const auto loss = [&graph, name, teacher](const LossOperands& own, Slicer chunk) -> Op {
-    const Tensor rows = chunk(teacher.hidden);
-    const Tensor wanted =
-        graph.value(name + ".teacher_logits", rows, teacher.head.weight.outputs, rows.dtype);
-    graph.emit(linear_map(teacher.head.weight, {.a = rows, .bias = teacher.head.bias, .out = wanted}));
+    const Logits wanted(graph, name + ".teacher_logits", chunk(teacher.hidden), teacher.head,
+                        own.logits.dtype);
     return op::KlDivergence{.logits = own.logits,
-                            .teacher = wanted,
+                            .teacher = wanted.values(),
                             .weights = own.weights,
                             .scale = own.scale,
                             .losses = own.losses,

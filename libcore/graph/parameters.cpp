@@ -53,8 +53,8 @@ ParameterLayout::ParameterLayout(std::vector<ParameterSpec> specs, int64_t class
     if (!index_.emplace(spec.name, parameters_.size()).second) {
       throw InternalError("two parameters are named {}", spec.name);
     }
-    if (packing && spec.role != Role::vector && (spec.role != Role::embedding || spec.per_class)) {
-      const op::Panels panels = op::Panels::of(padded, packing(spec));
+    if (const std::optional<DType> dtype = packing && spec.can_be_packed() ? packing(spec) : std::nullopt) {
+      const op::Panels panels = op::Panels::of(padded, *dtype);
       parameters_.push_back({spec, padded, packed_bytes_, panels});
       packed_bytes_ += round_up(panels.values.bytes() + panels.scales.bytes(), kAlignment);
       continue;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,8 @@ struct ParameterSpec {
   /// The second model that it belongs to, such as a teacher, or empty. Checkpoints leave it out.
   std::string frozen_set;
 
+  /// Linear maps and the token embedding can be held as panels.
+  bool can_be_packed() const { return role != Role::vector && (role != Role::embedding || per_class); }
   /// As stored in files: a vector has one dimension.
   std::vector<int64_t> dimensions() const {
     return role == Role::vector ? std::vector{shape.cols} : std::vector{shape.rows, shape.cols};
@@ -84,14 +87,14 @@ struct Parameter : ParameterSpec {
   int64_t scales_offset() const { return offset + panels.values.bytes(); }
 };
 
-/// The type of a matrix's panels.
-using Packing = std::function<DType(const ParameterSpec&)>;
+/// The type of a matrix's panels, or nothing for one that stays dense.
+using Packing = std::function<std::optional<DType>(const ParameterSpec&)>;
 
 /// Where each parameter is in a flat buffer. Trainable ones come first, ordered by role and shape, so that
 /// one op can update a whole role, and matrices of one shape form a stack.
 class ParameterLayout {
  public:
-  /// With `packing`, linear maps and the token embedding leave the flat buffer for panels.
+  /// With `packing`, linear maps and the token embedding may leave the flat buffer for panels.
   ParameterLayout(std::vector<ParameterSpec> specs, int64_t class_multiple, const Packing& packing = nullptr);
 
   /// In buffer order.

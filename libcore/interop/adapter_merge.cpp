@@ -78,7 +78,7 @@ class MergedRows final : public RowSource {
   TensorStorage storage(const TensorEntry& tensor) const override {
     if (is_own(tensor)) return {.position = std::numeric_limits<int64_t>::max()};
     TensorStorage storage = base_rows().storage(in_base(tensor));
-    storage.is_bf16 = false;
+    storage.numbers = storage.numbers <= StoredAs::q8 ? StoredAs::q8 : StoredAs::f32;
     return storage;
   }
 

@@ -107,15 +107,24 @@ class ForeignRowReader final : public RowReader {
   std::vector<float> stored_;
 };
 
+StoredAs stored_as(Encoding encoding) {
+  switch (encoding) {
+    case Encoding::f32: return StoredAs::f32;
+    case Encoding::f16: return StoredAs::f16;
+    case Encoding::bf16: return StoredAs::bf16;
+    default: return bits_of(encoding) == 4 ? StoredAs::q4 : StoredAs::q8;
+  }
+}
+
 class ForeignRows final : public RowSource {
  public:
   explicit ForeignRows(Sources sources) : sources_(std::move(sources)) {}
 
   TensorStorage storage(const TensorEntry& tensor) const override {
     const std::vector<Source>& pieces = sources_.at(tensor.name);
-    TensorStorage storage{.is_bf16 = true};
+    TensorStorage storage{.numbers = StoredAs::q4};
     for (const Source& source : pieces) {
-      storage.is_bf16 = storage.is_bf16 && source.encoding() == Encoding::bf16;
+      storage.numbers = std::max(storage.numbers, stored_as(source.encoding()));
       if (source.is_flipped()) storage.min_rows = std::max(storage.min_rows, kLeastTransposedRows);
     }
     // An archive's member can be read only from its start.

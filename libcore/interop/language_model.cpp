@@ -16,7 +16,7 @@ namespace {
 DType panel_type(const Checkpoint& source, const ParameterSpec& matrix, WeightFormat format) {
   if (format == WeightFormat::automatic) {
     const TensorEntry& stored = source.require(matrix.name, matrix.dimensions());
-    return source.rows().storage(stored).is_bf16 ? DType::bf16 : DType::f32;
+    return source.rows().storage(stored).numbers == StoredAs::bf16 ? DType::bf16 : DType::f32;
   }
   if (format == WeightFormat::q8) return DType::i8;
   return format == WeightFormat::bf16 ? DType::bf16 : DType::f32;
@@ -26,7 +26,7 @@ Weights empty_weights(const ModelSource& source, Backend& backend, WeightFormat 
   const BackendTraits& traits = backend.traits();
   std::vector<ParameterSpec> specs = language_model_parameters(source.model_config());
   if (traits.host_addressable) {
-    return Weights::packed(backend, std::move(specs), [&](const ParameterSpec& matrix) {
+    return Weights(backend, std::move(specs), DType::f32, [&](const ParameterSpec& matrix) {
       return panel_type(source.checkpoint(), matrix, format);
     });
   }

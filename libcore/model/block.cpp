@@ -1,13 +1,14 @@
 #include "model/block.h"
 
 #include <cmath>
+#include <utility>
 
 #include "model/lora/lora.h"
 
 namespace dew {
 namespace {
 
-using Norms = LayerConfig::Norms;
+using Norms = NormPlacement;
 
 /// A projection from the residual stream.
 layers::Linear::Options from_stream(const ModelConfig& config, int64_t outputs, bool bias,
@@ -35,10 +36,10 @@ std::vector<FusedPart> qkv_parts(const op::Heads& heads) {
       {"q", 0, heads.query_width()}, {"k", heads.key_offset(0), keys}, {"v", heads.value_offset(0), keys}};
 }
 
-std::optional<ParameterSpec> qk_gain(const ParameterScope& scope, const ModelConfig& config) {
+std::optional<ParameterSpec> qk_gain(const ParameterScope& scope, const ModelConfig& config, int64_t heads) {
   if (!config.qk_norm) return std::nullopt;
-  return scope.declare(
-      {.name = "weight", .shape = {1, config.heads.dim}, .role = Role::vector, .initial_mean = 1});
+  const int64_t width = config.heads.dim * (config.qk_norm_over == QkNormOver::projection ? heads : 1);
+  return scope.declare({.name = "weight", .shape = {1, width}, .role = Role::vector, .initial_mean = 1});
 }
 
 LoraLinear up_projection(const ParameterScope& scope, const ModelConfig& config) {
@@ -55,37 +56,47 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelConfig& con
     : name_(scope.name()),
       heads_(config.heads),
       epsilon_(config.norm.epsilon),
+      norms_projection_(config.qk_norm_over == QkNormOver::projection),
       window_(window),
+      scoring_{.scale = config.attention_scale, .cap = config.attention_cap},
       qkv_(scope / "qkv", from_stream(config, heads_.packed_width(), config.bias.qkv, qkv_parts(heads_)),
            config.lora),
-      q_norm_(qk_gain(scope / "q_norm", config)),
-      k_norm_(qk_gain(scope / "k_norm", config)),
+      q_norm_(qk_gain(scope / "q_norm", config, heads_.query)),
+      k_norm_(qk_gain(scope / "k_norm", config, heads_.kv)),
       out_(scope / "out", to_stream(config, heads_.query_width(), config.bias.attention_out), config.lora) {}
 
 Tensor SelfAttention::operator()(Builder& graph, const Tensor& x, const AttentionInputs& inputs,
-                                 const Tensor& angles) const {
+                                 const RopeTable& rope) const {
   const Tensor qkv = layers::rope(graph, name_,
                                   {.qkv = qkv_(graph, x),
                                    .positions = inputs.positions,
-                                   .angles = angles,
+                                   .angles = rope.angles,
+                                   .bounds = inputs.bounds,
                                    .q_gain = graph.parameter(q_norm_, /*master=*/true),
                                    .k_gain = graph.parameter(k_norm_, /*master=*/true),
                                    .heads = heads_,
-                                   .epsilon = epsilon_});
+                                   .epsilon = epsilon_,
+                                   .norms_projection = norms_projection_,
+                                   .short_length = rope.short_length});
   if (inputs.cache_slots > 0) {
+    const int64_t ring = window_ > 0 ? inputs.ring : 0;
     const op::DecodeAttention decode{.qkv = qkv,
-                                     .starts = inputs.cache_starts,
+                                     .starts = ring > 0 ? inputs.ring_starts : inputs.cache_starts,
                                      .positions = inputs.positions,
                                      .heads = heads_,
-                                     .window = window_};
-    return out_(graph, layers::cached_attention(graph, name_, decode, inputs.cache_slots));
+                                     .window = window_,
+                                     .ring = ring,
+                                     .scoring = scoring_};
+    return out_(graph, layers::cached_attention(graph, name_, decode,
+                                                ring > 0 ? inputs.ring_slots : inputs.cache_slots));
   }
   const op::Attention attention{.qkv = qkv,
                                 .bounds = inputs.bounds,
                                 .heads = heads_,
                                 .length = inputs.length,
                                 .causal = inputs.causal,
-                                .window = window_};
+                                .window = window_,
+                                .scoring = scoring_};
   return out_(graph, layers::attention(graph, name_, attention));
 }
 
@@ -111,29 +122,31 @@ Tensor StreamNorm::operator()(Builder& graph, layers::Stream& stream, const Tens
   return modulation_ ? (*modulation_)(graph, x, condition) : x;
 }
 
-Block::BranchOutput::BranchOutput(const ParameterScope& scope, const ModelConfig& config,
-                                  const LayerConfig& layer) {
-  if (layer.norms == Norms::sandwich) norm.emplace(scope / "out_norm", config.width, config.norm);
+Block::BranchOutput::BranchOutput(const ParameterScope& scope, const ModelConfig& config) {
+  if (config.norm_placement == Norms::sandwich) norm.emplace(scope / "out_norm", config.width, config.norm);
   if (config.is_conditioned) gate.emplace(scope, config.width, /*shifts=*/false);
 }
 
 Block::Block(const ParameterScope& scope, const ModelConfig& config, const LayerConfig& layer)
-    : norms_(layer.norms),
+    : norms_(config.norm_placement),
+      is_parallel_(config.parallel_residual),
+      residual_scale_(config.residual_scale),
       dropout_(config.dropout),
       attention_norm_(scope / "attention_norm", config),
       attention_(scope / "attention", config, layer.window),
       mlp_norm_(scope / "mlp_norm", config),
       mlp_(scope / "mlp", config),
-      attention_output_(scope / "attention", config, layer),
-      mlp_output_(scope / "mlp", config, layer) {}
+      attention_output_(scope / "attention", config),
+      mlp_output_(scope / "mlp", config) {}
 
 void Block::operator()(Builder& graph, layers::Stream& stream, const Inputs& inputs) const {
-  const auto attention = [&](const Tensor& x) {
-    return attention_(graph, x, inputs.attention, inputs.angles);
-  };
+  const auto attention = [&](const Tensor& x) { return attention_(graph, x, inputs.attention, inputs.rope); };
   const auto mlp = [&](const Tensor& x) { return mlp_(graph, x); };
   residual(graph, stream, inputs.condition, attention_norm_, attention, attention_output_);
+  const Tensor held_back = is_parallel_ ? std::exchange(stream.branch, {}) : Tensor{};
   residual(graph, stream, inputs.condition, mlp_norm_, mlp, mlp_output_);
+  if (held_back)
+    stream.branch = layers::add(graph, graph.info(stream.branch).name + ".both", held_back, stream.branch);
 }
 
 void Block::residual(Builder& graph, layers::Stream& stream, const Tensor& condition, const StreamNorm& norm,
@@ -145,7 +158,7 @@ void Block::residual(Builder& graph, layers::Stream& stream, const Tensor& condi
   layers::Stream result{.sum = branch(norms_first ? norm(graph, stream, condition) : stream.sum)};
   if (norms_ == Norms::branch) result.sum = norm(graph, result, condition);
   if (output.norm) result.sum = (*output.norm)(graph, result);
-  stream.branch = layers::dropout(graph, result.sum, dropout_);
+  stream.branch = layers::scale(graph, layers::dropout(graph, result.sum, dropout_), residual_scale_);
   if (output.gate) stream.branch = (*output.gate)(graph, stream.branch, condition);
   if (norms_ == Norms::post) stream = {.sum = norm(graph, stream, condition)};
 }

@@ -14,21 +14,34 @@ struct AttentionInputs {
 
   int64_t cache_slots = 0;  // tokens that the cache holds over all sequences; 0 for no cache
   Tensor cache_starts;      // i32 [tokens, 1]: the first cache slot of each token's sequence
+
+  /// If not 0, layers with a sliding window have a smaller cache, in which a sequence takes at most this many
+  /// slots.
+  int64_t ring = 0;
+  int64_t ring_slots = 0;
+  Tensor ring_starts;
+};
+
+/// See op::Rope.
+struct RopeTable {
+  Tensor angles;  // absent in a layer without RoPE
+  int64_t short_length = 0;
 };
 
 class SelfAttention {
  public:
   SelfAttention(const ParameterScope& scope, const ModelConfig& config, int64_t window);
 
-  /// `angles` is RoPE's table, if this layer has RoPE.
   Tensor operator()(Builder& graph, const Tensor& x, const AttentionInputs& inputs,
-                    const Tensor& angles) const;
+                    const RopeTable& rope) const;
 
  private:
   std::string name_;
   op::Heads heads_;
   float epsilon_;
+  bool norms_projection_;
   int64_t window_;
+  op::Scoring scoring_;
   LoraLinear qkv_;
   std::optional<ParameterSpec> q_norm_, k_norm_;
   LoraLinear out_;
@@ -63,7 +76,7 @@ class Block {
  public:
   struct Inputs {
     const AttentionInputs& attention;
-    Tensor angles;     // RoPE's table, if this layer has RoPE
+    RopeTable rope;
     Tensor condition;  // [examples, width], in a conditioned model
   };
 
@@ -74,7 +87,7 @@ class Block {
  private:
   /// What follows a branch, before it is added to the stream.
   struct BranchOutput {
-    BranchOutput(const ParameterScope& scope, const ModelConfig& config, const LayerConfig& layer);
+    BranchOutput(const ParameterScope& scope, const ModelConfig& config);
 
     std::optional<layers::Norm> norm;
     std::optional<layers::Modulation> gate;
@@ -83,7 +96,9 @@ class Block {
   void residual(Builder& graph, layers::Stream& stream, const Tensor& condition, const StreamNorm& norm,
                 FunctionRef<Tensor(const Tensor&)> branch, const BranchOutput& output) const;
 
-  LayerConfig::Norms norms_;
+  NormPlacement norms_;
+  bool is_parallel_;
+  float residual_scale_;
   float dropout_;
   StreamNorm attention_norm_;
   SelfAttention attention_;

@@ -1,6 +1,7 @@
 #include "model/model_config.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
@@ -48,6 +49,7 @@ void read_mlp(Settings& settings, bool llama, ModelConfig& config) {
                                                         {"geglu", {gelu, true}},
                                                         {"reglu", {relu, true}},
                                                         {"gelu", {gelu, false}},
+                                                        {"gelu_erf", {gelu_erf, false}},
                                                         {"relu", {relu, false}},
                                                         {"silu", {silu, false}},
                                                         {"tanh", {tanh, false}},
@@ -57,15 +59,7 @@ void read_mlp(Settings& settings, bool llama, ModelConfig& config) {
   config.ffn_width = settings.integer("ffn_width", default_width, 1, 4 * kMaxWidth);
 }
 
-RopeScaling read_rope_scaling(Settings& settings) {
-  using enum RopeScaling::Kind;
-  RopeScaling scaling;
-  scaling.kind = settings.choice<RopeScaling::Kind>(
-      "kind", "none", {{"none", none}, {"linear", linear}, {"ntk", ntk}, {"llama3", llama3}});
-  scaling.factor = settings.number("factor", scaling.factor, {.least = 1});
-  if (scaling.kind == none && scaling.factor != 1)
-    settings.refuse("factor", "needs a kind: linear, ntk or llama3");
-  if (scaling.kind != llama3) return scaling;
+void read_llama3_scaling(Settings& settings, RopeScaling& scaling) {
   scaling.low_frequency_factor =
       settings.number("low_freq_factor", scaling.low_frequency_factor, Settings::kPositive);
   scaling.high_frequency_factor =
@@ -73,9 +67,120 @@ RopeScaling read_rope_scaling(Settings& settings) {
   if (scaling.high_frequency_factor <= scaling.low_frequency_factor) {
     settings.refuse("high_freq_factor", "must be above low_freq_factor");
   }
+}
+
+void read_yarn_scaling(Settings& settings, RopeScaling& scaling) {
+  scaling.beta_fast = settings.number("beta_fast", scaling.beta_fast, Settings::kPositive);
+  scaling.beta_slow = settings.number("beta_slow", scaling.beta_slow, Settings::kPositive);
+  if (scaling.beta_fast < scaling.beta_slow) settings.refuse("beta_fast", "must be at least beta_slow");
+  scaling.truncate = settings.boolean("truncate", scaling.truncate);
+  scaling.attention_factor = 0.1 * std::log(scaling.factor) + 1;
+}
+
+std::vector<double> read_pair_factors(Settings& settings, const std::string& key, int64_t pairs) {
+  if (!settings.has(key)) settings.refuse(key, "is missing");
+  return settings.numbers(key, std::vector<double>(pairs), Settings::kPositive);
+}
+
+RopeScaling read_rope_scaling(Settings& settings, int64_t pairs) {
+  using enum RopeScaling::Kind;
+  RopeScaling scaling;
+  scaling.kind = settings.choice<RopeScaling::Kind>("kind", "none",
+                                                    {{"none", none},
+                                                     {"linear", linear},
+                                                     {"ntk", ntk},
+                                                     {"llama3", llama3},
+                                                     {"yarn", yarn},
+                                                     {"longrope", longrope}});
+  scaling.factor = settings.number("factor", scaling.factor, {.least = 1});
+  switch (scaling.kind) {
+    case llama3: read_llama3_scaling(settings, scaling); break;
+    case yarn: read_yarn_scaling(settings, scaling); break;
+    case longrope:
+      scaling.short_factor = read_pair_factors(settings, "short_factor", pairs);
+      scaling.long_factor = read_pair_factors(settings, "long_factor", pairs);
+      break;
+    case none:
+      if (scaling.factor != 1) settings.refuse("factor", "needs a kind: linear, ntk, llama3 or yarn");
+      [[fallthrough]];
+    default: return scaling;
+  }
   scaling.original_context =
       settings.integer("original_context", scaling.original_context, 1, kMaxModelContext);
+  if (scaling.kind != llama3)
+    scaling.attention_factor =
+        settings.number("attention_factor", scaling.attention_factor, Settings::kPositive);
   return scaling;
+}
+
+/// A list that repeats over the blocks. Its entries are `names`, and it gives their indices.
+std::vector<size_t> read_layer_pattern(Settings& settings, const std::string& key, const Json& names) {
+  const Json& list = *settings.raw(key);
+  std::vector<size_t> pattern;
+  for (const Json& entry : list)
+    pattern.push_back(std::find(names.begin(), names.end(), entry) - names.begin());
+  if (!list.is_array() || list.empty() || std::ranges::count(pattern, names.size()) > 0) {
+    settings.refuse(key, fmt::format("must be a list of {} and {}, not {:.60}", to_line(names[0]),
+                                     to_line(names[1]), to_line(list)));
+  }
+  settings.record(key, list);
+  return pattern;
+}
+
+// The keys from here on that few models need are recorded only where they are given.
+
+void read_window(Settings& settings, ModelConfig& config) {
+  if (settings.has("window")) config.window = settings.integer("window", 0, 0, kMaxModelContext);
+  for (const char* key : {"layer_types", "window_rope_theta"}) {
+    if (settings.has(key) && config.window == 0) settings.refuse(key, "needs model.window");
+  }
+  if (settings.has("window_rope_theta"))
+    config.window_rope_theta = settings.number("window_rope_theta", 1, {.least = 1});
+  if (!settings.has("layer_types")) return;
+  config.layer_types.clear();
+  for (const size_t type : read_layer_pattern(settings, "layer_types", Json::array({"sliding", "full"})))
+    config.layer_types.push_back(static_cast<LayerType>(type));
+}
+
+void read_norm_layout(Settings& settings, ModelConfig& config) {
+  using enum NormPlacement;
+  if (settings.has("norm_placement")) {
+    config.norm_placement = settings.choice<NormPlacement>(
+        "norm_placement", "pre", {{"pre", pre}, {"branch", branch}, {"sandwich", sandwich}, {"post", post}});
+  }
+  config.parallel_residual =
+      settings.has("parallel_residual") && settings.boolean("parallel_residual", false);
+  if (config.parallel_residual && config.norm_placement == post)
+    settings.refuse("parallel_residual", "needs another model.norm_placement than post");
+  if (!settings.has("qk_norm_over")) return;
+  config.qk_norm_over = settings.choice<QkNormOver>(
+      "qk_norm_over", "head", {{"head", QkNormOver::head}, {"projection", QkNormOver::projection}});
+  if (!config.qk_norm) settings.refuse("qk_norm_over", "needs model.qk_norm");
+}
+
+void read_scales(Settings& settings, ModelConfig& config) {
+  const auto read = [&](const char* key, float& value, bool may_be_zero) {
+    if (settings.has(key))
+      value = static_cast<float>(settings.number(key, value, {.least = may_be_zero ? 0 : 1e-6, .most = 1e6}));
+  };
+  read("embedding_scale", config.embedding_scale, false);
+  read("residual_scale", config.residual_scale, false);
+  read("attention_scale", config.attention_scale, false);
+  read("attention_cap", config.attention_cap, true);
+  if (config.vocab_size == 0) return;
+  read("logit_scale", config.logit_scale, false);
+  read("logit_cap", config.logit_cap, true);
+}
+
+void read_partial_rope(Settings& settings, ModelConfig& config) {
+  for (const char* key : {"rope_dim", "rope_layers", "window_rope_theta"}) {
+    if (settings.has(key) && config.position != Position::rope)
+      settings.refuse(key, "needs model.position to be rope");
+  }
+  if (settings.has("rope_dim")) config.rope_dim = settings.integer("rope_dim", 2, 2, config.heads.dim);
+  if (!settings.has("rope_layers")) return;
+  const std::vector<size_t> pattern = read_layer_pattern(settings, "rope_layers", Json::array({false, true}));
+  config.rope_layers.assign(pattern.begin(), pattern.end());
 }
 
 void read_position(Settings& settings, bool llama, ModelConfig& config) {
@@ -84,11 +189,14 @@ void read_position(Settings& settings, bool llama, ModelConfig& config) {
       {{"rope", Position::rope}, {"learned", Position::learned}, {"none", Position::none}});
   config.rope_theta =
       settings.number("rope_theta", config.grid ? kGridRopeTheta : config.rope_theta, {.least = 1});
-  settings.section("rope_scaling",
-                   [&](Settings& nested) { config.rope_scaling = read_rope_scaling(nested); });
-  if (config.position == Position::rope && config.heads.dim % 2 != 0) {
-    settings.refuse("head_dim", fmt::format("({}) must be even for rotary positions", config.heads.dim));
+  read_partial_rope(settings, config);
+  const int64_t rotated = config.rotated_dim();
+  if (config.position == Position::rope && rotated % 2 != 0) {
+    settings.refuse(config.rope_dim ? "rope_dim" : "head_dim",
+                    fmt::format("({}) must be even for rotary positions", rotated));
   }
+  settings.section("rope_scaling",
+                   [&](Settings& nested) { config.rope_scaling = read_rope_scaling(nested, rotated / 2); });
   if (config.position != Position::rope && config.rope_scaling.kind != RopeScaling::Kind::none) {
     settings.refuse("rope_scaling", "needs model.position to be rope");
   }
@@ -103,6 +211,13 @@ ModelConfig::Biases read_biases(Settings& settings, bool llama) {
 }
 
 }  // namespace
+
+LayerConfig ModelConfig::layer(int64_t index) const {
+  const bool slides = window > 0 && layer_types[index % std::ssize(layer_types)] == LayerType::sliding;
+  return {.window = slides ? window : 0,
+          .has_rope = rope_layers[index % std::ssize(rope_layers)],
+          .rope_theta = slides ? window_rope_theta : std::nullopt};
+}
 
 ModelConfig read_model_config(Settings& settings, DataShape data) {
   ModelConfig config;
@@ -123,6 +238,9 @@ ModelConfig read_model_config(Settings& settings, DataShape data) {
   config.norm.epsilon = static_cast<float>(settings.number("norm_eps", 1e-5, {.least = 1e-30, .most = 1}));
   read_position(settings, llama, config);
   config.qk_norm = settings.boolean("qk_norm", llama);
+  read_norm_layout(settings, config);
+  read_window(settings, config);
+  read_scales(settings, config);
   config.tie_embeddings = is_text && settings.boolean("tie_embeddings", !llama);
   config.bias = read_biases(settings, llama);
   config.dropout = static_cast<float>(settings.number("dropout", 0, {.least = 0, .most = 0.99}));

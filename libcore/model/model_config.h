@@ -22,13 +22,22 @@ enum class Position : uint8_t { rope, learned, none };
 enum class Init : uint8_t { modern, gpt2 };
 
 struct RopeScaling {
-  enum class Kind : uint8_t { none, linear, ntk, llama3 };
+  enum class Kind : uint8_t { none, linear, ntk, llama3, yarn, longrope };
   Kind kind = Kind::none;
   double factor = 1;
-  // Llama 3 only.
+  int64_t original_context = 8192;  // for the last three kinds
+  double attention_factor = 1;      // multiplies the cosines and sines, for the last two
+  // Llama 3.
   double low_frequency_factor = 1;
   double high_frequency_factor = 4;
-  int64_t original_context = 8192;
+  // YaRN.
+  double beta_fast = 32;
+  double beta_slow = 1;
+  bool truncate = true;
+  // LongRoPE: a divisor for each pair's frequency, in sequences up to original_context and in longer ones.
+  std::vector<double> short_factor, long_factor;
+
+  bool operator==(const RopeScaling&) const = default;
 };
 
 /// A config's train.lora. See model/lora/lora.h.
@@ -42,22 +51,27 @@ struct LoraConfig {
   float scale() const { return static_cast<float>(alpha / static_cast<double>(rank)); }
 };
 
-/// What may differ from one block of a model to the next.
-struct LayerConfig {
-  /// The placement of the norms around each branch f.
-  enum class Norms : uint8_t {
-    pre,       // x + f(norm(x)), as in GPT-2 and Llama
-    branch,    // x + norm(f(x)), as in OLMo 2
-    sandwich,  // x + norm(f(norm(x))), as in Gemma 2
-    post,      // norm(x + f(x)), as in BERT
-  };
-
-  Norms norms = Norms::pre;
-  int64_t window = 0;                // of sliding attention; 0 for none
-  bool has_rope = true;              // in a model with rotary positions
-  std::optional<double> rope_theta;  // overrides the model's
+/// Where the norms stand around each branch f.
+enum class NormPlacement : uint8_t {
+  pre,       // x + f(norm(x)), as in GPT-2 and Llama
+  branch,    // x + norm(f(x)), as in OLMo 2
+  sandwich,  // x + norm(f(norm(x))), as in Gemma 2
+  post,      // norm(x + f(x)), as in BERT
 };
 
+enum class QkNormOver : uint8_t { head, projection };
+enum class LayerType : uint8_t { sliding, full };
+
+/// What may differ from one block of a model to the next.
+struct LayerConfig {
+  int64_t window = 0;                // of sliding attention; 0 for none
+  bool has_rope = true;              // in a model with rotary positions
+  std::optional<double> rope_theta;  // in place of the model's theta and scaling
+
+  bool operator==(const LayerConfig&) const = default;
+};
+
+/// docs/configuration.md describes the fields, under the `model` section's keys.
 struct ModelConfig {
   struct Biases {
     bool qkv = false;
@@ -75,24 +89,41 @@ struct ModelConfig {
   op::Activation activation = op::Activation::silu;
   bool gated = true;
   layers::NormSettings norm;
+  NormPlacement norm_placement = NormPlacement::pre;
+  bool parallel_residual = false;
   Position position = Position::rope;
   double rope_theta = 10000;
   RopeScaling rope_scaling;
+  std::optional<int64_t> rope_dim;
+  std::vector<bool> rope_layers = {true};  // repeated over the blocks, as layer_types is
+  int64_t window = 0;
+  std::vector<LayerType> layer_types = {LayerType::sliding};
+  std::optional<double> window_rope_theta;
   bool qk_norm = false;
+  QkNormOver qk_norm_over = QkNormOver::head;
+  float embedding_scale = 1;
+  float residual_scale = 1;
+  float logit_scale = 1;
+  float attention_scale = 0;  // 0 for 1 / sqrt(heads.dim)
+  float attention_cap = 0;
+  float logit_cap = 0;
   Biases bias;
   bool tie_embeddings = false;
   float dropout = 0;
   Init init = Init::modern;
   /// In a model of images, whose context is then the number of patches.
   std::optional<PatchGrid> grid;
-  /// Repeated over the blocks.
-  std::vector<LayerConfig> layer_pattern = std::vector<LayerConfig>(1);
   /// Whether its norms and branches are modulated by a vector for each example (adaLN).
   bool is_conditioned = false;
   /// If set, the model's own weights are frozen, and only an adapter is trained.
   std::optional<LoraConfig> lora;
 
-  const LayerConfig& layer(int64_t index) const { return layer_pattern[index % std::ssize(layer_pattern)]; }
+  LayerConfig layer(int64_t index) const;
+  int64_t rotated_dim() const { return rope_dim.value_or(heads.dim); }
+  /// Whether a sequence of this length takes LongRoPE's long factors.
+  bool is_long(int64_t length) const {
+    return rope_scaling.kind == RopeScaling::Kind::longrope && length > rope_scaling.original_context;
+  }
   /// RoPE is only relative, so patches also get learned positions.
   bool has_position_table() const {
     return position == Position::learned || (grid && position == Position::rope);

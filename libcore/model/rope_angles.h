@@ -9,10 +9,10 @@ namespace dew {
 /// rope_theta, once ntk scaling has raised it.
 double rope_base(const ModelConfig& config);
 
-/// The rotation of one pair of a head's elements, in radians per position.
-double rope_frequency(const ModelConfig& config, int64_t pair);
+/// The rotation of one pair of a head's elements, in radians per position. `is_long` is for LongRoPE.
+double rope_frequency(const ModelConfig& config, int64_t pair, bool is_long = false);
 
-/// op::Rope's table for the first `positions` positions: [positions, head_dim].
+/// op::Rope's table for a sequence of `positions`: [positions, rotated_dim()].
 std::vector<float> rope_angles(const ModelConfig& config, int64_t positions);
 
 }  // namespace dew

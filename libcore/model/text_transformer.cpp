@@ -31,17 +31,17 @@ TextTransformer::TextTransformer(const ParameterScope& scope, const ModelConfig&
 Tensor TextTransformer::operator()(Builder& graph, const Tensor& ids, const AttentionInputs& inputs) const {
   embedding_rows_.copy_into_table(graph);
   if (head_rows_) head_rows_->copy_into_table(graph);
-  const Tensor x = token_embedding_(graph, ids);
-  embedding_rows_.learn_from_lookup(graph, ids, x);
-  return transformer_(graph, x, inputs);
+  return transformer_(graph, embedding_rows_.look_up(graph, token_embedding_, ids), inputs);
 }
 
 layers::Head TextTransformer::head(Builder& graph) const {
   const ParameterSpec& weight = head_weight_ ? *head_weight_ : token_embedding_.weight();
-  layers::Head head{
-      .weight = graph.matrix(weight), .bias = graph.parameter(head_bias_), .classes = weight.shape.rows};
-  (head_rows_ ? *head_rows_ : embedding_rows_).learn_from_head(graph, head);
-  return head;
+  return {.weight = graph.matrix(weight),
+          .bias = graph.parameter(head_bias_),
+          .classes = weight.shape.rows,
+          .scale = transformer_.config().logit_scale,
+          .cap = transformer_.config().logit_cap,
+          .trained = (head_rows_ ? *head_rows_ : embedding_rows_).of_head(graph)};
 }
 
 std::vector<ParameterSpec> language_model_parameters(const ModelConfig& config) {

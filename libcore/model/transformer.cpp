@@ -1,5 +1,7 @@
 #include "model/transformer.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "model/rope_angles.h"
@@ -20,6 +22,22 @@ std::vector<Block> stack_of_blocks(const ParameterScope& scope, const ModelConfi
   return blocks;
 }
 
+RopeTable rope_table(Builder& graph, ModelConfig config, const LayerConfig& layer,
+                     const AttentionInputs& inputs) {
+  if (layer.rope_theta) {
+    config.rope_theta = *layer.rope_theta;
+    config.rope_scaling = {};
+  }
+  const int64_t positions = config.grid ? config.context : inputs.length;
+  // Where sequences of both kinds may share a pass, the short ones' angles come first.
+  const int64_t short_length =
+      inputs.bounds && config.is_long(positions) ? config.rope_scaling.original_context : 0;
+  std::vector<float> angles = rope_angles(config, short_length);
+  std::ranges::copy(rope_angles(config, positions), std::back_inserter(angles));
+  return {graph.constant("rope_angles", {short_length + positions, config.rotated_dim()}, angles),
+          short_length};
+}
+
 }  // namespace
 
 Transformer::Transformer(const ParameterScope& scope, const ModelConfig& config)
@@ -30,22 +48,19 @@ Transformer::Transformer(const ParameterScope& scope, const ModelConfig& config)
 
 Tensor Transformer::operator()(Builder& graph, const Tensor& embedded, const AttentionInputs& inputs,
                                const Tensor& condition) const {
-  std::map<double, Tensor> angles_by_theta;
-  const auto angles_for = [&](const LayerConfig& layer) -> Tensor {
+  std::map<bool, RopeTable> tables;  // by whether the layer has its own theta
+  const auto rope_for = [&](const LayerConfig& layer) -> RopeTable {
     if (config_.position != Position::rope || !layer.has_rope) return {};
-    ModelConfig own = config_;
-    own.rope_theta = layer.rope_theta.value_or(config_.rope_theta);
-    const int64_t positions = config_.grid ? config_.context : inputs.length;
-    Tensor& angles = angles_by_theta[own.rope_theta];
-    if (!angles)
-      angles = graph.constant("rope_angles", {positions, own.heads.dim}, rope_angles(own, positions));
-    return angles;
+    RopeTable& table = tables[layer.rope_theta.has_value()];
+    if (!table.angles) table = rope_table(graph, config_, layer, inputs);
+    return table;
   };
 
-  const Tensor x = position_embedding_ ? (*position_embedding_)(graph, inputs.positions, embedded) : embedded;
+  Tensor x = layers::scale(graph, embedded, config_.embedding_scale);
+  if (position_embedding_) x = (*position_embedding_)(graph, inputs.positions, x);
   layers::Stream stream{.sum = layers::dropout(graph, x, config_.dropout)};
   for (int64_t index = 0; index < config_.layers; ++index) {
-    const Block::Inputs block_inputs{inputs, angles_for(config_.layer(index)), condition};
+    const Block::Inputs block_inputs{inputs, rope_for(config_.layer(index)), condition};
     graph.recomputable([&] { blocks_[index](graph, stream, block_inputs); });
   }
   return final_norm_(graph, stream, condition);

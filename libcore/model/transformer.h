@@ -12,6 +12,7 @@ class Transformer {
  public:
   Transformer(const ParameterScope& scope, const ModelConfig& config);
 
+  const ModelConfig& config() const { return config_; }
   /// [rows, width] in and out. `condition`, [examples, width], is for a conditioned model.
   Tensor operator()(Builder& graph, const Tensor& embedded, const AttentionInputs& inputs,
                     const Tensor& condition = {}) const;

@@ -1,23 +1,15 @@
 #include "model/weights.h"
 
-#include "base/error.h"
 #include "base/parallel.h"
 #include "base/random.h"
 #include "graph/executor.h"
 
 namespace dew {
 
-Weights::Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute)
-    : Weights(backend, ParameterLayout(std::move(specs), backend.traits().class_multiple), compute) {}
-
-Weights::Weights(Backend& backend, ParameterLayout layout, DType compute)
-    : layout_(std::move(layout)), memory_(backend), compute_(compute) {}
-
-Weights Weights::packed(Backend& backend, std::vector<ParameterSpec> specs, const Packing& packing) {
-  if (!backend.traits().host_addressable)
-    throw InternalError("the host cannot pack weights on {}", backend.traits().name);
-  return {backend, ParameterLayout(std::move(specs), backend.traits().class_multiple, packing), DType::f32};
-}
+Weights::Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute, const Packing& packing)
+    : layout_(std::move(specs), backend.traits().class_multiple, packing),
+      memory_(backend),
+      compute_(compute) {}
 
 int64_t Weights::bytes() const {
   const int64_t rounded = compute_ == DType::f32 ? 0 : size_of(compute_);
@@ -32,7 +24,6 @@ BuildOptions Weights::options(int64_t batch_size) const {
 }
 
 HostView Weights::view() {
-  if (layout_.packed_bytes() > 0) throw InternalError("packed weights have no masters");
   return {memory_, pools::kWeights, layout_.size()};
 }
 
@@ -54,6 +45,7 @@ void Weights::round_masters() {
 void Weights::initialize(uint64_t seed) {
   edit([&](std::span<float> flat) {
     for (const Parameter& parameter : layout_.all()) {
+      if (parameter.is_packed()) continue;
       const Random random = Random(seed).fork("weights").fork(parameter.name);
       const std::span<float> values = part_of(flat, parameter);
       parallel_blocks(std::ssize(values), 1 << 14, [&](int64_t begin, int64_t end) {

@@ -12,11 +12,10 @@ namespace dew {
 /// Graphs made from options() run on memory(). Nothing is allocated until it is used.
 class Weights {
  public:
-  Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute = DType::f32);
-
-  /// For inference alone, on a back end that the host can address: matrices are kept only as panels. A
-  /// WeightLoader fills them.
-  static Weights packed(Backend& backend, std::vector<ParameterSpec> specs, const Packing& packing);
+  /// The matrices that `packing` picks are kept only as panels, and cannot be trained. A WeightLoader fills
+  /// them.
+  Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute = DType::f32,
+          const Packing& packing = nullptr);
 
   const ParameterLayout& layout() const { return layout_; }
   Memory& memory() { return memory_; }
@@ -37,12 +36,10 @@ class Weights {
   /// Brings the bf16 copy up to date, where there is one.
   void round_masters();
 
-  /// Initialises every parameter. A value depends only on the seed, the parameter's name and its index.
+  /// Initialises every dense parameter. A value depends only on the seed, the parameter's name and its index.
   void initialize(uint64_t seed);
 
  private:
-  Weights(Backend& backend, ParameterLayout layout, DType compute);
-
   ParameterLayout layout_;
   Memory memory_;
   DType compute_;

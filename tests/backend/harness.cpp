@@ -40,6 +40,7 @@ void encode(DType dtype, double value, std::byte* place) {
     case DType::f32: return store(place, static_cast<float>(value));
     case DType::bf16: return store(place, to_bf16(static_cast<float>(value)));
     case DType::i8: return store(place, static_cast<int8_t>(value));
+    case DType::u4x2: return store(place, static_cast<uint8_t>(value));
     case DType::i32: return store(place, static_cast<int32_t>(value));
     case DType::u64: return store(place, static_cast<uint64_t>(value));
   }
@@ -50,6 +51,7 @@ double decode(DType dtype, const std::byte* place) {
     case DType::f32: return load<float>(place);
     case DType::bf16: return from_bf16(load<uint16_t>(place));
     case DType::i8: return load<int8_t>(place);
+    case DType::u4x2: return load<uint8_t>(place);
     case DType::i32: return load<int32_t>(place);
     default: return static_cast<double>(load<uint64_t>(place));
   }

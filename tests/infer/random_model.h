@@ -10,6 +10,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "base/random.h"
 #include "graph/executor.h"
+#include "graph/logits.h"
 #include "interop/language_model.h"
 #include "model/text_transformer.h"
 #include "support/language_models.h"

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/logits.h"
 #include "model/fixture.h"
 #include "model/text_transformer.h"
 #include "support/catch.h"

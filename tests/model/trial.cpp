@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/logits.h"
 #include "model/text_transformer.h"
 #include "support/byte_vocabulary.h"
 #include "support/catch.h"

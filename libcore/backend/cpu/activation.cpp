@@ -22,6 +22,19 @@ HWY_INLINE Activated self_gated(Vec x, Vec u, Vec d_u) {
   return {value, hn::MulAdd(hn::NegMulAdd(value, gate, value), d_u, gate)};
 }
 
+/// x Phi(x). The tail of Phi is formula 26.2.17 of Abramowitz and Stegun, within 8e-8.
+HWY_INLINE Activated exact_gelu(Vec x) {
+  const Vec density = exp(x * x * splat(-0.5F)) * splat(0.398942280F);
+  const Vec t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.2316419F), splat(1));
+  Vec series = hn::MulAdd(splat(1.330274429F), t, splat(-1.821255978F));
+  series = hn::MulAdd(series, t, splat(1.781477937F));
+  series = hn::MulAdd(series, t, splat(-0.356563782F));
+  series = hn::MulAdd(series, t, splat(0.319381530F));
+  const Vec tail = series * t * density;
+  const Vec gate = hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+  return {x * gate, hn::MulAdd(x, density, gate)};
+}
+
 template <Activation kKind>
 HWY_INLINE Activated evaluate(Vec x) {
   if constexpr (kKind == Activation::gelu) {
@@ -31,6 +44,8 @@ HWY_INLINE Activated evaluate(Vec x) {
     const Vec square = x * x;
     return self_gated(x, x * hn::MulAdd(square, splat(kCubic), splat(kLinear)),
                       hn::MulAdd(square, splat(3 * kCubic), splat(kLinear)));
+  } else if constexpr (kKind == Activation::gelu_erf) {
+    return exact_gelu(x);
   } else if constexpr (kKind == Activation::silu) {
     return self_gated(x, x, splat(1));
   } else if constexpr (kKind == Activation::relu) {
@@ -88,6 +103,7 @@ template <class T>
 RowKernels<T> row_kernels(Activation kind, bool gated) {
   switch (kind) {
     case Activation::gelu: return row_kernels<T, Activation::gelu>(gated);
+    case Activation::gelu_erf: return row_kernels<T, Activation::gelu_erf>(gated);
     case Activation::relu: return row_kernels<T, Activation::relu>(gated);
     case Activation::silu: return row_kernels<T, Activation::silu>(gated);
     case Activation::tanh: return row_kernels<T, Activation::tanh>(gated);

@@ -59,12 +59,11 @@ QueryBlock block_at(const AttentionOp& op, int64_t sequence, int64_t query, int6
   return block;
 }
 
-inline float score_scale(const op::Heads& heads) {
-  return 1 / std::sqrt(static_cast<float>(heads.dim));
-}
-
-/// Sets the scores of masked keys to minus infinity.
-inline void mask(const QueryBlock& block, Rows<float> scores) {
+/// Caps the scores, which are yet to be multiplied by `scale`, and sets those of masked keys to minus
+/// infinity.
+inline void cap_and_mask(const QueryBlock& block, Rows<float> scores, float cap, float scale) {
+  for (int64_t key = 0; cap > 0 && key < block.keys.size(); ++key)
+    soft_cap(scores[key], block.width, cap / scale);
   const hn::RebindToSigned<Floats> ints;
   const auto mask_keys = [&](KeyRange range) {
     for (int64_t lane = 0; lane < block.width; lane += kLanes) {
@@ -125,7 +124,8 @@ inline void finish_queries(const op::Attention& op, int64_t head, const QueryBlo
   });
 }
 
-/// Turns the scores into probabilities p, and their gradients d into p (d - the query's mean of d).
+/// Turns the scores into probabilities p, and their gradients d into p (d - the query's mean of d), times
+/// the slope of any cap.
 inline void softmax_backward(const op::AttentionBackward& op, int64_t head, const QueryBlock& block,
                              float scale, Rows<float> scores, Rows<float> d_scores) {
   const int64_t dim = op.heads.dim;
@@ -139,13 +139,20 @@ inline void softmax_backward(const op::AttentionBackward& op, int64_t head, cons
     }
   });
   const int64_t end = block.keys.size() * scores.stride;
+  const float cap = op.scoring.cap;
   for (int64_t lane = 0; lane < block.width; lane += kLanes) {
     const Vec log_sum = Whole{lane}.load(log_sums.data());
     const Vec mean = Whole{lane}.load(means.data());
     for (Whole at{lane}; at.offset < end; at.offset += scores.stride) {
-      const Vec probability = exp(hn::MulSub(at.load(scores.data), splat(scale), log_sum));
+      const Vec score = at.load(scores.data);
+      const Vec probability = exp(hn::MulSub(score, splat(scale), log_sum));
+      Vec d_score = probability * (at.load(d_scores.data) - mean);
+      if (cap > 0) {
+        const Vec tangent = hn::Max(score * splat(scale / cap), splat(-1));  // finite, for a masked key
+        d_score = d_score * hn::NegMulAdd(tangent, tangent, splat(1));
+      }
       at.store(scores.data, probability);
-      at.store(d_scores.data, probability * (at.load(d_scores.data) - mean));
+      at.store(d_scores.data, d_score);
     }
   }
 }

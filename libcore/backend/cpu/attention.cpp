@@ -49,7 +49,7 @@ template <class AttentionOp>
 void load_head(const AttentionOp& op, int64_t sequence, int64_t kv_head, const Buffers& buffers) {
   const Rows<const float> qkv = rows_of(op.qkv).from(sequence * op.length, 0);
   const Shape shape{op.length, op.heads.dim};
-  copy_rows(qkv.from(0, op.heads.key_offset(kv_head)), buffers.keys, shape, score_scale(op.heads));
+  copy_rows(qkv.from(0, op.heads.key_offset(kv_head)), buffers.keys, shape, op.scoring.scale_for(op.heads));
   copy_rows(qkv.from(0, op.heads.value_offset(kv_head)), buffers.values, shape);
 }
 
@@ -65,7 +65,7 @@ void dot_products(Rows<const float> per_key, Rows<const float> per_query, const 
 void forward_block(const op::Attention& op, int64_t head, const QueryBlock& block, const Buffers& buffers) {
   const int64_t dim = op.heads.dim;
   dot_products(buffers.keys, rows_of(op.qkv).from(block.row, head * dim), block, buffers, buffers.scores);
-  mask(block, buffers.scores);
+  cap_and_mask(block, buffers.scores, op.scoring.cap, 1);
   const Denominators softmax = exponentiate(block, buffers.scores, 1);
   multiply(Left::transposed(buffers.scores), Right::plain(buffers.values.from(block.keys.first, 0)),
            {.out = buffers.d_outs}, {block.count, dim, block.keys.size()});
@@ -79,7 +79,7 @@ void backward_block(const op::AttentionBackward& op, int64_t head, const QueryBl
   copy_rows(rows_of(op.d_out).from(block.row, head * dim), buffers.d_outs, {block.count, dim});
   dot_products(buffers.keys, buffers.queries, block, buffers, buffers.scores);
   dot_products(buffers.values, buffers.d_outs, block, buffers, buffers.d_scores);
-  mask(block, buffers.scores);
+  cap_and_mask(block, buffers.scores, op.scoring.cap, 1);
   softmax_backward(op, head, block, 1, buffers.scores, buffers.d_scores);
 
   const Rows<float> d_keys = buffers.d_keys.from(block.keys.first, 0);
@@ -107,7 +107,8 @@ void backward_group(const op::AttentionBackward& op, int64_t sequence, int64_t k
     }
   }
   const Rows<float> d_qkv = rows_of(op.d_qkv).from(sequence * op.length, 0);
-  copy_rows(buffers.d_keys, d_qkv.from(0, op.heads.key_offset(kv_head)), shape, score_scale(op.heads));
+  copy_rows(buffers.d_keys, d_qkv.from(0, op.heads.key_offset(kv_head)), shape,
+            op.scoring.scale_for(op.heads));
   copy_rows(buffers.d_values, d_qkv.from(0, op.heads.value_offset(kv_head)), shape);
 }
 

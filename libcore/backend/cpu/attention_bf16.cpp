@@ -27,13 +27,14 @@ class Bf16Head {
   void forward(const op::Attention& op, int64_t sequence, int64_t head) {
     const Rows<const Bf16> qkv = rows_of<Bf16>(op.qkv).from(sequence * length_, 0);
     const int64_t kv_head = head / heads_.group();
+    const float scale = op.scoring.scale_for(heads_);
     pad(qkv.from(0, heads_.key_offset(kv_head)), keys_);
     pack_transposed_rows(qkv.from(0, heads_.value_offset(kv_head)), shape(), transposed_);
     for (int64_t query = 0; query < length_; query += kMaxQueries) {
       const QueryBlock block = padded(block_at(op, sequence, query, kMaxQueries));
       dot_products(keys_, rows_of<Bf16>(op.qkv).from(block.row, head * heads_.dim), block, scores_);
-      mask(block, scores_);
-      const Denominators softmax = exponentiate(block, scores_, scale_);
+      cap_and_mask(block, scores_, op.scoring.cap, scale);
+      const Denominators softmax = exponentiate(block, scores_, scale);
       sum_over_keys(scores_, block);
       finish_queries(op, head, block, softmax, per_query_);
     }
@@ -51,9 +52,10 @@ class Bf16Head {
       for (int64_t member = 0; member < heads_.group(); ++member)
         backward_block(op, kv_head * heads_.group() + member, block);
     }
+    const float scale = op.scoring.scale_for(heads_);
     const Rows<Bf16> d_qkv = rows_of<Bf16>(op.d_qkv).from(sequence * length_, 0);
     for (int64_t key = 0; key < length_; ++key) {
-      scale_row(d_keys_[key], scale_, d_qkv[key] + heads_.key_offset(kv_head), heads_.dim);
+      scale_row(d_keys_[key], scale, d_qkv[key] + heads_.key_offset(kv_head), heads_.dim);
       copy_row(d_values_[key], d_qkv[key] + heads_.value_offset(kv_head), heads_.dim);
     }
   }
@@ -106,21 +108,21 @@ class Bf16Head {
     const auto rows_in = [&](const Tensor& tensor) {
       return rows_of<Bf16>(tensor).from(block.row, head * heads_.dim);
     };
+    const float scale = op.scoring.scale_for(heads_);
     dot_products(keys_, rows_in(op.qkv), block, scores_);
     dot_products(values_, rows_in(op.d_out), block, d_scores_);
-    mask(block, scores_);
-    softmax_backward(op, head, block, scale_, scores_, d_scores_);
+    cap_and_mask(block, scores_, op.scoring.cap, scale);
+    softmax_backward(op, head, block, scale, scores_, d_scores_);
     add_over_queries(scores_, rows_in(op.d_out), block, d_values_);
     add_over_queries(d_scores_, rows_in(op.qkv), block, d_keys_);
     sum_over_keys(d_scores_, block);
     for (int64_t query = 0; query < block.count; ++query)
-      scale_row(per_query_[query], scale_, rows_in(op.d_qkv)[query], heads_.dim);
+      scale_row(per_query_[query], scale, rows_in(op.d_qkv)[query], heads_.dim);
   }
 
   const Bf16Unit* unit_;
   op::Heads heads_;
   int64_t length_;
-  float scale_ = score_scale(heads_);
   int64_t padded_length_ = round_up(length_, kPadding);
   int64_t padded_dim_ = round_up(heads_.dim, kPadding);
   ScratchParts parts_;

@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kTileQueries = 48;
 /// These keys, or their values, stay in the first-level cache while the queries pass.
 constexpr int64_t kKeys = 64;
+static_assert(op::DecodeAttention::kRingMultiple % kKeys == 0);
 
 int64_t max_tile_rows(const op::DecodeAttention& op) {
   return std::max<int64_t>(1, kTileQueries / op.heads.group());
@@ -47,7 +48,7 @@ struct Buffers {
 template <class T, class Cached>
 void store_row(const op::DecodeAttention& op, int64_t row) {
   const T* qkv = rows_of<T>(op.qkv)[row];
-  const int64_t slot = int64_t{op.starts.as<int32_t>()[row]} + op.positions.as<int32_t>()[row];
+  const int64_t slot = op.starts.as<int32_t>()[row] + op.slot_of(op.positions.as<int32_t>()[row]);
   for (int64_t head = 0; head < op.heads.kv; ++head) {
     copy_row(qkv + op.heads.key_offset(head), rows_of<Cached>(op.keys)[head * op.slots() + slot],
              op.heads.dim);
@@ -56,12 +57,25 @@ void store_row(const op::DecodeAttention& op, int64_t row) {
   }
 }
 
-/// Prefetches a block of the KV cache's rows, from `key` on. A product reads a block out of order, which
-/// defeats the hardware prefetcher, and the model's weights have evicted the rows since the last token.
-void prefetch_block(Rows<const float> rows, int64_t key, int64_t count) {
-  const int64_t end = std::min(count, key + kKeys) * rows.stride;
-  for (int64_t at = key * rows.stride; at < end; at += kCacheLineFloats) prefetch(rows.data, at);
+/// Prefetches `count` of the KV cache's rows. A product reads a block out of order, which defeats the
+/// hardware prefetcher, and the model's weights have evicted the rows since the last token.
+void prefetch_block(const Tensor& cache, int64_t slot, int64_t count) {
+  const float* rows = rows_of(cache)[slot];
+  for (int64_t at = 0; at < count * cache.cols; at += kCacheLineFloats) prefetch(rows, at);
 }
+
+/// The keys that a tile sees: `count` positions from `first` on.
+struct SeenKeys {
+  const op::DecodeAttention& op;
+  int64_t start = 0;  // the sequence's row in the cache
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t slot(int64_t key) const { return start + op.slot_of(first + key); }
+  /// Blocks end at multiples of kKeys in the sequence, so a row's sum is the same in every tile, and no block
+  /// wraps around a ring.
+  int64_t block_from(int64_t key) const { return std::min(kKeys - (first + key) % kKeys, count - key); }
+};
 
 /// Up to kKeys of the cache's rows, from `slot` on, as f32.
 Rows<const float> block_of(const Tensor& cache, int64_t slot, int64_t count, const Buffers& buffers) {
@@ -70,14 +84,13 @@ Rows<const float> block_of(const Tensor& cache, int64_t slot, int64_t count, con
   return buffers.widened;
 }
 
-void score(const Buffers& buffers, const Tensor& keys, int64_t first, Rows<float> scores,
-           const Extent& extent) {
-  const auto [queries, count, dim] = extent;
+void score(const Buffers& buffers, const SeenKeys& seen, int64_t queries, Rows<float> scores) {
+  const int64_t dim = seen.op.heads.dim;
   const Left a = Left::plain(buffers.queries);
-  const Result result{.out = scores, .alpha = 1 / std::sqrt(static_cast<float>(dim))};
-  for (int64_t key = 0; key < count; key += kKeys) {
-    const Extent some{queries, std::min(kKeys, count - key), dim};
-    const Rows<const float> block = block_of(keys, first + key, some.cols, buffers);
+  const Result result{.out = scores, .alpha = seen.op.scoring.scale_for(seen.op.heads)};
+  for (int64_t key = 0; key < seen.count; key += seen.block_from(key)) {
+    const Extent some{queries, seen.block_from(key), dim};
+    const Rows<const float> block = block_of(seen.op.keys, seen.slot(key), some.cols, buffers);
     if (queries <= kFewRows) {
       multiply_transposed(a, block, result.from(0, key), some, 2 * kLanes * dim);
     } else {
@@ -97,28 +110,29 @@ void attend(const op::DecodeAttention& op, int64_t row, int64_t rows, int64_t kv
   const int32_t* positions = op.positions.as<int32_t>() + row;
   const auto [earliest, latest] = std::minmax_element(positions, positions + rows);
   const int64_t skipped = op::window_first(*earliest, op.window);  // keys that no row of the tile sees
-  const int64_t first = kv_head * op.slots() + op.starts.as<int32_t>()[row] + skipped;
   const int64_t count = int64_t{*latest} + 1 - skipped;
+  const SeenKeys keys{op, kv_head * op.slots() + op.starts.as<int32_t>()[row], skipped, count};
   const Rows<float> scores{buffers.scores, Buffers::score_stride(count)};
   const bool streams = queries <= kFewRows && op.keys.dtype == DType::f32;
 
-  if (streams) prefetch_block(rows_of(op.keys).from(first, 0), 0, std::min(count, 2 * kLanes));
+  if (streams) prefetch_block(op.keys, keys.slot(0), std::min(count, 2 * kLanes));
   for (int64_t i = 0; i < rows; ++i)
     copy_row(rows_of<T>(op.qkv)[row + i] + kv_head * width, buffers.queries[i * group], width);
-  score(buffers, op.keys, first, scores, {queries, count, dim});
+  score(buffers, keys, queries, scores);
   for (int64_t query = 0; query < queries; ++query) {
     const int64_t position = positions[query / group];
     const int64_t masked = op::window_first(position, op.window) - skipped;
     const int64_t seen = position + 1 - skipped - masked;
     float* own = std::fill_n(scores[query], masked, 0.F);
+    if (op.scoring.cap > 0) soft_cap(own, seen, op.scoring.cap);
     scale_row(own, 1 / sum_exp(own, largest(own, seen), own, seen), own, seen);
     std::fill(own + seen, scores[query] + count, 0.F);
   }
   for (int64_t key = 0, some = 0; key < count; key += some) {
-    // Blocks end at multiples of kKeys in the sequence, so a row's sum is the same in every tile.
-    some = std::min(kKeys - (skipped + key) % kKeys, count - key);
-    if (streams) prefetch_block(rows_of(op.values).from(first, 0), key, count);
-    multiply(Left::plain(scores.from(0, key)), Right::plain(block_of(op.values, first + key, some, buffers)),
+    some = keys.block_from(key);
+    if (streams) prefetch_block(op.values, keys.slot(key), some);
+    multiply(Left::plain(scores.from(0, key)),
+             Right::plain(block_of(op.values, keys.slot(key), some, buffers)),
              {.out = buffers.out, .addend = key == 0 ? Rows<float>() : buffers.out}, {queries, dim, some});
   }
   for (int64_t i = 0; i < rows; ++i)

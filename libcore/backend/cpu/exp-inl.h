@@ -36,6 +36,11 @@ HWY_INLINE Vec tanh(Vec x) {
                         hn::MulSub(splat(2), sigmoid(x + x), splat(1)));
 }
 
+/// Replaces each x with cap tanh(x / cap).
+HWY_INLINE void soft_cap(float* row, int64_t count, float cap) {
+  each_vector(count, [&](auto at) { at.store(row, tanh(at.load(row) * splat(1 / cap)) * splat(cap)); });
+}
+
 /// The largest of a row's elements. A NaN may be ignored.
 HWY_INLINE float largest(const float* row, int64_t count) {
   Vec maximum = splat(-kInfinity);

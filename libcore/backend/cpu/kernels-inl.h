@@ -79,11 +79,12 @@ class F32Row {
   int64_t width_;
 };
 
-/// Sums over the rows of `shape` into two parameters' gradients of `width` elements; either may be absent.
+/// Sums over the rows of `shape` into two parameters' gradients of up to `width` elements; either may be
+/// absent.
 struct GradientSums {
   Shape shape;
   int64_t width = 0;
-  std::array<float*, 2> totals{};
+  std::array<Tensor, 2> totals;
 
   static int64_t workspace_bytes(int64_t width);
 

@@ -11,20 +11,24 @@ HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The rows of A as 16-bit integers, for i8 weights. Their padding is multiplied by zeros, so it may hold
-/// anything.
+/// The rows of A as 16-bit integers for i8 weights, or in groups of 8 bits for u4x2 where they may be
+/// rounded. The integers' padding is multiplied by zeros, so it may hold anything.
 struct QuantisedRows {
-  float* scales = nullptr;  // one for each row
+  ScratchParts parts;
+  Rows<float> scales;  // one for each row of levels
   Rows<int16_t> levels;
-  int64_t bytes = 0;
+  Rows<Q4Input> groups;
 
-  QuantisedRows(const op::Matmul& op, std::byte* workspace) {
-    if (!op.packed.scales) return;
-    const int64_t start = round_up(op.a.rows, kCacheLineFloats) * size_of(DType::f32);
-    scales = reinterpret_cast<float*>(workspace);
-    levels = {reinterpret_cast<int16_t*>(Rows<std::byte>{workspace, 1}[start]), op.packed.padded_cols()};
-    bytes = start + op.a.rows * levels.stride * int64_t{sizeof(int16_t)};
+  QuantisedRows(const op::Matmul& op, std::byte* workspace) : parts(reinterpret_cast<float*>(workspace)) {
+    if (op.packed.values.dtype == DType::i8) {
+      scales = parts.take(op.a.rows, 1);
+      levels = parts.take<int16_t>(op.a.rows, op.packed.padded_cols());
+    } else if (op.packed.is_q4() && op.rounds_a) {
+      groups = parts.take<Q4Input>(op.a.rows, op.packed.padded_cols() / op::Panels::kQ4Group);
+    }
   }
+
+  explicit operator bool() const { return levels || groups; }
 };
 
 /// Returns the scale, which is NaN if an element is not finite.
@@ -72,18 +76,19 @@ class Task {
         panels_(panels),
         second_(second),
         strips_(divide_up(rows.size(), kPassRows)),
-        depth_(op.packed.scales ? op.packed.padded_cols() : op.k()),
+        depth_(quantised ? op.packed.padded_cols() : op.k()),
         // Float weights are summed in Matmul's blocks, so packing f32 changes no bit of a result.
-        block_(op.packed.scales ? depth_ : depth_block(depth_)),
+        block_(quantised ? depth_ : depth_block(depth_)),
         lookahead_{
             .address = reinterpret_cast<uintptr_t>(values_at(panels.first, 0)) + lead_bytes(),
             .pace = static_cast<uintptr_t>(divide_up(kCacheLineFloats * size_of(DType::f32), strips_))} {}
 
   /// `scratch` holds kTaskPanels of one block.
   void run(float* scratch) {
-    if (values_.dtype == DType::bf16 && rows_.size() >= kWidenedRows) {
+    if (values_.dtype == DType::bf16 ? rows_.size() >= kWidenedRows : op_.packed.is_q4() && !quantised_) {
       widened_ = {scratch, block_ * kPanelRows};
-      lookahead_.pace = (lookahead_.pace + 1) / 2;  // passes then read twice as many lines
+      lookahead_.pace = divide_up(lookahead_.pace,
+                                  op_.packed.is_q4() ? 8 : 2);  // passes then read that many times the lines
     }
     for (int64_t begin = 0; begin < depth_; begin += block_) {
       for (int64_t index = 0; widened_ && index < panels_.size(); ++index)
@@ -100,20 +105,24 @@ class Task {
 
  private:
   const std::byte* values_at(int64_t panel, int64_t col) const {
-    return values_.as<std::byte>() + (panel * values_.cols + col * kPanelRows) * size_of(values_.dtype);
+    return values_.as<std::byte>() + op_.packed.value_index(panel * kPanelRows, col) * size_of(values_.dtype);
   }
 
   /// The first strip reads at full speed, so what it is about to read must already be prefetched.
   int64_t lead_bytes() const {
     if (strips_ == 1) return kLeadBytes;
-    return (panels_.size() == 1 ? block_ * kPanelRows : panels_.size() * values_.cols) *
+    return (panels_.size() == 1 ? op_.packed.value_index(0, block_) : panels_.size() * values_.cols) *
            size_of(values_.dtype);
   }
 
+  const void* input_at(int64_t row, int64_t col) const {
+    if (quantised_.groups) return quantised_.groups[row];
+    return quantised_.levels ? static_cast<const void*>(quantised_.levels[row]) : rows_of(op_.a)[row] + col;
+  }
+
   void pass(Range rows, int64_t panel, int64_t begin) {
-    const Pass pass{.x = quantised_.levels ? static_cast<const void*>(quantised_.levels[rows.first])
-                                           : rows_of(op_.a)[rows.first] + begin,
-                    .x_stride = depth_,
+    const Pass pass{.x = input_at(rows.first, begin),
+                    .x_stride = quantised_.groups ? quantised_.groups.stride : depth_,
                     .values = widened_ ? static_cast<const void*>(widened_[panel - panels_.first])
                                        : values_at(panel, begin),
                     .scales = rows_of<Bf16>(op_.packed.scales)[panel],
@@ -139,7 +148,7 @@ class Task {
     const Rows<float> out = linear().from(rows.first, col);
     const Rows<const float> before = adds ? out : rows_of(op_.addend).from(rows.first, col);
     const float* bias = adds ? nullptr : rows_of(op_.bias).from(0, col).data;
-    const float* scales = quantised_.levels ? quantised_.scales + rows.first : nullptr;
+    const float* scales = quantised_.scales[rows.first];
     const int64_t count = rows.size();
     each_vector(std::min(kPanelRows, op_.out.cols - col), [=](auto at) {
       const Vec shift = bias ? at.load(bias) : splat(0);
@@ -173,21 +182,27 @@ class Task {
 }  // namespace
 
 int64_t linear_workspace_bytes(const op::Matmul& op) {
-  return QuantisedRows(op, nullptr).bytes;
+  return QuantisedRows(op, nullptr).parts.floats() * size_of(DType::f32);
 }
 
 void run_linear(const op::Matmul& op, const Context& context) {
   const QuantisedRows quantised(op, context.workspace);
-  if (quantised.levels) {
+  if (quantised) {
     for_rows(op.a.shape(), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row)
-        quantised.scales[row] = quantise_row(rows_of(op.a)[row], op.a.cols, quantised.levels[row]);
+      for (int64_t row = begin; row < end; ++row) {
+        const float* x = rows_of(op.a)[row];
+        if (quantised.groups) {
+          quantise_for_q4(x, op.a.cols, quantised.groups[row]);
+        } else {
+          *quantised.scales[row] = quantise_row(x, op.a.cols, quantised.levels[row]);
+        }
+      }
     });
   }
   // The split into tasks changes no bit of the result, so it may depend on the thread count.
   const Range rows{0, op.a.rows};
   const Range panels{0, op.packed.values.rows};
-  if (rows.size() <= kPassRows / 2) {
+  if (rows.size() <= kPassRows / 2 && (quantised || !op.packed.is_q4())) {
     // A core reads faster from two places than from one.
     const int64_t half = divide_up(panels.size(), 2);
     return for_tasks(half, [&](int64_t task) {

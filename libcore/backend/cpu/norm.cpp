@@ -97,9 +97,7 @@ int64_t workspace_bytes(const op::NormBackward& op) {
 }
 
 void run(const op::NormBackward& op, const Context& context) {
-  const GradientSums gradients{.shape = op.x.shape(),
-                               .width = op.x.cols,
-                               .totals = {rows_of(op.d_gain).data, rows_of(op.d_shift).data}};
+  const GradientSums gradients{.shape = op.x.shape(), .width = op.x.cols, .totals = {op.d_gain, op.d_shift}};
   with_element_type(op.x, [&]<class T>() {
     gradients.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
       for (int64_t row = begin; row < end; ++row)

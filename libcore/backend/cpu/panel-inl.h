@@ -14,9 +14,17 @@ struct Lookahead {
   uintptr_t pace = 0;     // in bytes, for each cache line read
 };
 
+/// Some of a row of x in 8 bits, for a group of 4-bit weights.
+struct Q4Input {
+  std::array<int8_t, op::Panels::kQ4Group> levels;
+  float scale;
+  float sum;  // of the rounded values, which the weights' offset multiplies
+};
+
 /// One pass over `depth` columns of a panel.
 struct Pass {
-  /// f32. Against i8 weights, whole groups of i16, with the middle two of every four swapped.
+  /// f32. Against i8 weights, whole groups of i16, with the middle two of every four swapped. Against u4x2,
+  /// Q4Input.
   const void* x = nullptr;
   int64_t x_stride = 0;  // in elements
   const void* values = nullptr;
@@ -32,6 +40,35 @@ using PassKernel = void (*)(const Pass& pass, Lookahead& lookahead, float* sums)
 
 /// With `two_panels`, `rows` may be at most half of kPassRows.
 PassKernel pass_kernel(DType weights, int64_t rows, bool two_panels);
+
+/// The pass and unpack() for u4x2. See q4_panel.cpp.
+PassKernel q4_pass_kernel(int64_t rows, bool two_panels);
+void unpack_q4(const op::Panels& weights, int64_t panel, int64_t first, int64_t count, float* out);
+void quantise_for_q4(const float* x, int64_t count, Q4Input* groups);
+
+// What the kernels of all formats share.
+
+/// The vectors across a panel. Every loop over them and over rows is unrolled, to keep sums in registers.
+constexpr int kAcross = kPanelRows / kLanes;
+
+template <int kPanels>
+HWY_INLINE void advance(Lookahead& ahead, int64_t second_bytes) {
+  HWY_UNROLL(4)
+  for (int panel = 0; panel < kPanels; ++panel) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an array
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead.address + panel * second_bytes));
+  }
+  ahead.address += ahead.pace;
+}
+
+/// Where sum `index` of a pass with kRows rows belongs.
+template <int kRows>
+struct Place {
+  int64_t panel, row, lane;
+
+  constexpr explicit Place(int64_t index)
+      : panel(index / kAcross / kRows), row(index / kAcross % kRows), lane(index % kAcross * kLanes) {}
+};
 
 }  // namespace dew::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,9 +11,6 @@ namespace {
 
 using IntVec = hn::Vec<Ints>;
 
-/// The vectors across a panel. Every loop over them and over rows is unrolled, to keep sums in registers.
-constexpr int kAcross = kPanelRows / kLanes;
-
 /// From lane `lane` on, of column `which` of the two that start at `values`.
 HWY_INLINE Vec load_column(const float* values, int64_t lane, int which) {
   return Whole{which * kPanelRows + lane}.load(values);
@@ -29,25 +26,6 @@ HWY_INLINE IntVec load_column(const int8_t* values, int64_t lane, int which) {
   return hn::ShiftRight<24>(
       hn::BitCast(Ints(), hn::ShiftLeftSame(load_words(values + 4 * lane), 24 - 8 * which)));
 }
-
-template <int kPanels>
-HWY_INLINE void advance(Lookahead& ahead, int64_t second_bytes) {
-  HWY_UNROLL(4)
-  for (int panel = 0; panel < kPanels; ++panel) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an array
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead.address + panel * second_bytes));
-  }
-  ahead.address += ahead.pace;
-}
-
-/// Where sum `index` of a pass with kRows rows belongs.
-template <int kRows>
-struct Place {
-  int64_t panel, row, lane;
-
-  constexpr explicit Place(int64_t index)
-      : panel(index / kAcross / kRows), row(index / kAcross % kRows), lane(index % kAcross * kLanes) {}
-};
 
 template <int kRows, int kCount, class Weight>
 HWY_INLINE void add_column(const float* x, int64_t stride, const Weight* values, int64_t second, int which,
@@ -184,6 +162,7 @@ PassKernel choose(DType weights, int64_t rows, std::integer_sequence<int, kIndex
 }  // namespace
 
 void unpack(const op::Panels& weights, int64_t panel, int64_t first, int64_t count, float* out) {
+  if (weights.is_q4()) return unpack_q4(weights, panel, first, count, out);
   if (weights.values.dtype == DType::f32)
     return copy_row(rows_of(weights.values)[panel] + first * kPanelRows, out, count * kPanelRows);
   if (weights.scales) {
@@ -205,6 +184,7 @@ void unpack_rows(const op::Panels& weights, int64_t panel, int64_t first, Shape 
 }
 
 PassKernel pass_kernel(DType weights, int64_t rows, bool two_panels) {
+  if (weights == DType::u4x2) return q4_pass_kernel(rows, two_panels);
   if (two_panels) return choose<2>(weights, rows, std::make_integer_sequence<int, kPassRows / 2>());
   return choose<1>(weights, rows, std::make_integer_sequence<int, kPassRows>());
 }

@@ -16,8 +16,15 @@ struct HeadRun {
   bool keys = false;
 };
 
-template <class Body>
-HWY_INLINE void each_run(const op::Heads& heads, const Body& body) {
+/// For a norm of the projection, all the query heads count as one, and so do the key heads.
+template <class RopeOp, class Body>
+HWY_INLINE void each_run(const RopeOp& op, const Body& body) {
+  const op::Heads& heads = op.heads;
+  if (op.norms_projection) {
+    for (const bool keys : {false, true})
+      body(HeadRun{keys ? heads.key_offset(0) : 0, 1, (keys ? op.k_gain : op.q_gain).cols, keys});
+    return;
+  }
   for (int64_t head = 0; head < heads.query + heads.kv;) {
     const bool keys = head >= heads.query;
     const int64_t count = std::min(kHeadsAtOnce, heads.query + (keys ? heads.kv : 0) - head);
@@ -65,10 +72,13 @@ HWY_INLINE void normalise_backward(const float* x, const float* gain, float* d, 
 }
 
 /// Rotates a row's query and key heads, backwards where `sign` is -1. `out` may be `x`.
-HWY_INLINE void rotate(const float* x, const float* angles, float sign, float* out, const op::Heads& heads) {
-  const int64_t dim = heads.dim;
-  const int64_t half = dim / 2;
-  const int64_t end = heads.value_offset(0);
+template <class RopeOp>
+HWY_INLINE void rotate(const RopeOp& op, int64_t row, const float* x, float sign, float* out) {
+  const float* angles = rows_of(op.angles)[op::angle_row(op, row)];
+  const int64_t dim = op.heads.dim;
+  const int64_t half = op.angles.cols / 2;
+  const int64_t end = op.heads.value_offset(0);
+  if (2 * half < dim) copy_row(x, out, end);
   each_vector(half, [&](auto at) {
     const Vec cos = at.load(angles);
     const Vec sin = at.load(angles + half) * splat(sign);
@@ -81,20 +91,15 @@ HWY_INLINE void rotate(const float* x, const float* angles, float sign, float* o
   });
 }
 
-template <class RopeOp>
-const float* angles_of(const RopeOp& op, int64_t row) {
-  return rows_of(op.angles)[op.positions.template as<int32_t>()[row]];
-}
-
 void forward_row(const op::Rope& op, int64_t row, const float* x, float* out) {
   const int64_t changed = op.q_gain || op.angles ? op.heads.value_offset(0) : 0;
   if (op.q_gain) {
-    each_run(op.heads, [&](const HeadRun& run) {
+    each_run(op, [&](const HeadRun& run) {
       normalise(x + run.offset, (run.keys ? op.k_gain : op.q_gain).as<float>(), out + run.offset, run,
                 op.epsilon);
     });
   }
-  if (op.angles) rotate(op.q_gain ? out : x, angles_of(op, row), 1, out, op.heads);
+  if (op.angles) rotate(op, row, op.q_gain ? out : x, 1, out);
   copy_row(x + changed, out + changed, op.out.cols - changed);
 }
 
@@ -104,11 +109,11 @@ void backward_row(const op::RopeBackward& op, int64_t row, float* spare, Rows<fl
   const F32Row result(op.d_qkv, row, spare + spare_row);
   float* d_qkv = result.data();
   const int64_t rotated = op.angles ? op.heads.value_offset(0) : 0;
-  if (op.angles) rotate(d_out, angles_of(op, row), -1, d_qkv, op.heads);
+  if (op.angles) rotate(op, row, d_out, -1, d_qkv);
   copy_row(d_out + rotated, d_qkv + rotated, op.d_qkv.cols - rotated);
   if (!op.q_gain) return result.store();
   const float* x = F32Row(op.qkv, row, spare).load();
-  each_run(op.heads, [&](const HeadRun& run) {
+  each_run(op, [&](const HeadRun& run) {
     normalise_backward(x + run.offset, (run.keys ? op.k_gain : op.q_gain).as<float>(), d_qkv + run.offset,
                        d_gains[run.keys ? 1 : 0], run, op.epsilon);
   });
@@ -137,13 +142,12 @@ int64_t scratch_floats(const op::RopeBackward& op) {
 }
 
 int64_t workspace_bytes(const op::RopeBackward& op) {
-  return GradientSums::workspace_bytes(op.heads.dim);
+  return GradientSums::workspace_bytes(op.q_gain.cols);
 }
 
 void run(const op::RopeBackward& op, const Context& context) {
-  const GradientSums gradients{.shape = op.d_out.shape(),
-                               .width = op.heads.dim,
-                               .totals = {rows_of(op.d_q_gain).data, rows_of(op.d_k_gain).data}};
+  const GradientSums gradients{
+      .shape = op.d_out.shape(), .width = op.q_gain.cols, .totals = {op.d_q_gain, op.d_k_gain}};
   gradients.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
     float* spare = context.thread_scratch();
     for (int64_t row = begin; row < end; ++row) backward_row(op, row, spare, sums);

@@ -36,8 +36,10 @@ void GradientSums::run(const Context& context, FunctionRef<void(int64_t, int64_t
   });
   for_elements(width, [&](int64_t begin, int64_t end) {
     for (int64_t row = 0; row < 2 * chunks.count(); ++row) {
-      float* total = totals[row % 2];
-      if (total) add_row(total + begin, sums[row] + begin, total + begin, end - begin);
+      const Tensor& total = totals[row % 2];
+      if (begin >= total.cols) continue;
+      float* own = total.as<float>() + begin;
+      add_row(own, sums[row] + begin, own, std::min(end, total.cols) - begin);
     }
   });
 }
@@ -47,7 +49,7 @@ int64_t workspace_bytes(const op::SumRows& op) {
 }
 
 void run(const op::SumRows& op, const Context& context) {
-  const GradientSums gradient{.shape = op.x.shape(), .width = op.x.cols, .totals = {op.total.as<float>()}};
+  const GradientSums gradient{.shape = op.x.shape(), .width = op.x.cols, .totals = {op.total}};
   with_element_type(op.x, [&]<class T>() {
     gradient.run(context, [&](int64_t begin, int64_t end, Rows<float> sums) {
       for (int64_t row = begin; row < end; ++row) add_row(sums[0], rows_of<T>(op.x)[row], sums[0], op.x.cols);

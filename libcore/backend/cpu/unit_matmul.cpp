@@ -225,29 +225,15 @@ struct Int8Rows {
         scales(parts.take<GroupScale>(op.m(), levels.stride / kPanelGroup)) {}
 };
 
-/// The scale is NaN if an element is not finite.
-GroupScale quantise_group(const float* x, int64_t count, int8_t* levels) {
-  std::fill(levels + count, levels + kPanelGroup, 0);
-  const float scale = largest_magnitude(x, count) / 127;
-  if (std::isnan(scale)) return {scale, 0};
-  const Vec inverse = splat(1 / scale);
-  const hn::Rebind<int8_t, Floats> bytes;
-  auto sum = hn::Zero(Ints());
-  each_vector(count, [&](auto at) {
-    const auto level = hn::NearestInt(at.load(x) * inverse);
-    hn::StoreU(hn::DemoteTo(bytes, level), bytes, levels + at.offset);
-    sum += level;
-  });
-  return {scale, -128 * hn::GetLane(hn::SumOfLanes(Ints(), sum))};
-}
-
 void run_int8(const op::Matmul& op, const Context& context) {
   const Int8Rows a(op, context.workspace);
   for_rows(op.a.shape(), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       for (int64_t col = 0; col < op.a.cols; col += kPanelGroup) {
-        a.scales[row][col / kPanelGroup] = quantise_group(
-            rows_of(op.a)[row] + col, std::min(kPanelGroup, op.a.cols - col), a.levels[row] + col);
+        const auto [scale, sum] =
+            quantise_bytes(rows_of(op.a)[row] + col, std::min(kPanelGroup, op.a.cols - col),
+                           {a.levels[row] + col, kPanelGroup});
+        a.scales[row][col / kPanelGroup] = {scale, -128 * sum};
       }
     }
   });

@@ -31,6 +31,9 @@ __device__ Activated<float> evaluate(float x) {
     constexpr float kLinear = 1.59576912F;  // 2 sqrt(2 / pi)
     constexpr float kCubic = kLinear * 0.044715F;
     return self_gated(x, x * (kLinear + kCubic * x * x), kLinear + 3 * kCubic * x * x);
+  } else if constexpr (kKind == Activation::gelu_erf) {
+    const float gate = erfcf(x * -0.707106781F) / 2;
+    return {x * gate, gate + x * 0.398942280F * __expf(x * x / -2)};
   } else if constexpr (kKind == Activation::silu) {
     return self_gated(x, x, 1);
   } else if constexpr (kKind == Activation::relu) {
@@ -59,6 +62,7 @@ template <int N>
 __device__ Activated<Floats<N>> evaluate(Activation kind, const Floats<N>& x) {
   switch (kind) {
     case Activation::gelu: return evaluate_each<Activation::gelu>(x);
+    case Activation::gelu_erf: return evaluate_each<Activation::gelu_erf>(x);
     case Activation::relu: return evaluate_each<Activation::relu>(x);
     case Activation::silu: return evaluate_each<Activation::silu>(x);
     case Activation::tanh: return evaluate_each<Activation::tanh>(x);

@@ -103,7 +103,7 @@ class CudaBackend final : public Backend {
   /// Null for the general path. The answer decides an op's workspace, so a variant is checked when it is
   /// first planned.
   const flash::Kernels* flash_for(const AttentionOp auto& op) const {
-    if (!options_.flash || !flash::supports(op.qkv.dtype, op.heads)) return nullptr;
+    if (!options_.flash || op.scoring.cap > 0 || !flash::supports(op.qkv.dtype, op.heads)) return nullptr;
     if (!options_.check_flash) return flash_.front();
     const FlashVariant variant{.dim = op.heads.dim,
                                .causal = op.causal,

@@ -6,32 +6,59 @@
 namespace dew::cuda {
 namespace {
 
-/// Without ids, every row in order.
-template <class T>
-__global__ void gather_packed(op::Gather op) {
-  const int64_t index = thread_in_grid();
-  if (index >= op.out.size()) return;
-  const op::Panels& table = op.packed;
-  const int64_t row = op.ids ? op.ids.as<int32_t>()[index / op.out.cols] : index / op.out.cols;
-  const int64_t col = index % op.out.cols;
+constexpr int64_t kPanelRows = op::Panels::kRows;
+
+template <DType kType>
+__device__ float packed_element(op::Panels table, int64_t row, int64_t col) {
+  table.values.dtype = kType;  // as a constant, it turns the indices' divisions into shifts
   const int64_t place = table.value_index(row, col);
-  Floats<1> value;
-  if (table.values.dtype == DType::f32) {
-    value = load<1>(table.values.as<float>() + place);
-  } else if (table.values.dtype == DType::bf16) {
-    value = load<1>(table.values.as<__nv_bfloat16>() + place);
+  if constexpr (kType == DType::f32) {
+    return table.values.as<float>()[place];
+  } else if constexpr (kType == DType::bf16) {
+    return load<1>(table.values.as<__nv_bfloat16>() + place)[0];
   } else {
-    value = load<1>(table.scales.as<__nv_bfloat16>() + table.scale_index(row, col)) *
-            static_cast<float>(table.values.as<int8_t>()[place]);
+    const __nv_bfloat16* scale = table.scales.as<__nv_bfloat16>() + table.scale_index(row, col);
+    if constexpr (kType == DType::i8)
+      return load<1>(scale)[0] * static_cast<float>(table.values.as<int8_t>()[place]);
+    const int code = op::Panels::code_in(table.values.as<uint8_t>()[place], col);
+    return load<1>(scale)[0] * static_cast<float>(code) + load<1>(scale + 1)[0];
   }
-  store(op.out.as<T>() + index, op.addend ? value + load<1>(op.addend.as<T>() + index) : value);
+}
+
+/// A thread takes N columns of a row, and its neighbours the same columns of the panel's other rows. Without
+/// ids, every row in order.
+template <class T, int N, DType kType>
+__global__ void gather_packed(op::Gather op) {
+  const int64_t packs = op.out.cols / N;
+  const int64_t run = thread_in_grid() / kPanelRows;
+  const int64_t row = run / packs * kPanelRows + thread_in_grid() % kPanelRows;
+  if (row >= op.out.rows) return;
+  const int64_t col = run % packs * N;
+  const int64_t entry = op.ids ? op.ids.as<int32_t>()[row] : row;
+  Floats<N> values;
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = packed_element<kType>(op.packed, entry, col + i);
+  const int64_t index = row * op.out.cols + col;
+  store(op.out.as<T>() + index, op.addend ? values + load<N>(op.addend.as<T>() + index) : values);
+}
+
+template <class T, int N>
+auto gather_kernel(DType dtype) {
+  switch (dtype) {
+    case DType::bf16: return &gather_packed<T, N, DType::bf16>;
+    case DType::i8: return &gather_packed<T, N, DType::i8>;
+    case DType::u4x2: return &gather_packed<T, N, DType::u4x2>;
+    default: return &gather_packed<T, N, DType::f32>;
+  }
 }
 
 }  // namespace
 
 void unpack(const op::Gather& op, const Context& context) {
-  launch(op.out.dtype == DType::f32 ? &gather_packed<float> : &gather_packed<__nv_bfloat16>,
-         threads_for(op.out.size()), context, op);
+  with_packs({op.out.dtype, op.out.cols, {op.addend, op.out}}, [&]<class T, int N>() {
+    launch(gather_kernel<T, N>(op.packed.values.dtype),
+           threads_for(round_up(op.out.rows, kPanelRows) * op.out.cols / N), context, op);
+  });
 }
 
 }  // namespace dew::cuda

@@ -1,6 +1,8 @@
 // A team of lanes takes a head. Each lane has one pack of the head's first half and the pack of the second
 // half that it rotates with. Heads wider than a warp are cut into gridDim.y tiles.
 
+#include <numeric>
+
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/reductions.cuh"
 
@@ -9,33 +11,38 @@ namespace {
 
 constexpr int64_t kMaxGainParts = 1024;
 
-/// The same `count` heads of every row, and how they are shared out.
+/// The same `count` heads of every row, and how they are shared out. The first `dim` elements of each are
+/// worked on. Under a norm of the projection, all the query heads count as one, and so do the key heads.
 struct HeadRange {
-  int64_t first = 0;
+  int64_t start = 0;  // the first head's column
   int64_t count = 0;
-  int dim = 0;
+  int64_t stride = 0;
+  int64_t dim = 0;
   int lanes = 1;
 
   /// An odd size is allowed where nothing is rotated.
-  constexpr int half() const { return (dim + 1) / 2; }
+  constexpr int half() const { return static_cast<int>(dim + 1) / 2; }
   constexpr int teams() const { return kBlockThreads / lanes; }
+  /// Packs stay within half a head.
+  int64_t packed_run() const { return dim % 2 == 0 ? std::gcd(dim / 2, stride) : 1; }
 };
 
-template <int N>
-HeadRange head_range(const op::Heads& heads, int64_t first, int64_t count) {
-  HeadRange range{.first = first, .count = count, .dim = static_cast<int>(heads.dim)};
-  range.lanes = team_for(range.half() / N);
-  return range;
+HeadRange whole_heads(const op::Heads& heads, int64_t first, int64_t count) {
+  return {.start = first * heads.dim, .count = count, .stride = heads.dim, .dim = heads.dim};
+}
+
+/// What the norm of the queries covers, or that of the keys.
+template <class RopeOp>
+HeadRange normed_range(const RopeOp& op, bool keys) {
+  const HeadRange range =
+      whole_heads(op.heads, keys ? op.heads.query : 0, keys ? op.heads.kv : op.heads.query);
+  if (!op.norms_projection) return range;
+  return {.start = range.start, .count = 1, .stride = range.dim, .dim = range.count * range.dim};
 }
 
 template <int N>
 dim3 tiled_grid(int64_t blocks, const HeadRange& range) {
   return {static_cast<unsigned>(blocks), static_cast<unsigned>(divide_up(range.half() / N, range.lanes))};
-}
-
-/// Packs stay within half a head.
-int64_t packed_run(const op::Heads& heads) {
-  return heads.dim % 2 == 0 ? heads.dim / 2 : 1;
 }
 
 template <int N>
@@ -97,7 +104,7 @@ __device__ float inverse_rms(const T* head, const Pair<N>& own, const HeadRange&
 struct Place {
   bool in_range;
   int64_t row;
-  int64_t head;
+  int64_t column;
   int64_t offset;
 };
 
@@ -105,27 +112,25 @@ __device__ Place place_of(int64_t block, const HeadRange& range, Shape shape) {
   const int64_t wanted = block * range.teams() + threadIdx.x / range.lanes;
   const int64_t index = std::min(wanted, shape.rows * range.count - 1);
   const int64_t row = index / range.count;
-  const int64_t head = range.first + index - row * range.count;
-  return {
-      .in_range = index == wanted, .row = row, .head = head, .offset = row * shape.cols + head * range.dim};
+  const int64_t column = range.start + (index - row * range.count) * range.stride;
+  return {.in_range = index == wanted, .row = row, .column = column, .offset = row * shape.cols + column};
 }
 
 template <int N, class RopeOp>
 __device__ Pair<N> angles_at(const RopeOp& op, int64_t row, int col, const HeadRange& range) {
-  const int64_t position = op.positions.template as<int32_t>()[row];
-  return load_pair<N>(op.angles.template as<float>() + position * range.dim, col, range);
+  return load_pair<N>(op.angles.template as<float>() + op::angle_row(op, row) * range.dim, col, range);
 }
 
 template <class T, int N>
 __global__ void rope(op::Rope op, HeadRange range, float direction) {
   const Place place = place_of(blockIdx.x, range, op.qkv.shape());
   const int col = own_col<N>(range);
-  const bool is_value = place.head >= op.heads.query + op.heads.kv;
+  const bool is_value = place.column >= op.heads.value_offset(0);
   const T* head = op.qkv.as<T>() + place.offset;
   Pair<N> x = load_pair<N>(head, col, range);
   if (op.q_gain) {
     const float inverse = inverse_rms(head, x, range, op.epsilon);
-    const float* gain = place.head < op.heads.query ? op.q_gain.as<float>() : op.k_gain.as<float>();
+    const float* gain = place.column < op.heads.key_offset(0) ? op.q_gain.as<float>() : op.k_gain.as<float>();
     if (!is_value) x = x * inverse * load_pair<N>(gain, col, range);
   }
   if (op.angles && !is_value) x = x.rotated(angles_at<N>(op, place.row, col, range), direction);
@@ -172,39 +177,46 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   if (op.d_q_gain) sum_teams(d_gain, range, d_gains + int64_t{blockIdx.x} * range.dim);
 }
 
-/// Applies `op` to the heads from `first` on.
-void run_from(int64_t first, const op::Rope& op, float direction, const Context& context) {
-  const int64_t count = op.heads.query + 2 * op.heads.kv - first;
-  with_packs({op.qkv.dtype, packed_run(op.heads), {op.qkv, op.angles, op.q_gain, op.k_gain, op.out}},
+void run_on(HeadRange range, const op::Rope& op, float direction, const Context& context) {
+  with_packs({op.qkv.dtype, range.packed_run(), {op.qkv, op.angles, op.q_gain, op.k_gain, op.out}},
              [&]<class T, int N>() {
-               const HeadRange range = head_range<N>(op.heads, first, count);
-               const dim3 grid = tiled_grid<N>(divide_up(op.qkv.rows * count, range.teams()), range);
+               range.lanes = team_for(range.half() / N);
+               const dim3 grid = tiled_grid<N>(divide_up(op.qkv.rows * range.count, range.teams()), range);
                // Inside a template, nvcc 12.0 to 12.2 cannot pass a designated initialiser to a template.
                const LaunchShape shape{.grid = grid, .threads = kBlockThreads};
                launch(rope<T, N>, shape, context, op, range, direction);
              });
 }
 
-/// The query heads, or the key heads.
-struct NormedHeads {
-  int64_t first = 0;
-  int64_t count = 0;
-  Tensor gain;
-  Tensor d_gain;
-};
+/// Applies `op` to the heads from `first` on.
+void run_from(int64_t first, const op::Rope& op, float direction, const Context& context) {
+  const op::Heads& heads = op.heads;
+  const bool is_partial = op.angles && op.angles.cols < heads.dim;
+  if (!is_partial && !op.norms_projection)
+    return run_on(whole_heads(heads, first, heads.query + 2 * heads.kv - first), op, direction, context);
+  run(op::Copy{.x = op.qkv, .out = op.out}, context);
+  if (is_partial) {
+    const HeadRange rotated{.count = heads.query + heads.kv, .stride = heads.dim, .dim = op.angles.cols};
+    return run_on(rotated, op, direction, context);
+  }
+  for (const bool keys : {false, true}) run_on(normed_range(op, keys), op, direction, context);
+}
 
-void run_backward(const NormedHeads& heads, const op::RopeBackward& op, const Context& context) {
+void run_backward(const op::RopeBackward& op, bool keys, const Context& context) {
   auto* d_gains = reinterpret_cast<float*>(context.workspace);
-  with_packs({op.qkv.dtype, packed_run(op.heads), {op.qkv, op.angles, heads.gain, op.d_out, op.d_qkv}},
+  const Tensor& gain = keys ? op.k_gain : op.q_gain;
+  const Tensor& d_gain = keys ? op.d_k_gain : op.d_q_gain;
+  HeadRange range = normed_range(op, keys);
+  with_packs({op.qkv.dtype, range.packed_run(), {op.qkv, op.angles, gain, op.d_out, op.d_qkv}},
              [&]<class T, int N>() {
-               const HeadRange range = head_range<N>(op.heads, heads.first, heads.count);
+               range.lanes = team_for(range.half() / N);
                const int64_t parts =
-                   std::min(divide_up(op.qkv.rows * heads.count, 4 * range.teams()), kMaxGainParts);
+                   std::min(divide_up(op.qkv.rows * range.count, 4 * range.teams()), kMaxGainParts);
                const LaunchShape shape{.grid = tiled_grid<N>(parts, range),
                                        .threads = kBlockThreads,
                                        .shared_bytes = kBlockThreads * sizeof(Pair<N>)};
-               launch(normed_rope_backward<T, N>, shape, context, op, range, heads.gain.as<float>(), d_gains);
-               if (heads.d_gain) add_partials(d_gains, parts, heads.d_gain, context);
+               launch(normed_rope_backward<T, N>, shape, context, op, range, gain.as<float>(), d_gains);
+               if (d_gain) add_partials(d_gains, parts, d_gain, context);
              });
 }
 
@@ -220,12 +232,16 @@ int64_t workspace_bytes(const op::RopeBackward& op) {
 
 void run(const op::RopeBackward& op, const Context& context) {
   // Without a norm, a head's gradient is only rotated back.
-  const op::Rope plain{
-      .qkv = op.d_out, .positions = op.positions, .angles = op.angles, .out = op.d_qkv, .heads = op.heads};
+  const op::Rope plain{.qkv = op.d_out,
+                       .positions = op.positions,
+                       .angles = op.angles,
+                       .bounds = op.bounds,
+                       .out = op.d_qkv,
+                       .heads = op.heads,
+                       .short_length = op.short_length};
   run_from(op.q_gain ? op.heads.query + op.heads.kv : 0, plain, -1, context);
   if (!op.q_gain) return;
-  run_backward({0, op.heads.query, op.q_gain, op.d_q_gain}, op, context);
-  run_backward({op.heads.query, op.heads.kv, op.k_gain, op.d_k_gain}, op, context);
+  for (const bool keys : {false, true}) run_backward(op, keys, context);
 }
 
 }  // namespace dew::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "backend/ops/operands.h"
@@ -42,8 +43,8 @@ struct Reduce {
   void operands(const Operands& op) { op.reads(x).updates(total); }
 };
 
-/// GELU is the tanh form.
-enum class Activation : uint8_t { none, gelu, relu, silu, tanh, sigmoid };
+/// `gelu` is the tanh form.
+enum class Activation : uint8_t { none, gelu, relu, silu, tanh, sigmoid, gelu_erf };
 
 /// out = activation(alpha A B + beta addend + bias), where A is [m, k] and B is [k, n] once transposed as
 /// asked. With `batch` > 1, every operand is that many matrices stacked along its rows.
@@ -190,30 +191,56 @@ struct Heads {
   constexpr int64_t value_offset(int64_t kv_head) const { return (query + kv + kv_head) * dim; }
 };
 
-/// Gives each query and key head an RMS norm (QK-norm), then rotates its element i with element i + dim / 2:
-/// (x, y) becomes (x cos - y sin, y cos + x sin). The norm and the rotation are each optional. Values are
-/// copied.
+/// Gives the queries and keys an RMS norm (QK-norm), then rotates the first r = angles.cols elements of each
+/// of their heads, element i with element i + r / 2: (x, y) becomes (x cos - y sin, y cos + x sin). The rest
+/// is copied. The norm and the rotation are each optional; one op has both only if each covers exactly a
+/// head.
 struct Rope {
   static constexpr auto kName = "rope";
   Tensor qkv;             // [rows, packed_width]
   Tensor positions;       // i32 [rows, 1], present with `angles`
-  Tensor angles;          // optional f32 [positions, dim]: dim / 2 cosines, then dim / 2 sines
-  Tensor q_gain, k_gain;  // optional f32 [1, dim], both or neither
+  Tensor angles;          // optional f32 [positions, r]: r / 2 cosines, then r / 2 sines
+  Tensor bounds;          // i32 [rows, 2], present with `short_length`: each row's sequence is [first, end)
+  Tensor q_gain, k_gain;  // optional f32 [1, what a norm covers], both or neither
   Tensor out;
   Heads heads;
   float epsilon = 1e-5F;
-  void operands(const Operands& op) { op.reads(qkv, positions, angles, q_gain, k_gain).writes(out); }
+  bool norms_projection = false;  // one norm covers all of a row's query heads, and one its key heads
+  /// If not 0, a longer sequence takes its angles from this row of the table on (LongRoPE).
+  int64_t short_length = 0;
+  void operands(const Operands& op) { op.reads(qkv, positions, angles, bounds, q_gain, k_gain).writes(out); }
 };
 
 struct RopeBackward {
   static constexpr auto kName = "rope_backward";
   Tensor qkv;  // present with the gains
-  Tensor positions, angles, q_gain, k_gain, d_out, d_qkv;
+  Tensor positions, angles, bounds, q_gain, k_gain, d_out, d_qkv;
   Tensor d_q_gain, d_k_gain;  // optional, both or neither
   Heads heads;
   float epsilon = 1e-5F;
+  bool norms_projection = false;
+  int64_t short_length = 0;
   void operands(const Operands& op) {
-    op.reads(qkv, positions, angles, q_gain, k_gain, d_out).writes(d_qkv).updates(d_q_gain, d_k_gain);
+    op.reads(qkv, positions, angles, bounds, q_gain, k_gain, d_out).writes(d_qkv).updates(d_q_gain, d_k_gain);
+  }
+};
+
+/// The row of the table of angles that rotates `row`, for a kernel.
+template <class RopeOp>
+constexpr int64_t angle_row(const RopeOp& op, int64_t row) {
+  const int64_t position = op.positions.template as<int32_t>()[row];
+  if (op.short_length == 0) return position;
+  const int32_t* bounds = op.bounds.template as<int32_t>() + 2 * row;
+  return bounds[1] - bounds[0] > op.short_length ? op.short_length + position : position;
+}
+
+/// How the product of a query and a key becomes a score: s = scale q.k, and then cap tanh(s / cap).
+struct Scoring {
+  float scale = 0;  // 0 for 1 / sqrt(dim)
+  float cap = 0;    // 0 for none
+
+  float scale_for(const Heads& heads) const {
+    return scale > 0 ? scale : 1 / std::sqrt(static_cast<float>(heads.dim));
   }
 };
 
@@ -227,7 +254,7 @@ constexpr int64_t window_end(int64_t position, int64_t window, int64_t length) {
   return window > 0 && window < length - position ? position + window : length;
 }
 
-/// softmax(Q K^T / sqrt(dim)) V within each sequence of `length` rows. A query that sees no key gives
+/// softmax(the scores of Q K^T) V within each sequence of `length` rows. A query that sees no key gives
 /// zeros, and a log_sum of 0.
 struct Attention {
   static constexpr auto kName = "attention";
@@ -239,6 +266,7 @@ struct Attention {
   int64_t length = 0;
   bool causal = true;
   int64_t window = 0;  // a query sees only the keys that are fewer than this many rows away; 0 for no limit
+  Scoring scoring;
   void operands(const Operands& op) { op.reads(qkv, bounds).writes(out, log_sum); }
 };
 
@@ -249,20 +277,26 @@ struct AttentionBackward {
   int64_t length = 0;
   bool causal = true;
   int64_t window = 0;
+  Scoring scoring;
   void operands(const Operands& op) { op.reads(qkv, bounds, out, log_sum, d_out).writes(d_qkv); }
 };
 
-/// Stores every row's key and value in cache slot start + position; then each row attends to the slots from
-/// start to start + position. Rows may be any mix of prefill chunks and decoded tokens.
+/// Stores every row's key and value in cache slot start + slot_of(position); then each row attends to the
+/// slots of the positions up to its own. Rows may be any mix of prefill chunks and decoded tokens.
 struct DecodeAttention {
   static constexpr auto kName = "decode_attention";
+  static constexpr int64_t kRingMultiple = 64;
   Tensor qkv;                // [rows, packed_width]
   Tensor starts, positions;  // i32 [rows, 1]
   Tensor keys, values;       // [kv heads * slots, dim], of the compute type or bf16
   Tensor out;                // [rows, query_width]
   Heads heads;
   int64_t window = 0;  // a row sees only this many slots, ending with its own; 0 for no limit
+  /// If not 0, a sequence reuses this many slots in a circle, which must hold the windows of all its rows.
+  int64_t ring = 0;
+  Scoring scoring;
 
+  constexpr int64_t slot_of(int64_t position) const { return ring > 0 ? position % ring : position; }
   constexpr int64_t slots() const { return keys.rows / heads.kv; }
   void operands(const Operands& op) { op.reads(qkv, starts, positions).updates(keys, values).writes(out); }
 };

@@ -48,7 +48,7 @@ class Checker {
   }
 
   void panels(const Panels& panels, Shape shape) const {
-    if (panels.values.dtype != DType::i8) real("values", panels.values);
+    if (panels.values.dtype != DType::i8 && !panels.is_q4()) real("values", panels.values);
     const Panels wanted = Panels::of(shape, panels.values.dtype);
     like("values", panels.values, wanted.values);
     when(bool{wanted.scales}, "scales", panels.scales, DType::bf16, wanted.scales.shape());
@@ -161,11 +161,17 @@ void check(const Dropout& op, const Checker& need) {
 template <class RopeOp>
 void check_rope(const RopeOp& op, const Tensor& rows, const Checker& need) {
   need.packed("qkv", rows, op.heads);
-  need.that(!op.angles || op.heads.dim % 2 == 0, "a rotated head needs an even size");
-  need.maybe("angles", op.angles, kF32, {op.angles.rows, op.heads.dim});
+  need.that(op.angles.cols % 2 == 0 && op.angles.cols <= op.heads.dim,
+            "the rotated part of a head needs an even size");
+  need.maybe("angles", op.angles, kF32, op.angles.shape());
   need.when(bool{op.angles}, "positions", op.positions, kI32, {rows.rows, 1});
-  need.maybe("q_gain", op.q_gain, kF32, {1, op.heads.dim});
-  need.when(bool{op.q_gain}, "k_gain", op.k_gain, kF32, {1, op.heads.dim});
+  need.when(op.short_length > 0, "bounds", op.bounds, kI32, {rows.rows, 2});
+  need.maybe("q_gain", op.q_gain, kF32, {1, op.heads.dim * (op.norms_projection ? op.heads.query : 1)});
+  need.when(bool{op.q_gain}, "k_gain", op.k_gain, kF32,
+            {1, op.heads.dim * (op.norms_projection ? op.heads.kv : 1)});
+  need.that(!op.norms_projection || op.q_gain, "a norm of the projection needs gains");
+  need.that(!op.q_gain || !op.angles || (!op.norms_projection && op.angles.cols == op.heads.dim),
+            "a norm and a rotation go together only if each covers a head");
 }
 
 void check(const Rope& op, const Checker& need) {
@@ -178,7 +184,7 @@ void check(const RopeBackward& op, const Checker& need) {
   need.when(bool{op.q_gain}, "qkv", op.qkv, op.d_out.dtype, op.d_out.shape());
   need.like("d_qkv", op.d_qkv, op.d_out);
   need.maybe("d_q_gain", op.d_q_gain, kF32, op.q_gain.shape());
-  need.when(bool{op.d_q_gain}, "d_k_gain", op.d_k_gain, kF32, op.q_gain.shape());
+  need.when(bool{op.d_q_gain}, "d_k_gain", op.d_k_gain, kF32, op.k_gain.shape());
 }
 
 template <class AttentionOp>
@@ -204,6 +210,8 @@ void check(const AttentionBackward& op, const Checker& need) {
 void check(const DecodeAttention& op, const Checker& need) {
   need.packed("qkv", op.qkv, op.heads);
   need.that(op.window >= 0, "the window must not be negative");
+  need.that(op.ring == 0 || (op.window > 0 && op.ring >= op.window && op.ring % op.kRingMultiple == 0),
+            "a ring must hold a window, in whole blocks");
   need.is("starts", op.starts, kI32, {op.qkv.rows, 1});
   need.is("positions", op.positions, kI32, {op.qkv.rows, 1});
   need.is("keys", op.keys, op.keys.dtype == DType::bf16 ? DType::bf16 : op.qkv.dtype,

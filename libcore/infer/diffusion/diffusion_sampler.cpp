@@ -1,5 +1,6 @@
 #include "infer/diffusion/diffusion_sampler.h"
 #include "base/error.h"
+#include "graph/logits.h"
 
 namespace dew {
 namespace {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "graph/logits.h"
 #include "infer/generate/logit_scans.h"
 #include "model/text_transformer.h"
 
@@ -20,6 +22,7 @@ struct BlockCache {
   int64_t keys_offset = 0;
   int64_t values_offset = 0;
 
+  int64_t own(Decoder::Slots slots) const { return op.ring > 0 ? slots.ring : slots.full; }
   std::byte* address(Memory& memory) const { return memory.pool(pool, pool_bytes); }
 };
 
@@ -62,9 +65,16 @@ void copy_slots(Backend& backend, const Place& from, const Place& to, int64_t co
   backend.download(std::span(&any, 1), to.pool);  // to wait for the back end
 }
 
+/// A ring holds the windows of a whole chunk of rows. 0 where it would be no shorter than the context.
+int64_t ring_for(const ModelConfig& config) {
+  const int64_t ring = round_up(config.window + Decoder::kChunkRows, op::DecodeAttention::kRingMultiple);
+  return config.window > 0 && ring < config.context ? ring : 0;
+}
+
 }  // namespace
 
-Decoder::Decoder(LanguageModel& model, int64_t max_logits) : model_(model), max_logits_(max_logits) {}
+Decoder::Decoder(LanguageModel& model, int64_t max_logits, bool has_rings)
+    : model_(model), max_logits_(max_logits), ring_(has_rings ? ring_for(model.config) : 0) {}
 
 Decoder::~Decoder() {
   if (!trunk_) return;
@@ -73,32 +83,43 @@ Decoder::~Decoder() {
   for (const BlockCache& cache : caches) model_.weights.memory().release(cache.pool);
 }
 
-int64_t Decoder::slot_bytes() const {
+int64_t Decoder::bytes_of(Slots slots) const {
   const ModelConfig& config = model_.config;
-  return 2 * config.layers * config.heads.kv * config.heads.dim *
-         size_of(model_.weights.options(1).cache_type());
+  int64_t total = 0;
+  for (int64_t layer = 0; layer < config.layers; ++layer)
+    total += ring_ > 0 && config.layer(layer).window > 0 ? slots.ring : slots.full;
+  return 2 * total * config.heads.kv * config.heads.dim * size_of(model_.weights.options(1).cache_type());
+}
+
+int64_t Decoder::free_bytes() const {
+  return model_.weights.backend().traits().memory_bytes - model_.weights.bytes();
 }
 
 int64_t Decoder::max_slots() const {
-  const int64_t free_bytes = model_.weights.backend().traits().memory_bytes - model_.weights.bytes();
-  return std::clamp<int64_t>(free_bytes / slot_bytes(), 0, std::numeric_limits<int32_t>::max());
+  return std::clamp<int64_t>(free_bytes() / bytes_of({1, 1}), 0, std::numeric_limits<int32_t>::max());
 }
 
-void Decoder::check_room(int64_t slots, std::string_view name) const {
-  if (slots <= max_slots()) return;
+void Decoder::check_room(int64_t length, std::string_view name) const {
+  const int64_t bytes = bytes_of(slots_for(length));
+  if (bytes <= free_bytes()) return;
   throw DataError("{}: a cache of {} tokens takes {}, more than the device has free; ask for fewer", name,
-                  slots, format_bytes(slots * slot_bytes()));
+                  length, format_bytes(bytes));
 }
 
-void Decoder::reserve(int64_t slots) {
-  if (slots <= slots_) return;
-  Builder builder(model_.weights.layout(), model_.weights.options(std::min(slots, kChunkRows)));
+void Decoder::reserve(int64_t slots, int64_t ring_slots) {
+  if (slots <= slots_.full && ring_slots <= slots_.ring) return;
+  const Slots wanted{std::max(slots, slots_.full), std::max(ring_slots, slots_.ring)};
+  Builder builder(model_.weights.layout(), model_.weights.options(std::min(wanted.full, kChunkRows)));
   const auto column = [&](const std::string& name) { return builder.batch_input(name, DType::i32, {1, 1}); };
   const Tensor ids = column("ids");
   const AttentionInputs attending{.positions = column("positions"),
-                                  .length = std::min(slots, model_.config.context),
-                                  .cache_slots = slots,
-                                  .cache_starts = column("starts")};
+                                  .length = std::min(wanted.full, model_.config.context),
+                                  .bounds = builder.batch_input("bounds", DType::i32, {1, 2}),
+                                  .cache_slots = wanted.full,
+                                  .cache_starts = column("starts"),
+                                  .ring = ring_,
+                                  .ring_slots = wanted.ring,
+                                  .ring_starts = column("ring_starts")};
   const Tensor hidden =
       builder.output(layers::cast(builder, model_.network(builder, ids, attending), DType::f32));
   Graph graph = builder.finish();
@@ -112,27 +133,33 @@ void Decoder::reserve(int64_t slots) {
     for (size_t block = 0; block < before.size(); ++block) {
       const Buffer old = memory.release(before[block].pool);
       copy_slots(memory.backend(), {before[block], old.get()}, {after[block], after[block].address(memory)},
-                 slots_);
+                 before[block].own(slots_));
     }
   }
   trunk_ = std::make_unique<Stage>(std::move(graph), hidden, memory);
   chunk_.resize(hidden.size());
-  slots_ = slots;
+  slots_ = wanted;
 }
 
-void Decoder::copy(int64_t from, int64_t to, int64_t count) {
-  if (count < 1 || std::max(from, to) + count > slots_ || std::abs(from - to) < count) {
-    throw InternalError("cannot copy {} of {} slots from {} to {}", count, slots_, from, to);
-  }
+void Decoder::copy(Slots from, Slots to, int64_t length) {
   for (const BlockCache& cache : block_caches(trunk_->executor.graph())) {
     std::byte* pool = cache.address(model_.weights.memory());
-    copy_slots(model_.weights.backend(), {cache, pool, from}, {cache, pool, to}, count);
+    const Place source{cache, pool, cache.own(from)};
+    const Place target{cache, pool, cache.own(to)};
+    const int64_t count = cache.own(slots_for(length));
+    if (count < 1 || std::max(source.slot, target.slot) + count > cache.own(slots_) ||
+        std::abs(source.slot - target.slot) < count) {
+      throw InternalError("cannot copy {} of {} slots from {} to {}", count, cache.own(slots_), source.slot,
+                          target.slot);
+    }
+    copy_slots(model_.weights.backend(), source, target, count);
   }
 }
 
 void Decoder::check(const Feed& feed) const {
   const int64_t end = feed.position + std::ssize(feed.ids);
-  if (feed.ids.empty() || end > model_.config.context || feed.start + end > slots_) {
+  if (feed.ids.empty() || end > model_.config.context || feed.start + end > slots_.full ||
+      feed.ring_start + slots_for(end).ring > slots_.ring) {
     throw InternalError("positions {} to {} from slot {} are not in the cache", feed.position, end,
                         feed.start);
   }
@@ -144,6 +171,8 @@ std::span<const float> Decoder::hidden_states(std::span<const Feed> feeds) {
   const std::span<TokenId> ids = trunk_->inputs.get<TokenId>("ids");
   const std::span<int32_t> positions = trunk_->inputs.get<int32_t>("positions");
   const std::span<int32_t> starts = trunk_->inputs.get<int32_t>("starts");
+  const std::span<int32_t> ring_starts = trunk_->inputs.get<int32_t>("ring_starts");
+  const std::span<int32_t> bounds = trunk_->inputs.get<int32_t>("bounds");
   hidden_.clear();
   int64_t rows = 0;
   std::vector<int64_t> output_rows;  // of this chunk
@@ -163,6 +192,9 @@ std::span<const float> Decoder::hidden_states(std::span<const Feed> feeds) {
       ids[rows] = feed.ids[index];
       positions[rows] = static_cast<int32_t>(feed.position + index);
       starts[rows] = static_cast<int32_t>(feed.start);
+      ring_starts[rows] = static_cast<int32_t>(feed.ring_start);
+      bounds[2 * rows] = 0;
+      bounds[2 * rows + 1] = static_cast<int32_t>(feed.position + std::ssize(feed.ids) + feed.later);
       if (index >= std::ssize(feed.ids) - feed.outputs) output_rows.push_back(rows);
     }
   }

@@ -23,7 +23,7 @@ constexpr int64_t kMinHeadroom = 128;
 Generator::Generator(LanguageModel& model, const GeneratorLimits& limits)
     : model_(model),
       limits_(limits),
-      decoder_(model, limits.sequences),
+      decoder_(model, limits.sequences, /*has_rings=*/true),
       cache_(decoder_,
              std::min(limits.cache_tokens.value_or(decoder_.max_slots() / 4), decoder_.max_slots())),
       choosers_(thread_count()) {}
@@ -104,7 +104,9 @@ Generator::Pass Generator::plan_pass() {
     pass.feeds.push_back({.start = job.extent->start,
                           .position = position,
                           .ids = missing.first(count),
-                          .outputs = count == std::ssize(missing) ? 1 : 0});
+                          .outputs = count == std::ssize(missing) ? 1 : 0,
+                          .ring_start = job.extent->ring_start,
+                          .later = std::ssize(missing) - count});
     (job.is_decoding ? pass.decoded : pass.prefilled) += count;
   }
   return pass;
@@ -134,12 +136,13 @@ void Generator::run_pass() {
   add(stats_.decode, pass.decoded);
 }
 
-/// After sampling a token. A job whose window has moved, or has outgrown its extent, closes it and opens
-/// another in the next pass. The cache still knows its ids, so only overwritten slots are recomputed.
+/// After sampling a token. A job whose window has moved, or has outgrown its extent or its angles, closes it
+/// and opens another in the next pass. The cache still knows its ids, so only overwritten slots are
+/// recomputed.
 void Generator::settle(Job& job) {
   const int64_t length = std::ssize(job.sequence.window());
-  job.is_decoding =
-      !job.sequence.finished() && length == std::ssize(job.extent->ids) + 1 && length <= job.extent->size;
+  job.is_decoding = !job.sequence.finished() && length == std::ssize(job.extent->ids) + 1 &&
+                    length <= job.extent->size && model_.config.is_long(length) == job.extent->is_long;
   if (job.is_decoding) return;
   cache_.close(*std::exchange(job.extent, nullptr));
   if (job.sequence.finished()) --unfinished_;
@@ -156,8 +159,8 @@ void Generator::report(const Listener& listener) {
 
 GeneratorStats Generator::stats() const {
   GeneratorStats stats = stats_;
-  stats.cache_tokens = decoder_.slots();
-  stats.cache_bytes = decoder_.slots() * decoder_.slot_bytes();
+  stats.cache_tokens = decoder_.slots().full;
+  stats.cache_bytes = decoder_.bytes_of(decoder_.slots());
   return stats;
 }
 

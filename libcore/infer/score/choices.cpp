@@ -46,7 +46,9 @@ void score_round(const ModelConfig& config, std::span<OpenQuestion> group, size_
     const Choice& choice = open.question.choices[index];
     const int64_t outputs = std::ssize(choice.ids);
     std::vector<TokenId> ids = inputs_for(open.question, choice, config.context);
-    const int64_t kept = std::min(shared_length(open.fed, ids), std::ssize(ids) - outputs);
+    const bool has_same_angles = config.is_long(std::ssize(open.fed)) == config.is_long(std::ssize(ids));
+    const int64_t kept =
+        has_same_angles ? std::min(shared_length(open.fed, ids), std::ssize(ids) - outputs) : 0;
     open.fed = std::move(ids);
     open.scores.emplace_back(outputs);
     feeds.push_back({open.start, kept, std::span(open.fed).subspan(kept), outputs});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/logits.h"
 #include "interop/language_model.h"
 #include "io/json/settings.h"
 

@@ -69,11 +69,6 @@ Tensor joined_b(Builder& graph, const std::string& name, const std::vector<LoraP
   return whole;
 }
 
-/// gradient += shares^T x, where `shares` is [rows, tokens].
-void add_by_token(Builder& graph, const Tensor& gradient, const Tensor& shares, const Tensor& x) {
-  graph.emit(op::Matmul{.a = shares, .b = x, .addend = gradient, .out = gradient, .transpose_a = true});
-}
-
 }  // namespace
 
 LoraLinear::LoraLinear(const ParameterScope& scope, const layers::Linear::Options& options,
@@ -118,33 +113,38 @@ TrainedRows::TrainedRows(const ParameterScope& scope, const ParameterSpec& table
 }
 
 void TrainedRows::copy_into_table(Builder& graph) const {
-  for (int64_t row = 0; rows_ && row < std::ssize(tokens_); ++row) {
+  for (int64_t row = 0; rows_ && !is_packed(graph) && row < std::ssize(tokens_); ++row) {
     graph.emit(op::Copy{.x = graph.slice(graph.parameter(rows_), row, 1),
                         .out = graph.slice(graph.parameter(table_), tokens_[row], 1)});
   }
 }
 
-void TrainedRows::learn_from_lookup(Builder& graph, const Tensor& ids, const Tensor& embedded) const {
-  if (!rows_ || !graph.options().training) return;
-  const Tensor one_hot = selector(graph, rows_->name, graph.matrix(table_).outputs, tokens_);
-  const Tensor is_token =
-      graph.value(graph.info(embedded).name + ".is_trained", ids, one_hot.cols, embedded.dtype);
-  graph.emit(op::Gather{.table = one_hot, .ids = ids, .out = is_token});
-  const Tensor gradient = graph.gradient(graph.parameter(rows_));
-  graph.divert_gradient(embedded, [&graph, gradient, is_token](const Tensor& d_embedded) {
-    add_by_token(graph, gradient, is_token, d_embedded);
-  });
+Tensor TrainedRows::one_hot(Builder& graph) const {
+  return selector(graph, table_.name, graph.matrix(table_).outputs, tokens_);
 }
 
-void TrainedRows::learn_from_head(Builder& graph, layers::Head& head) const {
-  if (!rows_ || !graph.options().training) return;
-  const Tensor columns = in_compute_type(graph, selector(graph, rows_->name, head.weight.outputs, tokens_));
-  const Tensor gradient = graph.gradient(graph.parameter(rows_));
-  head.also_backward = [&graph, gradient, columns](const Tensor& hidden, const Tensor& d_logits) {
-    const Tensor d_chosen = graph.value("d_trained_logits", d_logits, columns.cols, d_logits.dtype);
-    graph.emit(op::Matmul{.a = d_logits, .b = columns, .out = d_chosen});
-    add_by_token(graph, gradient, d_chosen, hidden);
-  };
+Tensor TrainedRows::look_up(Builder& graph, const layers::Embedding& table, const Tensor& ids) const {
+  if (!rows_ || !(graph.options().training || is_packed(graph))) return table(graph, ids);
+  const Tensor rows = graph.parameter(rows_);
+  const Tensor is_token = graph.value(rows_->name + ".is_token", ids, rows.rows, rows.dtype);
+  graph.emit(op::Gather{.table = one_hot(graph), .ids = ids, .out = is_token});
+  Tensor own;
+  if (is_packed(graph)) {
+    own = graph.value(rows_->name + ".embedded", ids, rows.cols, rows.dtype);
+    graph.emit(op::Matmul{.a = is_token, .b = rows, .out = own});
+  }
+  const Tensor embedded = table(graph, ids, own);
+  graph.divert_gradient(
+      embedded, [&graph, d_rows = graph.gradient(rows), is_token](const Tensor& d_embedded) {
+        graph.emit(
+            op::Matmul{.a = is_token, .b = d_embedded, .addend = d_rows, .out = d_rows, .transpose_a = true});
+      });
+  return embedded;
+}
+
+layers::Head::TrainedRows TrainedRows::of_head(Builder& graph) const {
+  if (!rows_ || !(graph.options().training || is_packed(graph))) return {};
+  return {.rows = graph.parameter(rows_), .selector = in_compute_type(graph, one_hot(graph))};
 }
 
 }  // namespace dew

@@ -29,13 +29,17 @@ class TrainedRows {
  public:
   TrainedRows(const ParameterScope& scope, const ParameterSpec& table, const std::optional<LoraConfig>& lora);
 
-  /// Overwrites the table's own rows, so that it can be used as usual. WeightSet::base sees them too.
+  /// Overwrites a dense table's own rows, so that it can be used as usual. A packed table holds zeros in
+  /// their place, and they are added to its results. WeightSet::base sees them too.
   void copy_into_table(Builder& graph) const;
-  /// Each computes the rows' gradient, without one for the whole table.
-  void learn_from_lookup(Builder& graph, const Tensor& ids, const Tensor& embedded) const;
-  void learn_from_head(Builder& graph, layers::Head& head) const;
+  /// Each also computes the rows' gradient, without one for the whole table.
+  Tensor look_up(Builder& graph, const layers::Embedding& table, const Tensor& ids) const;
+  layers::Head::TrainedRows of_head(Builder& graph) const;
 
  private:
+  bool is_packed(Builder& graph) const { return graph.layout().at(table_.name).is_packed(); }
+  Tensor one_hot(Builder& graph) const;
+
   ParameterSpec table_;
   std::vector<int64_t> tokens_;
   std::optional<ParameterSpec> rows_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "graph/logits.h"
 #include "io/json/settings.h"
 #include "objective/items/diffusion.h"
 #include "objective/items/jepa.h"

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "graph/logits.h"
 #include "io/json/settings.h"
 
 namespace dew {

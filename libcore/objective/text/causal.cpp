@@ -26,7 +26,7 @@ CausalObjective::CausalObjective(const ModelConfig& model, Tokenizer tokenizer, 
       network_(scope(), model),
       tokenizer_(std::move(tokenizer)),
       isolate_documents_(isolate_documents),
-      has_bounds_(isolate_documents),
+      has_bounds_(isolate_documents || model.is_long(std::min(model.context, window_context))),
       length_(std::min(model.context, window_context)) {}
 
 void CausalObjective::repack(ChatPacking packing) {
@@ -86,7 +86,7 @@ Tally CausalObjective::fill(Inputs& inputs, std::span<const Example> examples) c
     if (const auto found = repacked_.find(&split); found != repacked_.end()) {
       const RepackedChat::Window window = found->second.read(examples[slot].index);
       tally += fill_example(inputs, slot, window.ids, window.weights);
-      bound_documents(inputs, slot, window.openings);
+      bound_documents(inputs, slot, window.openings, std::ssize(window.ids) - 1);
       continue;
     }
     if (split.is_chat() && (split.max_inputs() > length_ || (is_packed(split) && !has_bounds_))) {
@@ -102,20 +102,24 @@ Tally CausalObjective::fill(Inputs& inputs, std::span<const Example> examples) c
     for (int64_t& place : openings) place -= first;
     tally += fill_example(inputs, slot, std::span(ids).subspan(first, count),
                           std::span(weights).subspan(first, count));
-    if (has_bounds_) bound_documents(inputs, slot, openings);
+    if (has_bounds_) bound_documents(inputs, slot, openings, count - 1);
   }
   return tally;
 }
 
-void CausalObjective::bound_documents(Inputs& inputs, int64_t slot, std::span<const int64_t> openings) const {
+void CausalObjective::bound_documents(Inputs& inputs, int64_t slot, std::span<const int64_t> openings,
+                                      int64_t used) const {
   const std::span<int32_t> positions = inputs.get<int32_t>("positions").subspan(slot * length_, length_);
   const std::span<int32_t> bounds = inputs.get<int32_t>("bounds").subspan(2 * slot * length_, 2 * length_);
   int64_t start = 0;
   for (int64_t row = 0; row < length_; ++row) {
-    if (std::ranges::binary_search(openings, row)) start = row;
+    if (row == used || std::ranges::binary_search(openings, row)) start = row;
+    // The padding is a document of its own, since a document's length decides its LongRoPE factors.
+    const auto next = std::ranges::upper_bound(openings, row);
+    const int64_t end = row >= used ? length_ : std::min(used, next == openings.end() ? used : *next);
     positions[row] = static_cast<int32_t>(row - start);
     bounds[2 * row] = static_cast<int32_t>(start);
-    bounds[2 * row + 1] = static_cast<int32_t>(length_);
+    bounds[2 * row + 1] = static_cast<int32_t>(end);
   }
 }
 

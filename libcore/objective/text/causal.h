@@ -36,7 +36,7 @@ class CausalObjective final : public Objective {
   /// Examples per window.
   int64_t pieces(const TextSplit& split) const;
   /// `openings` are the rows of the slot at which a document starts; those outside it are ignored.
-  void bound_documents(Inputs& inputs, int64_t slot, std::span<const int64_t> openings) const;
+  void bound_documents(Inputs& inputs, int64_t slot, std::span<const int64_t> openings, int64_t used) const;
 
   int64_t model_context_;
   TextTransformer network_;

@@ -17,6 +17,9 @@ struct RopeSetup {
   bool rotates = true;
   bool gains = true;
   bool trains_gains = true;
+  int64_t rotated = heads.dim;
+  bool norms_projection = false;
+  int64_t short_length = 0;
 };
 
 Tensor angle_table(OpCase& example, int64_t positions, int64_t dim) {
@@ -31,18 +34,26 @@ Tensor angle_table(OpCase& example, int64_t positions, int64_t dim) {
 void add_rope(OpCases& cases, const RopeSetup& setup) {
   constexpr int64_t kPositions = 23;
   const Shape shape{setup.rows, setup.heads.packed_width()};
-  const Shape gain{1, setup.heads.dim};
+  const Shape q_gain{1, setup.heads.dim * (setup.norms_projection ? setup.heads.query : 1)};
+  const Shape k_gain{1, setup.heads.dim * (setup.norms_projection ? setup.heads.kv : 1)};
+  const auto bound = [](int64_t index) { return static_cast<double>(index % 2 == 0 ? 2 : 2 + index / 2); };
   OpCase& forward =
-      cases.add(fmt::format("{} rows of {} rotates {} gains {} trained {}", setup.rows,
-                            heads_label(setup.heads), setup.rotates, setup.gains, setup.trains_gains));
-  const op::Rope op{.qkv = forward.normal(shape),
-                    .positions = when(setup.rotates, forward.ids(setup.rows, kPositions)),
-                    .angles = setup.rotates ? angle_table(forward, kPositions, setup.heads.dim) : Tensor(),
-                    .q_gain = when(setup.gains, forward.normal(kF32, gain)),
-                    .k_gain = when(setup.gains, forward.normal(kF32, gain)),
-                    .out = forward.blank(shape),
-                    .heads = setup.heads,
-                    .epsilon = 0.01F};
+      cases.add(fmt::format("{} rows of {} rotates {} gains {} trained {} rotated {} projection {} short {}",
+                            setup.rows, heads_label(setup.heads), setup.rotates, setup.gains,
+                            setup.trains_gains, setup.rotated, setup.norms_projection, setup.short_length));
+  const op::Rope op{
+      .qkv = forward.normal(shape),
+      .positions = when(setup.rotates, forward.ids(setup.rows, kPositions)),
+      .angles =
+          setup.rotates ? angle_table(forward, kPositions + setup.short_length, setup.rotated) : Tensor(),
+      .bounds = setup.short_length > 0 ? forward.tensor(DType::i32, {setup.rows, 2}, bound) : Tensor(),
+      .q_gain = when(setup.gains, forward.normal(kF32, q_gain)),
+      .k_gain = when(setup.gains, forward.normal(kF32, k_gain)),
+      .out = forward.blank(shape),
+      .heads = setup.heads,
+      .epsilon = 0.01F,
+      .norms_projection = setup.norms_projection,
+      .short_length = setup.short_length};
   forward.op = op;
 
   OpCase& backward = add_backward(cases, forward);
@@ -50,14 +61,17 @@ void add_rope(OpCases& cases, const RopeSetup& setup) {
       .qkv = when(setup.gains, op.qkv),
       .positions = op.positions,
       .angles = op.angles,
+      .bounds = op.bounds,
       .q_gain = op.q_gain,
       .k_gain = op.k_gain,
       .d_out = backward.normal(shape),
       .d_qkv = backward.blank(shape),
-      .d_q_gain = when(setup.gains && setup.trains_gains, backward.normal(kF32, gain)),
-      .d_k_gain = when(setup.gains && setup.trains_gains, backward.normal(kF32, gain)),
+      .d_q_gain = when(setup.gains && setup.trains_gains, backward.normal(kF32, q_gain)),
+      .d_k_gain = when(setup.gains && setup.trains_gains, backward.normal(kF32, k_gain)),
       .heads = op.heads,
-      .epsilon = op.epsilon};
+      .epsilon = op.epsilon,
+      .norms_projection = op.norms_projection,
+      .short_length = op.short_length};
   backward.op = back;
   backward.derivative = {.forward = op,
                          .given = {{op.out, back.d_out}},
@@ -79,6 +93,7 @@ struct AttentionSetup {
   Bounds bounds = Bounds::none;
   int64_t window = 0;
   double spread = 1;
+  op::Scoring scoring;
   bool essential = false;
 };
 
@@ -100,8 +115,9 @@ std::array<int64_t, 2> range_of(const AttentionSetup& setup, int64_t row) {
 void add_attention(OpCases& cases, const AttentionSetup& setup) {
   const int64_t rows = setup.sequences * setup.length;
   OpCase& forward = cases.add(fmt::format(
-      "{} x {} rows of {} causal {} bounds {} window {} spread {}", setup.sequences, setup.length,
-      heads_label(setup.heads), setup.causal, static_cast<int>(setup.bounds), setup.window, setup.spread));
+      "{} x {} rows of {} causal {} bounds {} window {} spread {} scale {} cap {}", setup.sequences,
+      setup.length, heads_label(setup.heads), setup.causal, static_cast<int>(setup.bounds), setup.window,
+      setup.spread, setup.scoring.scale, setup.scoring.cap));
   const auto bound = [&](int64_t index) {
     return static_cast<double>(range_of(setup, index / 2).at(index % 2));
   };
@@ -113,7 +129,8 @@ void add_attention(OpCases& cases, const AttentionSetup& setup) {
       .heads = setup.heads,
       .length = setup.length,
       .causal = setup.causal,
-      .window = setup.window};
+      .window = setup.window,
+      .scoring = setup.scoring};
   forward.op = op;
   forward.essential = setup.essential;
 
@@ -127,7 +144,8 @@ void add_attention(OpCases& cases, const AttentionSetup& setup) {
                                    .heads = op.heads,
                                    .length = op.length,
                                    .causal = op.causal,
-                                   .window = op.window};
+                                   .window = op.window,
+                                   .scoring = op.scoring};
   backward.op = back;
   backward.derivative = {.forward = op, .given = {{op.out, back.d_out}}, .written = {{op.qkv, back.d_qkv}}};
 }
@@ -149,6 +167,8 @@ void add_tensor_core_cases(OpCases& cases, int64_t dim) {
   add({.heads = {1, 1, dim}, .length = 261, .window = 66});
   add({.heads = {1, 1, dim}, .length = 261, .causal = false, .window = 34});
   add({.heads = {2, 1, dim}, .length = 139, .bounds = Bounds::documents, .window = 9});
+  add({.heads = {2, 1, dim}, .length = 70, .scoring = {.scale = 0.03F}});
+  add({.heads = {1, 1, dim}, .length = 20, .scoring = {.cap = 1.5F}});
   add({.heads = {9, 3, dim}, .length = 3, .sequences = 4});
 }
 
@@ -158,26 +178,37 @@ struct Stream {
   int64_t fresh = 1;
 };
 
-void add_decode(OpCases& cases, const Heads& heads, const std::vector<Stream>& streams, int64_t window = 0,
-                std::optional<DType> cached = std::nullopt) {
+struct DecodeSetup {
+  int64_t window = 0;
+  int64_t ring = 0;
+  std::optional<DType> cached;
+  op::Scoring scoring;
+};
+
+void add_decode(OpCases& cases, const Heads& heads, const std::vector<Stream>& streams,
+                const DecodeSetup& setup = {}) {
+  const auto [window, ring, cached, scoring] = setup;
   std::vector<double> starts;
   std::vector<double> positions;
   std::vector<bool> filled;  // for each slot
   for (const Stream& stream : streams) {
+    const int64_t start = std::ssize(filled);
     for (int64_t row = 0; row < stream.fresh; ++row) {
-      starts.push_back(static_cast<double>(filled.size()));
+      starts.push_back(static_cast<double>(start));
       positions.push_back(static_cast<double>(stream.cached + row));
     }
+    const int64_t slots =
+        ring > 0 ? std::min(ring, stream.cached + stream.fresh) : stream.cached + stream.fresh;
+    filled.resize(start + slots + stream.cached % 3);
     // Slots that have left the window must not be read.
-    for (int64_t slot = 0; slot < stream.cached; ++slot)
-      filled.push_back(window == 0 || stream.cached - slot < window);
-    filled.insert(filled.end(), stream.fresh + stream.cached % 3, false);
+    for (int64_t position = op::window_first(stream.cached, window); position < stream.cached; ++position)
+      filled[start + position % slots] = true;
   }
   const int64_t rows = std::ssize(starts);
   const Shape cache{heads.kv * std::ssize(filled), heads.dim};
   OpCase& example =
-      cases.add(fmt::format("{} rows of {} in {} slots of {} window {}", rows, heads_label(heads),
-                            filled.size(), name_of(cached.value_or(cases.compute)), window));
+      cases.add(fmt::format("{} rows of {} in {} slots of {} window {} cap {}", rows, heads_label(heads),
+                            filled.size(), name_of(cached.value_or(cases.compute)), window, scoring.cap));
   const op::DecodeAttention op{.qkv = example.normal({rows, heads.packed_width()}),
                                .starts = example.listed(DType::i32, {rows, 1}, starts),
                                .positions = example.listed(DType::i32, {rows, 1}, positions),
@@ -185,7 +216,9 @@ void add_decode(OpCases& cases, const Heads& heads, const std::vector<Stream>& s
                                .values = example.normal(cached.value_or(cases.compute), cache),
                                .out = example.blank({rows, heads.query_width()}),
                                .heads = heads,
-                               .window = window};
+                               .window = window,
+                               .ring = ring,
+                               .scoring = scoring};
   for (int64_t slot = 0; slot < cache.rows; ++slot) {
     if (filled[slot % filled.size()]) continue;
     example.set_row(op.keys, slot, NAN);
@@ -205,6 +238,13 @@ void add_rope_cases(OpCases& cases) {
   }
   add_rope(cases, {.heads = {2, 1, 7}, .rows = 3, .rotates = false});
   add_rope(cases, {.heads = {2, 1, 7}, .rows = 3, .rotates = false, .gains = false});
+  for (const Heads heads : {Heads{3, 1, 10}, {4, 2, 64}, {9, 9, 80}}) {
+    for (const int64_t rotated : {int64_t{2}, heads.dim / 4 * 2})
+      add_rope(cases, {.heads = heads, .rows = 5, .gains = false, .rotated = rotated});
+    add_rope(cases, {.heads = heads, .rows = 5, .rotates = false, .norms_projection = true});
+    add_rope(cases, {.heads = heads, .rows = 7, .short_length = 3});
+  }
+  add_rope(cases, {.heads = {2, 1, 20}, .rows = 7, .gains = false, .rotated = 16, .short_length = 4});
   add_rope(cases, {.heads = {38, 19, 4}, .rows = 3});
   add_rope(cases, {.heads = {2, 1, 528}, .rows = 2});
   add_rope(cases, {.heads = {6, 2, 64}, .rows = 53});
@@ -237,6 +277,13 @@ void add_attention_cases(OpCases& cases) {
       }
     }
     add_attention(cases, {.heads = {1, 1, 8}, .length = 263, .causal = causal, .window = 70});
+    add_attention(cases, {.heads = {2, 1, 2}, .length = 530, .causal = causal, .window = 19});
+    for (const op::Scoring scoring : {op::Scoring{.scale = 0.7F}, {.cap = 0.5F}, {.scale = 2, .cap = 3}})
+      add_attention(cases, {.heads = {4, 2, 6},
+                            .length = 37,
+                            .causal = causal,
+                            .bounds = Bounds::documents,
+                            .scoring = scoring});
   }
   add_attention(cases, {.heads = {4, 2, 64}, .length = 131, .sequences = 2, .bounds = Bounds::documents});
   add_attention(cases, {.heads = {4, 2, 128}, .length = 128, .sequences = 2});
@@ -253,20 +300,24 @@ void add_decode_attention_cases(OpCases& cases) {
     add_decode(cases, heads, {{.cached = 16}, {.cached = 5, .fresh = 19}, {.cached = 0}, {.cached = 64}});
   }
   for (const int64_t window : {1, 7, 64, 1000}) {
-    add_decode(cases, {6, 2, 5}, {{.cached = 131}}, window);
+    add_decode(cases, {6, 2, 5}, {{.cached = 131}}, {window});
     add_decode(cases, {2, 1, 16}, {{.cached = 60, .fresh = 37}, {.fresh = 9}, {.cached = 200, .fresh = 2}},
-               window);
+               {window});
   }
-  add_decode(cases, {2, 1, 16}, {{.cached = 700}, {.cached = 127, .fresh = 2}}, 300);
+  add_decode(cases, {2, 1, 16}, {{.cached = 700}, {.cached = 127, .fresh = 2}}, {300});
+  add_decode(cases, {4, 2, 6}, {{.cached = 30, .fresh = 9}, {.cached = 2}}, {.scoring = {0.7F, 1.5F}});
+  add_decode(cases, {2, 1, 16}, {{.cached = 120, .fresh = 28}, {.fresh = 9}, {.cached = 1000}},
+             {.window = 37, .ring = 64});
+  add_decode(cases, {2, 2, 8}, {{.cached = 700}, {.cached = 319, .fresh = 2}}, {.window = 300, .ring = 320});
   add_decode(cases, {2, 1, 264}, {{.cached = 140}, {.cached = 1, .fresh = 2}});
   add_decode(cases, {2, 1, 16}, {{.cached = 700}, {.cached = 127, .fresh = 2}});
   add_decode(cases, {19, 1, 8}, {{.cached = 70}, {.cached = 3, .fresh = 2}});
   add_decode(cases, {4, 2, 64}, {{.cached = 1100}, {.cached = 250, .fresh = 70}});
   if (cases.compute != kF32) return;
   for (const Heads heads : {Heads{6, 2, 5}, {3, 1, 64}}) {
-    add_decode(cases, heads, {{.cached = 131}}, 0, DType::bf16);
-    add_decode(cases, heads, {{.cached = 60, .fresh = 37}, {.fresh = 9}, {.cached = 200, .fresh = 2}}, 100,
-               DType::bf16);
+    add_decode(cases, heads, {{.cached = 131}}, {.cached = DType::bf16});
+    add_decode(cases, heads, {{.cached = 60, .fresh = 37}, {.fresh = 9}, {.cached = 200, .fresh = 2}},
+               {.window = 100, .cached = DType::bf16});
   }
 }
 

@@ -80,8 +80,9 @@ inline constexpr auto kAwkwardShapes =
 /// A number for each row, such as its loss. Such columns are f32 whatever the compute type.
 inline constexpr auto kColumnShapes = std::to_array<Shape>({{37, 1}, {512, 1}});
 
-inline constexpr std::array kActivations{op::Activation::none, op::Activation::gelu, op::Activation::relu,
-                                         op::Activation::silu, op::Activation::tanh, op::Activation::sigmoid};
+inline constexpr std::array kActivations{
+    op::Activation::none, op::Activation::gelu,    op::Activation::relu,    op::Activation::silu,
+    op::Activation::tanh, op::Activation::sigmoid, op::Activation::gelu_erf};
 
 inline std::string label(Shape shape) {
   return fmt::format("[{}, {}]", shape.rows, shape.cols);

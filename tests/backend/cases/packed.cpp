@@ -3,7 +3,7 @@
 namespace dew::test {
 namespace {
 
-constexpr std::array kPackings{DType::f32, DType::bf16, DType::i8};
+constexpr std::array kPackings{DType::f32, DType::bf16, DType::i8, DType::u4x2};
 
 op::Panels random_panels(OpCase& example, Shape shape, DType dtype) {
   op::Panels panels = op::Panels::of(shape, dtype);
@@ -11,6 +11,14 @@ op::Panels random_panels(OpCase& example, Shape shape, DType dtype) {
   const Random random = Random(1).fork(example.name());
   panels.values = example.tensor(dtype, panels.values.shape(), [](int64_t) { return 0.0; });
   if (panels.scales) panels.scales = example.normal(DType::bf16, panels.scales.shape(), spread / 64);
+  if (panels.is_q4()) {
+    panels.values = example.tensor(dtype, panels.values.shape(), [&](int64_t index) {
+      return static_cast<double>(random.below(256, index));
+    });
+    for (int64_t index = 1; index < panels.scales.size(); index += 2)
+      example.set(panels.scales, index, spread / 8 * random.normal(index));
+    return panels;
+  }
   for (int64_t index = 0; index < shape.size(); ++index) {
     example.set(
         panels.values, panels.value_index(index / shape.cols, index % shape.cols),
@@ -62,7 +70,7 @@ void add_odd_rows(OpCases& cases, DType dtype, Use use) {
   example.set(op.a, 3 * op.a.cols + 5, 3008);
   // With row 1, the largest sums that a group can have.
   for (int64_t col = 0; col < op.a.cols; ++col)
-    example.set(op.packed.values, op.packed.value_index(0, col), -127);
+    example.set(op.packed.values, op.packed.value_index(0, col), op.packed.is_q4() ? 255 : -127);
 }
 
 void add_linears(OpCases& cases, DType dtype, Use use) {

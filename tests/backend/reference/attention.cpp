@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 
 #include "backend/reference/reference.h"
 
@@ -7,9 +8,25 @@ namespace {
 
 using Head = std::vector<Real>;
 
-Head head_at(const Tensor& rows, int64_t row, int64_t head, int64_t dim) {
-  const Real* first = &at(rows, row, head * dim);
-  return {first, first + dim};
+/// What one norm or rotation covers: a head, or all the query or key heads of a row.
+struct Columns {
+  int64_t first = 0;
+  int64_t count = 0;
+  bool are_keys = false;
+};
+
+template <class RopeOp>
+std::vector<Columns> queries_and_keys(const RopeOp& op) {
+  const auto [query, kv, dim] = op.heads;
+  if (op.norms_projection) return {{0, query * dim, false}, {query * dim, kv * dim, true}};
+  std::vector<Columns> heads(query + kv);
+  for (int64_t head = 0; head < query + kv; ++head) heads[head] = {head * dim, dim, head >= query};
+  return heads;
+}
+
+Head head_at(const Tensor& rows, int64_t row, const Columns& head) {
+  const Real* first = &at(rows, row, head.first);
+  return {first, first + head.count};
 }
 
 Real dot(const Real* x, const Real* y, int64_t dim) {
@@ -23,10 +40,13 @@ Real inverse_rms(const Head& x, float epsilon) {
 /// A `direction` of -1 rotates back.
 template <class RopeOp>
 void rotate(const RopeOp& op, int64_t row, double direction, Head& x) {
-  const int64_t half = op.heads.dim / 2;
+  const int64_t half = op.angles.cols / 2;
+  const bool is_long =
+      op.bounds && integer_at(op.bounds, 2 * row + 1) - integer_at(op.bounds, 2 * row) > op.short_length;
+  const int64_t place = integer_at(op.positions, row) + (is_long ? op.short_length : 0);
   for (int64_t i = 0; i < half; ++i) {
-    const Real cosine = at(op.angles, integer_at(op.positions, row), i);
-    const Real sine = direction * at(op.angles, integer_at(op.positions, row), half + i);
+    const Real cosine = at(op.angles, place, i);
+    const Real sine = direction * at(op.angles, place, half + i);
     const Real first = x[i];
     x[i] = first * cosine - x[half + i] * sine;
     x[half + i] = x[half + i] * cosine + first * sine;
@@ -39,11 +59,11 @@ void normalise(const Tensor& gain, float epsilon, Head& x) {
 }
 
 /// Turns the gradient of a normalised head into that of the head.
-void normalise_backward(const op::RopeBackward& op, int64_t row, int64_t head, Head& gradient) {
-  const int64_t dim = op.heads.dim;
-  const Tensor& gain = head < op.heads.query ? op.q_gain : op.k_gain;
-  const Tensor& d_gain = head < op.heads.query ? op.d_q_gain : op.d_k_gain;
-  const Head x = head_at(op.qkv, row, head, dim);
+void normalise_backward(const op::RopeBackward& op, int64_t row, const Columns& head, Head& gradient) {
+  const int64_t dim = head.count;
+  const Tensor& gain = head.are_keys ? op.k_gain : op.q_gain;
+  const Tensor& d_gain = head.are_keys ? op.d_k_gain : op.d_q_gain;
+  const Head x = head_at(op.qkv, row, head);
   const Real inverse = inverse_rms(x, op.epsilon);
   const Real through_rms = mean(dim, [&](int64_t i) { return gradient[i] * at(gain, i) * x[i] * inverse; });
   for (int64_t i = 0; i < dim; ++i) {
@@ -60,9 +80,19 @@ struct Query {
   int64_t stride = 0;  // from one key or value to the next
   int64_t count = 0;
   int64_t dim = 0;
+  op::Scoring scoring;
 
-  Real scale() const { return 1 / sqrt(static_cast<double>(dim)); }
-  Real score(int64_t key) const { return dot(vector, keys + key * stride, dim) * scale(); }
+  Real scale() const { return scoring.scale > 0 ? scoring.scale : 1 / sqrt(static_cast<double>(dim)); }
+  Real score(int64_t key) const {
+    const Real plain = dot(vector, keys + key * stride, dim) * scale();
+    return scoring.cap > 0 ? scoring.cap * tanh(plain / scoring.cap) : plain;
+  }
+  /// Of a score, against the product of its query and key.
+  Real slope(int64_t key) const {
+    if (scoring.cap == 0) return scale();
+    const Real tangent = score(key) / scoring.cap;
+    return scale() * (1 - tangent * tangent);
+  }
 };
 
 template <class AttentionOp>
@@ -82,7 +112,8 @@ Query query_of(const AttentionOp& op, int64_t row, int64_t head) {
           .values = &at(op.qkv, first_row, op.heads.value_offset(head / op.heads.group())),
           .stride = op.qkv.cols,
           .count = end - first,
-          .dim = op.heads.dim};
+          .dim = op.heads.dim,
+          .scoring = op.scoring};
 }
 
 /// Returns the log_sum. The probabilities may pass through `dtype` on their way into a matrix product.
@@ -113,7 +144,8 @@ void attend_backward(const op::AttentionBackward& op, int64_t row, int64_t head)
     const Real* key = query.keys + index * query.stride;
     const Real* value = query.values + index * query.stride;
     const Real weight = held_as(dtype, exp(query.score(index) - log_sum));
-    const Real d_score = held_as(dtype, weight * (dot(d_out, value, query.dim) - d_mean) * query.scale());
+    const Real d_score =
+        held_as(dtype, weight * (dot(d_out, value, query.dim) - d_mean) * query.slope(index));
     for (int64_t i = 0; i < query.dim; ++i) {
       gradient_of(query.vector + i) += d_score * key[i];
       gradient_of(key + i) += d_score * query.vector[i];
@@ -127,11 +159,11 @@ void attend_backward(const op::AttentionBackward& op, int64_t row, int64_t head)
 void run(const op::Rope& op) {
   run(op::Copy{.x = op.qkv, .out = op.out});
   for (int64_t row = 0; row < op.qkv.rows; ++row) {
-    for (int64_t head = 0; head < op.heads.query + op.heads.kv; ++head) {
-      Head x = head_at(op.qkv, row, head, op.heads.dim);
-      if (op.q_gain) normalise(head < op.heads.query ? op.q_gain : op.k_gain, op.epsilon, x);
+    for (const Columns& head : queries_and_keys(op)) {
+      Head x = head_at(op.qkv, row, head);
+      if (op.q_gain) normalise(head.are_keys ? op.k_gain : op.q_gain, op.epsilon, x);
       if (op.angles) rotate(op, row, 1, x);
-      std::copy(x.begin(), x.end(), &at(op.out, row, head * op.heads.dim));
+      std::copy(x.begin(), x.end(), &at(op.out, row, head.first));
     }
   }
 }
@@ -139,11 +171,11 @@ void run(const op::Rope& op) {
 void run(const op::RopeBackward& op) {
   run(op::Copy{.x = op.d_out, .out = op.d_qkv});
   for (int64_t row = 0; row < op.d_out.rows; ++row) {
-    for (int64_t head = 0; head < op.heads.query + op.heads.kv; ++head) {
-      Head gradient = head_at(op.d_out, row, head, op.heads.dim);
+    for (const Columns& head : queries_and_keys(op)) {
+      Head gradient = head_at(op.d_out, row, head);
       if (op.angles) rotate(op, row, -1, gradient);
       if (op.q_gain) normalise_backward(op, row, head, gradient);
-      std::copy(gradient.begin(), gradient.end(), &at(op.d_qkv, row, head * op.heads.dim));
+      std::copy(gradient.begin(), gradient.end(), &at(op.d_qkv, row, head.first));
     }
   }
 }
@@ -168,9 +200,12 @@ void run(const op::AttentionBackward& op) {
 
 void run(const op::DecodeAttention& op) {
   const int64_t dim = op.heads.dim;
+  const auto slot_at = [&](int64_t row, int64_t kv_head, int64_t position) {
+    return kv_head * op.slots() + integer_at(op.starts, row) + (op.ring > 0 ? position % op.ring : position);
+  };
   for (int64_t row = 0; row < op.qkv.rows; ++row) {
     for (int64_t head = 0; head < op.heads.kv; ++head) {
-      const int64_t slot = head * op.slots() + integer_at(op.starts, row) + integer_at(op.positions, row);
+      const int64_t slot = slot_at(row, head, integer_at(op.positions, row));
       for (int64_t i = 0; i < dim; ++i) {
         at(op.keys, slot, i) =
             nearest_in(op.keys.dtype, at(op.qkv, row, op.heads.key_offset(head) + i).value);
@@ -183,13 +218,20 @@ void run(const op::DecodeAttention& op) {
     for (int64_t head = 0; head < op.heads.query; ++head) {
       const int64_t end = integer_at(op.positions, row) + 1;
       const int64_t count = op.window > 0 ? std::min(op.window, end) : end;
-      const int64_t first = head / op.heads.group() * op.slots() + integer_at(op.starts, row) + end - count;
+      Head keys;
+      Head values;
+      for (int64_t position = end - count; position < end; ++position) {
+        const int64_t slot = slot_at(row, head / op.heads.group(), position);
+        std::copy_n(&at(op.keys, slot, 0), dim, std::back_inserter(keys));
+        std::copy_n(&at(op.values, slot, 0), dim, std::back_inserter(values));
+      }
       const Query query{.vector = &at(op.qkv, row, head * dim),
-                        .keys = &at(op.keys, first, 0),
-                        .values = &at(op.values, first, 0),
+                        .keys = keys.data(),
+                        .values = values.data(),
                         .stride = dim,
                         .count = count,
-                        .dim = dim};
+                        .dim = dim,
+                        .scoring = op.scoring};
       attend(query, op.qkv.dtype, &at(op.out, row, head * dim));
     }
   }

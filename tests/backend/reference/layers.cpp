@@ -21,9 +21,19 @@ Real gelu_tanh(Real x) {
   return tanh(kGeluScale * (x + kGeluCubic * x * x * x));
 }
 
+/// The normal distribution's density and its integral.
+Real normal_density(Real x) {
+  return exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+}
+
+Real normal_below(Real x) {
+  return {std::erfc(-x.value / std::numbers::sqrt2) / 2, x.error * normal_density(x).value + kSlack};
+}
+
 Real activate(Activation activation, Real x) {
   switch (activation) {
     case Activation::gelu: return 0.5 * x * (1 + gelu_tanh(x));
+    case Activation::gelu_erf: return x * normal_below(x);
     case Activation::relu: return {std::max(x.value, 0.0), x.error};
     case Activation::silu: return x * sigmoid(x);
     case Activation::tanh: return tanh(x);
@@ -38,6 +48,7 @@ Real derivative(Activation activation, Real x) {
       const Real t = gelu_tanh(x);
       return 0.5 * (1 + t) + 0.5 * x * (1 - t * t) * kGeluScale * (1 + 3 * kGeluCubic * x * x);
     }
+    case Activation::gelu_erf: return normal_below(x) + x * normal_density(x);
     case Activation::relu: return x.value > 0 ? 1 : 0;
     case Activation::silu: return sigmoid(x) * (1 + x * (1 - sigmoid(x)));
     case Activation::tanh: return 1 - tanh(x) * tanh(x);
@@ -46,8 +57,14 @@ Real derivative(Activation activation, Real x) {
   }
 }
 
-/// Element (row, col) of a packed matrix, which is exact in f32.
+/// Element (row, col) of a packed matrix, before any rounding.
 Real unpacked(const op::Panels& matrix, int64_t row, int64_t col) {
+  if (matrix.is_q4()) {
+    const auto byte =
+        static_cast<int>(at(matrix.values, row / 16, 64 * (col / 8) + 4 * (row % 16) + col % 4).value);
+    const Real* pair = &at(matrix.scales, row / 16, 32 * (col / 32) + 2 * (row % 16));
+    return (col % 8 < 4 ? byte % 16 : byte / 16) * pair[0].value + pair[1].value;
+  }
   if (matrix.values.dtype == DType::f32) return at(matrix.values, row / 16, 16 * col + row % 16);
   if (!matrix.scales) return at(matrix.values, row / 16, 32 * (col / 2) + 2 * (row % 16) + col % 2);
   return at(matrix.values, row / 16, 64 * (col / 4) + 4 * (row % 16) + col % 4).value *
@@ -66,9 +83,10 @@ std::vector<Real> left_row(const op::Matmul& op, int64_t matrix, int64_t i) {
     for (int64_t p = first; p < end; ++p) largest = std::max(largest, std::abs(row[p].value));
     for (int64_t p = first; p < end; ++p) row[p].error = std::max(row[p].error, largest / levels / 2);
   };
-  if (op.packed.scales) allow_levels(0, k, op::Matmul::kLevels);
-  for (int64_t p = 0; op.rounds_a && op.packed.scales && p < k; p += 64)
-    allow_levels(p, std::min(k, p + 64), 127);
+  if (op.packed.values.dtype == DType::i8) allow_levels(0, k, op::Matmul::kLevels);
+  const int64_t group = op.packed.is_q4() ? 32 : 64;
+  for (int64_t p = 0; op.rounds_a && op.packed.scales && p < k; p += group)
+    allow_levels(p, std::min(k, p + group), 127);
   for (int64_t p = 0; op.rounds_a && op.packed.values.dtype == DType::bf16 && p < k; ++p)
     row[p] = held_as(DType::bf16, row[p]);
   return row;

@@ -6,6 +6,7 @@
 #include "backend/packing.h"
 #include "backend/unit_twins.h"
 #include "graph/executor.h"
+#include "graph/logits.h"
 #include "interop/language_model.h"
 #include "model/text_transformer.h"
 #include "support/catch.h"

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backend/cuda/attention/attention_pieces.h"
+#include "backend/cuda/attention/soft_cap.cuh"
 #include "backend/cuda/launch.cuh"
 #include "base/arithmetic.h"
 
@@ -41,16 +42,19 @@ struct Place {
   int64_t position, row, head;
 };
 
-/// The keys that a query sees.
+/// The keys that a query sees, counted from the first column of its scores.
 struct Visible {
   template <class AttentionOp>
-  __device__ Visible(const AttentionOp& op, const Place& place)
+  __device__ Visible(const AttentionOp& op, const Place& place, const Scores& scores)
       : first(op::window_first(place.position, op.window)),
         end(op.causal ? place.position + 1 : op::window_end(place.position, op.window, op.length)) {
-    if (!op.bounds) return;
-    const int32_t* pair = op.bounds.template as<int32_t>() + 2 * place.row;
-    if (pair[0] > first) first = pair[0];
-    if (pair[1] < end) end = pair[1];
+    if (op.bounds) {
+      const int32_t* pair = op.bounds.template as<int32_t>() + 2 * place.row;
+      if (pair[0] > first) first = pair[0];
+      if (pair[1] < end) end = pair[1];
+    }
+    first -= scores.first_key;
+    end -= scores.first_key;
   }
 
   __device__ bool has(int64_t key) const { return key >= first && key < end; }
@@ -95,21 +99,23 @@ template <class T>
 __global__ void softmax_kernel(op::Attention op, Piece piece, Scores all) {
   const Place place(piece, op.heads.group());
   if (!place.exists) return;
-  const Visible visible(op, place);
-  const float* scores = all.scores + place.packed * all.row_stride;
+  const Visible visible(op, place, all);
+  const auto score = [&](int64_t key) {
+    return soft_cap(all.scores[place.packed * all.row_stride + key], op.scoring.cap);
+  };
   T* weights = static_cast<T*>(all.weights) + place.packed * all.row_stride;
 
   float largest = -INFINITY;
   for (int64_t key = visible.first + place.lane; key < visible.end; key += kLanes)
-    largest = fmaxf(largest, scores[key]);
+    largest = fmaxf(largest, score(key));
   largest = max_over_lanes(largest);
   float total = 0;
   for (int64_t key = visible.first + place.lane; key < visible.end; key += kLanes)
-    total += expf(scores[key] - largest);
+    total += expf(score(key) - largest);
   total = sum_over_lanes(total);
 
   for (int64_t key = place.lane; key < all.keys; key += kLanes)
-    weights[key] = static_cast<T>(visible.has(key) ? expf(scores[key] - largest) / total : 0.0F);
+    weights[key] = static_cast<T>(visible.has(key) ? expf(score(key) - largest) / total : 0.0F);
   if (place.lane == 0) {
     op.log_sum.as<float>()[place.row * op.heads.query + place.head] =
         visible.first < visible.end ? largest + logf(total) : 0;
@@ -120,7 +126,7 @@ template <class T>
 __global__ void softmax_backward_kernel(op::AttentionBackward op, Piece piece, Scores all) {
   const Place place(piece, op.heads.group());
   if (!place.exists) return;
-  const Visible visible(op, place);
+  const Visible visible(op, place, all);
   const float log_sum = op.log_sum.as<float>()[place.row * op.heads.query + place.head];
 
   // The weighted mean of d_weights is the dot product of out and d_out.
@@ -133,8 +139,11 @@ __global__ void softmax_backward_kernel(op::AttentionBackward op, Piece piece, S
 
   for (int64_t key = place.lane; key < all.keys; key += kLanes) {
     const int64_t index = place.packed * all.row_stride + key;
-    const float weight = visible.has(key) ? expf(all.scores[index] - log_sum) : 0;
-    const float d_score = visible.has(key) ? weight * (all.d_weights[index] - mean) : 0;
+    const float score = soft_cap(all.scores[index], op.scoring.cap);
+    const float tangent = op.scoring.cap > 0 ? score / op.scoring.cap : 0;
+    const float weight = visible.has(key) ? expf(score - log_sum) : 0;
+    const float d_score =
+        visible.has(key) ? weight * (all.d_weights[index] - mean) * (1 - tangent * tangent) : 0;
     static_cast<T*>(all.weights)[index] = static_cast<T>(weight);
     static_cast<T*>(all.d_scores)[index] = static_cast<T>(d_score);
   }

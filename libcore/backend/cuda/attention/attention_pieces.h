@@ -29,11 +29,12 @@ struct HeadColumns {
 void pack(const Piece& piece, const HeadColumns& from, void* packed, const Context& context);
 void unpack(const Piece& piece, const float* packed, const HeadColumns& to, const Context& context);
 
-/// Each has a row for each packed query head of a piece, and a column for each of the first `keys` keys.
+/// Each has a row for each packed query head of a piece, and a column for each of `keys` keys.
 struct Scores {
+  int64_t first_key = 0;
   int64_t keys = 0;
   int64_t row_stride = 0;
-  const float* scores = nullptr;     // already scaled
+  const float* scores = nullptr;     // already scaled, but not capped
   void* weights = nullptr;           // their softmax, of the compute type
   const float* d_weights = nullptr;  // backward only
   void* d_scores = nullptr;          // backward only, of the compute type

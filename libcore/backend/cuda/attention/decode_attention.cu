@@ -3,6 +3,7 @@
 // gridDim.y blocks, and a second kernel merges those (flash decoding). Heads wider than a warp are cut into
 // gridDim.z tiles.
 
+#include "backend/cuda/attention/soft_cap.cuh"
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/reductions.cuh"
 
@@ -42,7 +43,8 @@ __global__ void store_in_cache(op::DecodeAttention op) {
   const int64_t row = index / (op.heads.kv * dim);
   if (row >= op.qkv.rows) return;
   const int64_t head = index / dim % op.heads.kv;
-  const int64_t slot = head * op.slots() + op.starts.as<int32_t>()[row] + op.positions.as<int32_t>()[row];
+  const int64_t slot =
+      head * op.slots() + op.starts.as<int32_t>()[row] + op.slot_of(op.positions.as<int32_t>()[row]);
   const T* qkv = op.qkv.as<T>() + row * op.qkv.cols + index % dim;
   const auto key = load<N>(qkv + op.heads.key_offset(head));
   const auto value = load<N>(qkv + op.heads.value_offset(head));
@@ -54,10 +56,16 @@ __global__ void store_in_cache(op::DecodeAttention op) {
 template <class T, class Cached>
 struct Span {
   const T* query;
-  const Cached* keys;
+  const Cached* keys;  // of the whole sequence
   const Cached* values;
+  int64_t first;  // slot
   int64_t count;
+  int64_t ring;
   int dim;
+
+  __device__ int64_t offset_of(int64_t key) const {
+    return (first + key - (ring > 0 && first + key >= ring ? ring : 0)) * dim;
+  }
 };
 
 template <class T, class Cached>
@@ -69,21 +77,22 @@ __device__ Span<T, Cached> own_span(const op::DecodeAttention& op) {
   const int64_t seen = position + 1 - skipped;
   const int64_t length = round_up(divide_up(seen, gridDim.y), kMinSplitKeys);
   const int64_t begin = std::min(seen, blockIdx.y * length);
-  const int64_t slot = head / op.heads.group() * op.slots() + op.starts.as<int32_t>()[row] + skipped + begin;
+  const int64_t slot = head / op.heads.group() * op.slots() + op.starts.as<int32_t>()[row];
   return {.query = op.qkv.as<T>() + row * op.qkv.cols + head * op.heads.dim,
           .keys = op.keys.as<Cached>() + slot * op.heads.dim,
           .values = op.values.as<Cached>() + slot * op.heads.dim,
+          .first = op.slot_of(skipped + begin),
           .count = std::min(length, seen - begin),
+          .ring = op.ring,
           .dim = static_cast<int>(op.heads.dim)};
 }
 
 /// Attends to this team's keys, and leaves the N columns of this lane in `out`.
 template <int N, class T, class Cached>
-__device__ void attend_in_team(const Span<T, Cached>& span, int lanes, Partial* out) {
+__device__ void attend_in_team(const Span<T, Cached>& span, op::Scoring scoring, int lanes, Partial* out) {
   const int teams = kThreads / lanes;
   const auto first_col = static_cast<int>(threadIdx.x) % lanes * N;
   const int col = static_cast<int>(blockIdx.z) * lanes * N + first_col;
-  const float scale = rsqrtf(static_cast<float>(span.dim));
   const Floats<N> query = fetch_if<N>(col < span.dim, span.query, col).unpack();
   float maximum = kLowest;
   float sum = 0;
@@ -95,8 +104,8 @@ __device__ void attend_in_team(const Span<T, Cached>& span, int lanes, Partial* 
 #pragma unroll
     for (int k = 0; k < kKeysInFlight; ++k) {
       const bool inside = key_at(k) < span.count && col < span.dim;
-      keys[k] = fetch_if<N>(inside, span.keys, key_at(k) * span.dim + col);
-      values[k] = fetch_if<N>(inside, span.values, key_at(k) * span.dim + col);
+      keys[k] = fetch_if<N>(inside, span.keys, span.offset_of(key_at(k)) + col);
+      values[k] = fetch_if<N>(inside, span.values, span.offset_of(key_at(k)) + col);
     }
 #pragma unroll
     for (int k = 0; k < kKeysInFlight; ++k) {
@@ -105,10 +114,10 @@ __device__ void attend_in_team(const Span<T, Cached>& span, int lanes, Partial* 
 #pragma unroll 1
       for (int other = first_col; gridDim.z > 1 && seen && other < span.dim; other += lanes * N) {
         if (other == col) continue;
-        dot += (load<N>(span.query + other) * load<N>(span.keys + key_at(k) * span.dim + other)).sum();
+        dot += (load<N>(span.query + other) * load<N>(span.keys + span.offset_of(key_at(k)) + other)).sum();
       }
       dot = team_sum(dot, lanes);
-      const float score = seen ? dot * scale : -INFINITY;
+      const float score = seen ? soft_cap(dot * scoring.scale, scoring.cap) : -INFINITY;
       const float next = fmaxf(maximum, score);
       const float kept = __expf(maximum - next);
       const float weight = __expf(score - next);
@@ -125,7 +134,7 @@ template <class T, class Cached, int N>
 __global__ void __launch_bounds__(kThreads, 4) attend(op::DecodeAttention op, int lanes, Partial* splits) {
   const int tile = lanes * N;
   auto* of_teams = shared_memory<Partial>();  // [teams, tile]
-  attend_in_team<N>(own_span<T, Cached>(op), lanes, of_teams + threadIdx.x * N);
+  attend_in_team<N>(own_span<T, Cached>(op), op.scoring, lanes, of_teams + threadIdx.x * N);
   __syncthreads();
   for (int at = threadIdx.x; at < tile && blockIdx.z * tile + at < op.heads.dim; at += kThreads) {
     const Partial merged = merge(of_teams + at, kThreads / lanes, tile);
@@ -153,7 +162,9 @@ int64_t workspace_bytes(const op::DecodeAttention& op) {
   return kEnoughBlocks * op.heads.dim * static_cast<int64_t>(sizeof(Partial));
 }
 
-void run(const op::DecodeAttention& op, const Context& context) {
+void run(const op::DecodeAttention& given, const Context& context) {
+  op::DecodeAttention op = given;
+  op.scoring.scale = op.scoring.scale_for(op.heads);
   const int64_t dim = op.heads.dim;
   const int64_t queries = op.qkv.rows * op.heads.query;
   const int64_t max_keys = op.window > 0 ? std::min(op.window, op.slots()) : op.slots();

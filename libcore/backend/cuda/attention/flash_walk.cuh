@@ -113,7 +113,7 @@ struct Problem {
         dim(static_cast<int>(op.heads.dim)),
         before(static_cast<int>(op::window_end(0, op.window, op.length)) - 1),
         after(op.causal ? 0 : before),
-        scale(1 / std::sqrt(static_cast<float>(dim))) {}
+        scale(op.scoring.scale_for(op.heads)) {}
 
   __device__ int64_t row(int sequence, int position) const {
     return static_cast<int64_t>(sequence) * length + position;

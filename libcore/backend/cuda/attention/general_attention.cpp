@@ -1,11 +1,11 @@
 #include "backend/cuda/attention/general_attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <type_traits>
 #include <utility>
 
 #include "backend/cuda/attention/attention_pieces.h"
+#include "backend/cuda/kernels.h"
 #include "base/arithmetic.h"
 
 namespace dew::cuda {
@@ -99,7 +99,12 @@ class Planner {
   void plan_units(const Piece& whole) {
     add_pack(whole, key_columns(op_.qkv), layout_.keys);
     add_pack(whole, value_columns(op_.qkv), layout_.values);
-    // The last queries go first: they reach every key, so they can start the keys' gradients.
+    // The last queries go first: without a window they reach every key, so they can start the keys'
+    // gradients.
+    if (kBackward && op_.window > 0) {
+      add_zeros(whole, layout_.d_keys);
+      add_zeros(whole, layout_.d_values);
+    }
     for (int64_t index = divide_up(op_.length, layout_.positions) - 1; index >= 0; --index) {
       Piece piece = whole;
       piece.first_position = index * layout_.positions;
@@ -148,16 +153,18 @@ class Planner {
     add_unpack(piece, layout_.result, query_columns(op_.d_qkv));
 
     // A group's queries are rows of one matrix, so these sum over the group too.
-    const bool starts = piece.first_position + piece.positions == op_.length;
+    const bool starts = op_.window == 0 && piece.first_position + piece.positions == op_.length;
+    const Matrices d_keys = per_key(layout_.d_keys, piece);
+    const Matrices d_values = per_key(layout_.d_values, piece);
     add_product(piece, {.a = d_scores.transposed(),
                         .b = per_query(layout_.queries, piece),
-                        .out = per_key(layout_.d_keys, piece),
+                        .out = d_keys,
                         .alpha = scale(),
-                        .addend = starts ? nullptr : address(layout_.d_keys)});
+                        .addend = starts ? nullptr : d_keys.data});
     add_product(piece, {.a = per_pair(layout_.weights, piece).transposed(),
                         .b = d_out,
-                        .out = per_key(layout_.d_values, piece),
-                        .addend = starts ? nullptr : address(layout_.d_values)});
+                        .out = d_values,
+                        .addend = starts ? nullptr : d_values.data});
   }
 
   void add_product(const Piece& piece, Product product) {
@@ -166,7 +173,8 @@ class Planner {
   }
 
   void add_softmax(const Piece& piece) {
-    const Scores scores{.keys = keys_reached(piece),
+    const Scores scores{.first_key = first_key(piece),
+                        .keys = keys_reached(piece),
                         .row_stride = layout_.scores.most.cols,
                         .scores = static_cast<float*>(address(layout_.scores)),
                         .weights = address(layout_.weights),
@@ -174,6 +182,11 @@ class Planner {
                         .d_scores = kBackward ? address(layout_.d_scores) : nullptr};
     tasks_.emplace_back(
         [op = op_, piece, scores](const Context& context) { softmax(op, piece, scores, context); });
+  }
+
+  void add_zeros(const Piece& piece, const Area& area) {
+    const op::Fill fill{.out = {address(area), area.dtype, piece.units, area.most.size()}};
+    tasks_.emplace_back([fill](const Context& context) { run(fill, context); });
   }
 
   void add_pack(const Piece& piece, const HeadColumns& from, const Area& to) {
@@ -194,7 +207,8 @@ class Planner {
     return {address(area), area.dtype, piece.positions * op_.heads.group(), op_.heads.dim};
   }
   Matrices per_key(const Area& area, const Piece& piece) const {
-    return {address(area), area.dtype, keys_reached(piece), op_.heads.dim, op_.heads.dim, area.most.size()};
+    std::byte* first = workspace_ + area.offset + first_key(piece) * op_.heads.dim * size_of(area.dtype);
+    return {first, area.dtype, keys_reached(piece), op_.heads.dim, op_.heads.dim, area.most.size()};
   }
   Matrices per_pair(const Area& area, const Piece& piece) const {
     return {address(area), area.dtype, piece.positions * op_.heads.group(), keys_reached(piece),
@@ -202,9 +216,14 @@ class Planner {
   }
 
   void* address(const Area& area) const { return workspace_ + area.offset; }
-  float scale() const { return 1 / std::sqrt(static_cast<float>(op_.heads.dim)); }
+  float scale() const { return op_.scoring.scale_for(op_.heads); }
+  int64_t first_key(const Piece& piece) const {
+    return op::window_first(piece.first_position, op_.window) / kKeyMultiple * kKeyMultiple;
+  }
+  /// From first_key() on.
   int64_t keys_reached(const Piece& piece) const {
-    return op_.causal ? piece.first_position + piece.positions : op_.length;
+    const int64_t last = piece.first_position + piece.positions - 1;
+    return (op_.causal ? last + 1 : op::window_end(last, op_.window, op_.length)) - first_key(piece);
   }
 
   const AttentionOp& op_;
