@@ -109,6 +109,18 @@ std::string encode_values(Encoding encoding, std::span<const float> values) {
   return bytes;
 }
 
+std::string encode_matrix(Encoding encoding, std::span<const float> values,
+                          std::span<const float> importance) {
+  if (encoding != Encoding::q6_k || importance.empty()) return encode_values(encoding, values);
+  const int64_t cols = std::ssize(importance);
+  std::string bytes(encoded_bytes(encoding, std::ssize(values)), 0);
+  parallel_for(std::ssize(values) / cols, [&](int64_t row) {
+    blocks::quantize_q6_k(values.subspan(row * cols, cols), importance,
+                          &bytes[encoded_bytes(encoding, row * cols)]);
+  });
+  return bytes;
+}
+
 bool fits(Encoding encoding, std::span<const float> values) {
   const float largest = format_of(encoding).largest;
   uint32_t outside = 0;  // with no early exit, the loop is vectorised

@@ -25,6 +25,11 @@ void decode_values(Encoding encoding, std::string_view bytes, std::span<float> v
 /// In parallel, with the same bytes on any number of threads. The values must fit.
 std::string encode_values(Encoding encoding, std::span<const float> values);
 
+/// The same for a matrix whose columns differ in `importance`, which is about 1 on average. Only q6_k heeds
+/// it.
+std::string encode_matrix(Encoding encoding, std::span<const float> values,
+                          std::span<const float> importance);
+
 /// Whether every value is finite, and stays so in the encoding.
 bool fits(Encoding encoding, std::span<const float> values);
 

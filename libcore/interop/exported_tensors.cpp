@@ -1,6 +1,7 @@
 #include "interop/exported_tensors.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -71,6 +72,22 @@ std::span<const float> arrange(const ExportedTensor& tensor, std::span<const flo
   return scratch = std::move(flipped);
 }
 
+/// How much an error counts in each column of the head, which multiplies the final norm's output. A few of
+/// GPT-2's gains are ten times the rest, and decide most of its logits' error.
+std::vector<float> head_importance(const ModelSource& source) {
+  std::vector<float> gains(source.model_config().width);
+  const StoredTensor norm{"final_norm.weight", {std::ssize(gains)}, gains};
+  source.read({&norm, 1});
+  double squares = 0;
+  for (const double gain : gains) squares += gain * gain;
+  if (!std::isnormal(squares)) return {};
+  // A small gain may only be taming a large activation, so no column counts for nothing.
+  constexpr double kLeast = 0.2;
+  const double scale = (1 - kLeast) * static_cast<double>(gains.size()) / squares;
+  for (float& gain : gains) gain = static_cast<float>(kLeast + scale * gain * gain);
+  return gains;
+}
+
 }  // namespace
 
 void write_tensors(const ModelSource& source, const ExportedModel& model,
@@ -90,7 +107,10 @@ void write_tensors(const ModelSource& source, const ExportedModel& model,
       throw DataError("{}: {} holds a value too large for {}; use --dtype bf16 or f32", source.name(), name,
                       name_of(tensor.encoding));
     }
-    file.write(encode_values(tensor.encoding, values));
+    const bool is_head = name == (model.config.tie_embeddings ? "token_embedding.weight" : "head.weight");
+    const bool is_weighed = is_head && tensor.encoding == Encoding::q6_k;
+    file.write(
+        encode_matrix(tensor.encoding, values, is_weighed ? head_importance(source) : std::vector<float>()));
     file.write(std::string(round_up(tensor.bytes(), alignment) - tensor.bytes(), 0));
     progress.advance(tensor.bytes());
   }

@@ -89,6 +89,24 @@ TEST_CASE("zeros, constants, outliers and extremes survive each block format", "
   }
 }
 
+TEST_CASE("q6_k spends its precision on the columns that matter", "[interop]") {
+  constexpr size_t kCols = 512;
+  constexpr size_t kColumn = 300;
+  const std::vector<float> values = scaled_normals(64 * kCols, 0.1F);
+  const auto column_error = [&](const std::vector<float>& importance) {
+    std::vector<float> decoded(values.size());
+    decode_values(Encoding::q6_k, encode_matrix(Encoding::q6_k, values, importance), decoded);
+    double error = 0;
+    for (size_t index = kColumn; index < values.size(); index += kCols)
+      error += std::pow(decoded[index] - values[index], 2);
+    return error;
+  };
+  std::vector<float> importance(kCols, 1);
+  CHECK(column_error(importance) == column_error({}));
+  importance[kColumn] = 100;
+  CHECK(column_error(importance) < column_error({}) / 4);
+}
+
 TEST_CASE("a block's bytes depend on neither its neighbours nor the threads", "[interop]") {
   for (const Encoding encoding : kBlockEncodings) {
     INFO(name_of(encoding));

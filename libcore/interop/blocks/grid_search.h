@@ -61,8 +61,7 @@ class Groups {
       : lowest_(all_lanes(static_cast<float>(lowest))), highest_(all_lanes(static_cast<float>(highest))) {
     Lanes magnitudes{};
     for (int index = 0; index < kSize; ++index) {
-      const Lanes value = {values[index], values[kSize + index], values[2 * kSize + index],
-                           values[3 * kSize + index]};
+      const Lanes value = gather(values + index);
       values_[index] = value;
       weights_[index] = lane_max(value, -value);
       magnitudes += weights_[index];
@@ -71,6 +70,11 @@ class Groups {
     }
     // Errors count for more in large values: by plain squared error the search would clip a model's outliers.
     for (Lanes& weight : weights_) weight += magnitudes * (kWeightFloor / kSize);
+  }
+
+  /// Multiplies each value's weight by its entry in `importance`, which lies as the values do.
+  void weigh(const float* importance) {
+    for (int index = 0; index < kSize; ++index) weights_[index] *= gather(importance + index);
   }
 
   /// The step that puts the largest magnitude on the lowest level, which reaches further than the highest.
@@ -167,6 +171,10 @@ class Groups {
   /// In steps: how far a trial's end lies beyond the value that it is to cover.
   static constexpr std::array kReaches = {0.F, 0.35F, -0.3F, 0.8F};
   static constexpr std::array kMargins = {0.F, -0.3F, 0.3F, -0.6F, 0.7F};
+
+  static Lanes gather(const float* first) {
+    return Lanes{first[0], first[kSize], first[2 * kSize], first[3 * kSize]};
+  }
 
   Lanes level(Lanes steps) const { return round_within(steps, lowest_, highest_); }
 

@@ -136,9 +136,13 @@ void fill(std::array<Block, 1>& batch, const float* values) {
 }
 
 /// The groups' scales have 8 bits, which is fine enough to search among them directly.
-void fill(Batch<Q6KBlock>& batch, const float* values) {
+void fill(Batch<Q6KBlock>& batch, const float* values, const float* importance = nullptr) {
   Q6KBlock& block = batch[0];
-  const auto quarter_at = [&](int first) { return Groups<16>(values + first, -32, 31); };
+  const auto quarter_at = [&](int first) {
+    Groups<16> groups(values + first, -32, 31);
+    if (importance != nullptr) groups.weigh(importance + first);
+    return groups;
+  };
   const std::array quarters = {quarter_at(0), quarter_at(64), quarter_at(128), quarter_at(192)};
   Lanes widest{};
   for (const Groups<16>& quarter : quarters) {
@@ -192,6 +196,14 @@ void quantize(std::span<const float> values, char* bytes) {
     std::memcpy(bytes, batch.data(), filled);
     bytes += filled;
     values = values.subspan(count);
+  }
+}
+
+void quantize_q6_k(std::span<const float> values, std::span<const float> importance, char* bytes) {
+  for (size_t first = 0; first < values.size(); first += kBatchValues, bytes += sizeof(Q6KBlock)) {
+    Batch<Q6KBlock> batch{};
+    fill(batch, &values[first], &importance[first]);
+    std::memcpy(bytes, batch.data(), sizeof(Q6KBlock));
   }
 }
 

@@ -9,4 +9,7 @@ namespace dew::blocks {
 template <class Block>
 void quantize(std::span<const float> values, char* bytes);
 
+/// As quantize<Q6KBlock>, but each value's squared error counts as many times as its entry in `importance`.
+void quantize_q6_k(std::span<const float> values, std::span<const float> importance, char* bytes);
+
 }  // namespace dew::blocks

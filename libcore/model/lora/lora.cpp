@@ -8,14 +8,13 @@
 #include <numeric>
 #include <set>
 
-#include "base/parallel.h"
 #include "io/json/settings.h"
+#include "model/lora/low_rank.h"
 
 namespace dew {
 namespace {
 
 constexpr int64_t kMaxRank = 1024;
-constexpr int64_t kFoldRows = 32;
 
 /// "blocks.0.mlp" and "down", from "blocks.0.mlp.down".
 std::pair<std::string, std::string> split_last_name(const std::string& name) {
@@ -49,23 +48,6 @@ std::vector<int64_t> read_tokens(Settings& settings, int64_t ids) {
                   fmt::format("comes to {}, but LoRA trains the rows of at most {} tokens; add fewer to "
                               "the tokenizer, or set train.lora=null to train every weight",
                               tokens.size(), kMaxTrainedTokens));
-}
-
-/// rows += scale B A
-void add_product(std::span<float> rows, std::span<const float> b, std::span<const float> a, int64_t rank,
-                 float scale) {
-  const int64_t inputs = std::ssize(a) / rank;
-  parallel_blocks(std::ssize(b) / rank, kFoldRows, [&](int64_t begin, int64_t end) {
-    std::vector<float> sums;
-    for (int64_t row = begin; row < end; ++row) {
-      sums.assign(inputs, 0);
-      for (int64_t inner = 0; inner < rank; ++inner) {
-        const float factor = b[row * rank + inner];
-        for (int64_t input = 0; input < inputs; ++input) sums[input] += factor * a[inner * inputs + input];
-      }
-      for (int64_t input = 0; input < inputs; ++input) rows[row * inputs + input] += scale * sums[input];
-    }
-  });
 }
 
 }  // namespace
@@ -123,9 +105,9 @@ void fold_adapter(const LoraConfig& lora, const ParameterSpec& weight, std::span
     const int64_t begin = std::max(first_row, part.first_row);
     const int64_t count = std::min(end_row, part.first_row + part.rows()) - begin;
     if (count <= 0) continue;
-    add_product(values.subspan((begin - first_row) * width),
-                b.subspan((begin - part.first_row) * lora.rank, count * lora.rank), a, lora.rank,
-                lora.scale());
+    add_low_rank(values.subspan((begin - first_row) * width),
+                 b.subspan((begin - part.first_row) * lora.rank, count * lora.rank), a, lora.rank,
+                 lora.scale());
   }
   const std::optional<ParameterSpec> rows = trained_rows_of(lora, weight);
   for (int64_t row = 0; rows && row < rows->shape.rows; ++row) {
