@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
+#include "tokenizer/pretokenize/splitter.h"
 #include "tokenizer/unicode/strip.h"
 
 namespace dew {
@@ -37,49 +39,59 @@ ChatEncoder::ChatEncoder(ChatTemplate chat, const Tokenizer& tokenizer, const st
 }
 
 ChatExample ChatEncoder::example(std::span<const ChatMessage> messages) {
-  ChatExample example{.ids = opening(messages)};
-  auto& [ids, weights, reply_ends] = example;
+  Parts parts = opening(messages);
+  std::vector<size_t> replies;  // in `parts`
   for (const ChatMessage& message : messages) {
     if (message.role != ChatRole::assistant) {
-      append(message, &message == messages.data(), ids);
+      parts.push_back(part_of(message, &message == messages.data()));
       continue;
     }
-    // Encoded on its own, so that training sees the same ids as inference does.
-    append(chat_.generation_prompt, ids);
-    weights.resize(ids.size(), 0);
-    append(chat_.reply_opening().value(), message.content, chat_.assistant.suffix, ids);
-    reply_ends.push_back(std::ssize(ids));
-    if (const auto eos = closing_eos(); eos && &message == &messages.back()) ids.push_back(*eos);
-    weights.resize(ids.size(), 1);
+    // A part of its own, so that training sees the same ids as inference does.
+    parts.push_back(chat_.generation_prompt);
+    replies.push_back(parts.size());
+    parts.push_back(framed(chat_.reply_opening().value(), message.content, chat_.assistant.suffix));
   }
-  weights.resize(ids.size(), 0);
+  auto [ids, starts] = encode(std::move(parts));
+  ChatExample example{.ids = std::move(ids)};
+  for (const size_t reply : replies) {
+    example.weights.resize(starts[reply], 0);
+    example.weights.resize(starts[reply + 1], 1);
+    example.reply_ends.push_back(starts[reply + 1]);
+  }
+  example.weights.resize(example.ids.size(), 0);
+  if (const auto eos = closing_eos();
+      eos && !messages.empty() && messages.back().role == ChatRole::assistant) {
+    example.ids.push_back(*eos);
+    example.weights.push_back(1);
+  }
   return example;
 }
 
 ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, int64_t budget) {
   if (messages.empty()) throw DataError("the conversation has no messages");
-  ChatPrompt prompt{.ids = opening(messages)};
-  std::vector<TokenId>& ids = prompt.ids;
-  const ChatMessage* const first = messages.data();
-  for (; messages.size() > 1 && is_from_system(messages.front()); messages = messages.subspan(1)) {
-    append(messages.front(), messages.data() == first, ids);
-  }
-  std::vector<int64_t> starts;
-  for (const ChatMessage& message : messages) {
-    starts.push_back(std::ssize(ids));
-    append(message, &message == first, ids);
-  }
-  append(chat_.generation_prompt, ids);
+  Parts parts = opening(messages);
+  const auto systems =
+      std::find_if_not(messages.begin(), messages.end() - 1, is_from_system) - messages.begin();
+  const int64_t first = std::ssize(parts) + systems;  // the first part that may be left out
+  for (const ChatMessage& message : messages) parts.push_back(part_of(message, &message == messages.data()));
+  parts.push_back(chat_.generation_prompt);
 
-  const auto needed_from = [&](int64_t start) { return std::ssize(ids) - (start - starts.front()); };
-  const auto kept = std::ranges::find_if(starts, [&](int64_t start) { return needed_from(start) <= budget; });
-  if (kept == starts.end()) {
-    throw DataError("the prompt needs {} tokens even without earlier turns, but the budget is {}; shorten it",
-                    needed_from(starts.back()), budget);
+  // What is left is encoded again, since the first kept message may gain or lose a prefix space.
+  for (int64_t dropped = 0;;) {
+    auto [ids, starts] = encode(parts);
+    const int64_t excess = std::ssize(ids) - budget;
+    const int64_t last = std::ssize(parts) - 2;  // the last message
+    if (excess <= 0) return {.ids = std::move(ids), .dropped = dropped};
+    if (first == last) {
+      throw DataError(
+          "the prompt needs {} tokens even without earlier turns, but the budget is {}; shorten it",
+          ids.size(), budget);
+    }
+    int64_t kept = first + 1;
+    while (kept < last && starts[kept] - starts[first] < excess) ++kept;
+    parts.erase(parts.begin() + first, parts.begin() + kept);
+    dropped += kept - first;
   }
-  prompt.dropped = kept - starts.begin();
-  ids.erase(ids.begin() + starts.front(), ids.begin() + *kept);
-  return prompt;
 }
 
 std::vector<TokenId> ChatEncoder::stop_ids() const {
@@ -101,33 +113,60 @@ std::optional<TokenId> ChatEncoder::closing_eos() const {
   return std::ranges::any_of(chat_.assistant.suffix, is_eos) ? std::nullopt : eos;
 }
 
-std::vector<TokenId> ChatEncoder::opening(std::span<const ChatMessage> messages) {
-  std::vector<TokenId> ids;
-  if (chat_.add_bos) ids.push_back(tokenizer_.bos().value());
-  if (chat_.opens_with_default_system(messages))
-    append({ChatRole::system, chat_.default_system.value()}, /*is_first=*/true, ids);
-  return ids;
+ChatEncoder::Parts ChatEncoder::opening(std::span<const ChatMessage> messages) const {
+  if (!chat_.opens_with_default_system(messages)) return {};
+  return {part_of({ChatRole::system, chat_.default_system.value()}, /*is_first=*/true)};
 }
 
-void ChatEncoder::append(const ChatSegments& segments, std::vector<TokenId>& ids) {
-  for (const auto& [text, is_special] : segments) {
-    is_special ? ids.push_back(special_ids_.at(text)) : encoder_.encode(text, false, ids);
-  }
+ChatSegments ChatEncoder::part_of(const ChatMessage& message, bool is_first) const {
+  const ChatFrame* frame = chat_.frame_at(message.role, is_first);
+  return frame != nullptr ? framed(frame->prefix, message.content, frame->suffix) : ChatSegments();
 }
 
-void ChatEncoder::append(const ChatMessage& message, bool is_first, std::vector<TokenId>& ids) {
-  if (const ChatFrame* frame = chat_.frame_at(message.role, is_first))
-    append(frame->prefix, message.content, frame->suffix, ids);
-}
-
-void ChatEncoder::append(ChatSegments prefix, std::string_view content, const ChatSegments& suffix,
-                         std::vector<TokenId>& ids) {
+ChatSegments ChatEncoder::framed(ChatSegments prefix, std::string_view content,
+                                 const ChatSegments& suffix) const {
   ChatSegments whole = std::move(prefix);
   append_text(whole, chat_.trim_content ? without_outer_space(content) : content);
   for (const ChatSegment& segment : suffix) {
     segment.is_special ? whole.push_back(segment) : append_text(whole, segment.text);
   }
-  append(whole, ids);
+  return whole;
+}
+
+/// A special token with lstrip takes the white space before it, even from earlier parts.
+void ChatEncoder::apply_lstrip(Parts& parts) const {
+  const std::set<TokenId>& stripping = stripping_of(tokenizer_.vocabulary()).left;
+  if (stripping.empty()) return;
+  bool strips = false;
+  for (ChatSegments& part : std::views::reverse(parts)) {
+    for (auto& [text, is_special] : std::views::reverse(part)) {
+      if (strips && !is_special) text.resize(before_lstrip(text).size());
+      strips = is_special ? stripping.contains(special_ids_.at(text)) : strips && text.empty();
+    }
+  }
+}
+
+ChatEncoder::Encoded ChatEncoder::encode(Parts parts) {
+  apply_lstrip(parts);
+  Encoded encoded;
+  Preceding preceding;
+  const auto add_token = [&](TokenId id) {
+    encoded.ids.push_back(id);
+    preceding = Preceding::token(id);
+  };
+  if (chat_.add_bos) add_token(tokenizer_.bos().value());
+  for (const ChatSegments& part : parts) {
+    encoded.starts.push_back(std::ssize(encoded.ids));
+    for (const auto& [text, is_special] : part) {
+      if (is_special) {
+        add_token(special_ids_.at(text));
+      } else {
+        preceding = encoder_.encode(text, /*allow_special=*/false, encoded.ids, preceding);
+      }
+    }
+  }
+  encoded.starts.push_back(std::ssize(encoded.ids));
+  return encoded;
 }
 
 }  // namespace dew

@@ -47,12 +47,22 @@ class ChatEncoder {
   std::optional<TokenId> closing_eos() const;
 
  private:
-  /// BOS and the default system message, where they apply.
-  std::vector<TokenId> opening(std::span<const ChatMessage> messages);
-  void append(const ChatSegments& segments, std::vector<TokenId>& ids);
-  void append(const ChatMessage& message, bool is_first, std::vector<TokenId>& ids);
-  void append(ChatSegments prefix, std::string_view content, const ChatSegments& suffix,
-              std::vector<TokenId>& ids);
+  /// A conversation is a list of parts. They are encoded apart, so that no token spans two of them, but each
+  /// knows what precedes it.
+  using Parts = std::vector<ChatSegments>;
+
+  struct Encoded {
+    std::vector<TokenId> ids;
+    std::vector<int64_t> starts;  // of each part, and then the end
+  };
+
+  /// The default system message, where it applies.
+  Parts opening(std::span<const ChatMessage> messages) const;
+  ChatSegments part_of(const ChatMessage& message, bool is_first) const;
+  ChatSegments framed(ChatSegments prefix, std::string_view content, const ChatSegments& suffix) const;
+  void apply_lstrip(Parts& parts) const;
+  /// After BOS, where the template has it.
+  Encoded encode(Parts parts);
 
   ChatTemplate chat_;
   Tokenizer tokenizer_;

@@ -26,9 +26,9 @@ class JinjaProbe {
 
   /// The frames of the user and the assistant, and what goes with them.
   ChatTemplate read_turns() const {
-    const std::string user_suffix = gaps({question_}, false).back();
-    const std::string assistant_suffix = gaps({question_, reply_}, false).back();
     const std::vector<std::string> between = gaps({question_, reply_, question_});
+    const std::string user_suffix = suffix_of_last({question_}, between[1]);
+    const std::string assistant_suffix = suffix_of_last({question_, reply_}, between[2]);
     ChatTemplate chat{
         .name = "imported",
         .user = {segments_of(after(assistant_suffix, between[2])), segments_of(user_suffix)},
@@ -137,6 +137,13 @@ class JinjaProbe {
     }
     found.push_back(rest);
     return found;
+  }
+
+  /// The suffix of the last message, given the text between it and the next in a longer conversation. Phi's
+  /// templates end a conversation with an EOS that belongs to no message.
+  std::string suffix_of_last(const Messages& messages, const std::string& gap) const {
+    const std::string ending = gaps(messages, false).back();
+    return gap.starts_with(ending) ? ending : before(tokenizer_.marker_names().eos.value(), ending);
   }
 
   ChatSegments segments_of(std::string_view text) const {

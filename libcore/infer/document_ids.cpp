@@ -35,9 +35,11 @@ void read_document_ids(const Tokenizer& tokenizer, DocumentReader& documents,
                        FunctionRef<void(std::span<const TokenId>, bool)> visit, SpecialText special_text) {
   Encoder encoder(tokenizer);
   std::vector<TokenId> ids;
+  Preceding preceding;
   const auto encode = [&](std::string_view text, bool ends_document) {
     ids.clear();
-    encoder.encode(text, special_text == SpecialText::allowed, ids);
+    encoder.encode(text, special_text == SpecialText::allowed, ids, preceding);
+    preceding = ends_document ? Preceding::nothing() : Preceding::text();
     visit(ids, ends_document);
   };
   read_document_parts(tokenizer, documents, encode, special_text);

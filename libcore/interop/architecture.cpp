@@ -65,7 +65,8 @@ class ArchitectureChooser {
   ExportedModel as_llama() {
     // AutoTokenizer gives every Qwen2 model Qwen2's pre-tokenizer, whatever its tokenizer files say.
     const Vocabulary& vocabulary = source_.tokenizer().vocabulary();
-    const bool has_qwen_tokenizer = vocabulary.nfc && pattern_between_names(vocabulary) == Pattern::qwen2;
+    const bool has_qwen_tokenizer =
+        vocabulary.normalizer.is_nfc() && pattern_between_names(vocabulary) == Pattern::qwen2;
     const ModelConfig::Biases& bias = config_.bias;
     if (has_qwen_tokenizer && bias.qkv && !bias.attention_out && !bias.mlp && heads_fill_width() &&
         !has_llama3_scaling()) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "checkpoint/run_folder.h"
+#include "interop/gguf/gguf_tokenizer.h"
 #include "interop/importers.h"
 #include "interop/near_misses.h"
 #include "interop/pytensorforge/ptf_import.h"
@@ -83,13 +84,14 @@ bool has_weights_hash(const Path& path) {
 }
 
 std::optional<Path> folder_tokenizer_file(const std::string& model) {
-  for (const char* name : {"tokenizer.json", "vocab.json"}) {
+  for (const char* name : {"tokenizer.json", "vocab.json", "tokenizer.model"}) {
     if (const auto folder = foreign_folder(model, name)) return find_tokenizer_file(*folder);
   }
   return std::nullopt;
 }
 
 Tokenizer open_model_tokenizer(const std::string& model) {
+  if (is_gguf(model)) return read_gguf_tokenizer(GgufFile(model));  // whatever its architecture
   if (const auto file = folder_tokenizer_file(model)) return Tokenizer::load(*file);
   if (const auto folder = foreign_folder(model, "config.json")) {
     const Json config = read_json_file(*folder / "config.json");

@@ -6,7 +6,6 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "tokenizer/bpe/merger.h"
-#include "tokenizer/normalize/nfc.h"
 #include "tokenizer/pretokenize/splitter.h"
 #include "tokenizer/tokenizer.h"
 
@@ -23,7 +22,7 @@ BatchReader::Options BatchReader::Options::to_encode(const Tokenizer& tokenizer,
                                                      size_t block_bytes) {
   return {.pattern = tokenizer.vocabulary().pattern,
           .splitter = tokenizer.vocabulary().splitter.get(),
-          .nfc = tokenizer.vocabulary().nfc,
+          .normalizer = tokenizer.vocabulary().normalizer,
           .specials = &tokenizer.special_matcher(allow_special),
           .block_bytes = block_bytes};
 }
@@ -43,7 +42,7 @@ bool BatchReader::read(TextBatch& batch) {
   size_t begin = 0;
   for (const size_t chunk_end : chunk_.ends) {
     const size_t end = carried_.size() + chunk_end;
-    add({add_leading_parts(text.substr(begin, end - begin), batch), true}, batch);
+    add(add_leading_parts(text.substr(begin, end - begin), batch), /*ends_document=*/true, batch);
     begin = end;
   }
   carried_ = add_leading_parts(text.substr(begin), batch);
@@ -59,7 +58,7 @@ std::string_view BatchReader::add_leading_parts(std::string_view text, TextBatch
   while (text.size() > options_.block_bytes) {
     const size_t cut = find_block_end(text);
     if (cut == kNone) break;
-    add({text.substr(0, cut), false}, batch);
+    add(text.substr(0, cut), /*ends_document=*/false, batch);
     text.remove_prefix(cut);
   }
   return text;
@@ -70,7 +69,7 @@ size_t BatchReader::next_safe_split(std::string_view text, size_t from) const {
   do {
     point = options_.splitter != nullptr ? options_.splitter->find_safe_split(text, point)
                                          : find_safe_split(options_.pattern, text, point);
-  } while (options_.nfc && point != kNone && !nfc_keeps_neighbours(text, point));
+  } while (point != kNone && !options_.normalizer.keeps_neighbours(text, point));
   return point;
 }
 
@@ -81,7 +80,8 @@ size_t BatchReader::find_block_end(std::string_view text) const {
   const bool strips = options_.splitter != nullptr && options_.splitter->stripping().any();
   // Nearer the end, a name could be completed by text that is yet to be read.
   while (point != kNone && point + specials->longest_name() <= text.size()) {
-    const std::optional<size_t> name = specials->start_across(text, point);
+    // A part does not start right after a name either, where it might need a prefix space.
+    const std::optional<size_t> name = specials->start_touching(text, point);
     if (!name) return point;
     if (*name > 0 && !strips && !specials->start_across(text, *name)) return *name;
     point = next_safe_split(text, point);
@@ -89,13 +89,14 @@ size_t BatchReader::find_block_end(std::string_view text) const {
   return kNone;
 }
 
-void BatchReader::add(TextPart part, TextBatch& batch) {
+void BatchReader::add(std::string_view text, bool ends_document, TextBatch& batch) {
   if (batch.blocks.empty() || block_fill_ >= options_.block_bytes) {
     batch.blocks.emplace_back();
     block_fill_ = 0;
   }
-  batch.blocks.back().push_back(part);
-  block_fill_ += part.text.size() + 1;
+  batch.blocks.back().push_back({text, ends_document, preceding_});
+  block_fill_ += text.size() + 1;
+  preceding_ = ends_document ? Preceding::nothing() : Preceding::text();
 }
 
 }  // namespace dew

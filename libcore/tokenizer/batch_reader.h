@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "io/documents/documents.h"
+#include "tokenizer/preceding.h"
 #include "tokenizer/pretokenize/pattern.h"
 #include "tokenizer/special_matcher.h"
 
@@ -18,6 +20,7 @@ class Tokenizer;
 struct TextPart {
   std::string_view text;
   bool ends_document;
+  Preceding preceding;  // text, unless the part starts a document
 };
 
 /// Enough of a corpus to keep every thread busy.
@@ -33,7 +36,7 @@ class BatchReader {
   struct Options {
     Pattern pattern = Pattern::gpt2;
     const Splitter* splitter = nullptr;        // if set, it finds the split points instead of `pattern`
-    bool nfc = false;                          // the parts will be normalised before pre-tokenization
+    Normalizer normalizer;                     // what the parts will go through before pre-tokenization
     const SpecialMatcher* specials = nullptr;  // names that must stay whole
     size_t block_bytes = 1 << 18;
 
@@ -41,7 +44,8 @@ class BatchReader {
     static Options to_encode(const Tokenizer& tokenizer, bool allow_special, size_t block_bytes);
   };
 
-  BatchReader(DocumentReader& documents, const Options& options) : documents_(documents), options_(options) {}
+  BatchReader(DocumentReader& documents, Options options)
+      : documents_(documents), options_(std::move(options)) {}
 
   /// Replaces `batch`, which may be left with no block, and returns false once nothing is left.
   bool read(TextBatch& batch);
@@ -50,13 +54,14 @@ class BatchReader {
   size_t next_safe_split(std::string_view text, size_t from) const;
   size_t find_block_end(std::string_view text) const;
   std::string_view add_leading_parts(std::string_view text, TextBatch& batch);
-  void add(TextPart part, TextBatch& batch);
+  void add(std::string_view text, bool ends_document, TextBatch& batch);
 
   DocumentReader& documents_;
   Options options_;
   DocumentChunk chunk_;
   std::string carried_;  // of an unfinished document, after its last split point
   size_t block_fill_ = 0;
+  Preceding preceding_;  // the next part
 };
 
 }  // namespace dew

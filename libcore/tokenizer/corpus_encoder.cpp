@@ -38,7 +38,7 @@ struct EncodedBatch {
     block.ids.clear();
     block.part_ends.clear();
     for (const TextPart& part : source.blocks[index]) {
-      encoder.encode(part.text, allow_special, block.ids);
+      encoder.encode(part.text, allow_special, block.ids, part.preceding);
       block.part_ends.push_back(block.ids.size());
     }
   }

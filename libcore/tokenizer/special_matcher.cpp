@@ -1,15 +1,12 @@
 #include "tokenizer/special_matcher.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dew {
 
-SpecialMatcher::SpecialMatcher(const Vocabulary& vocabulary, bool allow_special) {
-  std::vector<TokenId> ids = vocabulary.added;
-  if (allow_special) ids.insert(ids.end(), vocabulary.specials.begin(), vocabulary.specials.end());
-  for (const TokenId id : ids) {
-    const std::string name = vocabulary.name_of(id);
-    specials_.push_back({name, id});
+SpecialMatcher::SpecialMatcher(std::vector<Special> specials) : specials_(std::move(specials)) {
+  for (const auto& [name, id] : specials_) {
     starts_name_[static_cast<uint8_t>(name.front())] = true;
     longest_name_ = std::max(longest_name_, name.size());
   }
@@ -25,10 +22,11 @@ std::optional<SpecialMatcher::Match> SpecialMatcher::find(std::string_view text,
   return std::nullopt;
 }
 
-std::optional<size_t> SpecialMatcher::start_across(std::string_view text, size_t offset) const {
+std::optional<size_t> SpecialMatcher::start_reaching(std::string_view text, size_t offset,
+                                                     size_t least_end) const {
   for (size_t at = offset - std::min(offset, longest_name_); at < offset; ++at) {
     const std::optional<Match> match = match_at(text, at);
-    if (match && match->end > offset) return at;
+    if (match && match->end >= least_end) return at;
   }
   return std::nullopt;
 }

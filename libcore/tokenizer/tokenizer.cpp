@@ -18,6 +18,7 @@
 #include "tokenizer/pretokenize/splitter.h"
 #include "tokenizer/special_matcher.h"
 #include "tokenizer/unicode/unicode.h"
+#include "tokenizer/word_level.h"
 
 namespace dew {
 namespace {
@@ -64,19 +65,14 @@ std::optional<TokenId> find_marker(const TokenizerFile& file, const Marker& mark
 
 /// Finds either the tokens in Vocabulary::normalized or all the others.
 SpecialMatcher matcher_for(const Vocabulary& vocabulary, bool normalized, bool allow_special) {
-  if (vocabulary.normalized.empty()) {
-    return normalized ? SpecialMatcher(Vocabulary{}, false) : SpecialMatcher(vocabulary, allow_special);
+  std::vector<TokenId> ids = vocabulary.added;
+  if (allow_special) ids.insert(ids.end(), vocabulary.specials.begin(), vocabulary.specials.end());
+  std::vector<SpecialMatcher::Special> names;
+  for (const TokenId id : ids) {
+    if (std::ranges::binary_search(vocabulary.normalized, id) != normalized) continue;
+    names.push_back({normalized ? vocabulary.normalized_name_of(id) : vocabulary.name_of(id), id});
   }
-  Vocabulary names{.tokens = vocabulary.tokens,
-                   .specials = vocabulary.specials,
-                   .added = vocabulary.added,
-                   .aliases = vocabulary.aliases};
-  const auto is_other = [&](TokenId id) {
-    return std::ranges::binary_search(vocabulary.normalized, id) != normalized;
-  };
-  std::erase_if(names.specials, is_other);
-  std::erase_if(names.added, is_other);
-  return {names, allow_special};
+  return SpecialMatcher(std::move(names));
 }
 
 }  // namespace
@@ -175,7 +171,8 @@ bool Tokenizer::extends(const Tokenizer& base) const {
   if (splitting(mine) != splitting(theirs) || mine.normalized != theirs.normalized ||
       mine.merges != theirs.merges)
     return false;
-  if (mine.nfc != theirs.nfc || mine.ignore_merges != theirs.ignore_merges) return false;
+  if (mine.normalizer != theirs.normalizer || mine.ignore_merges != theirs.ignore_merges) return false;
+  if (mine.byte_ids != theirs.byte_ids || unknown_rule_of(mine) != unknown_rule_of(theirs)) return false;
   if (stripping_of(mine) != stripping_of(theirs)) return false;
   if (mine.added != theirs.added || mine.aliases != theirs.aliases || vocab_size() < base.vocab_size())
     return false;
@@ -208,12 +205,24 @@ std::string_view Tokenizer::token_bytes(TokenId id) const {
   return vocabulary().tokens[id];
 }
 
+int64_t Tokenizer::text_bytes(TokenId previous, TokenId id) const {
+  if (is_special(id)) return 0;
+  const bool starts_document = previous == bos_ || previous == eos_;
+  return starts_document && vocabulary().characters ? std::ssize(Detokenizer(*this).add(id))
+                                                    : std::ssize(token_bytes(id));
+}
+
 const Vocabulary& Tokenizer::vocabulary() const {
   return tables_->vocabulary;
 }
 
 const Merger& Tokenizer::merger() const {
   return tables_->merger;
+}
+
+const PieceModel& Tokenizer::model() const {
+  if (vocabulary().word_level) return *vocabulary().word_level;
+  return merger();
 }
 
 const SpecialMatcher& Tokenizer::special_matcher(bool allow_special) const {

@@ -14,6 +14,7 @@
 namespace dew {
 
 class Merger;
+class PieceModel;
 class SpecialMatcher;
 
 /// The BOS and EOS tokens ("markers"), by name. One that is unset is looked up under its usual names; an
@@ -55,9 +56,14 @@ class Tokenizer {
   /// What one id stands for, which may be part of a character. For a special token, its name.
   /// Here and in decode(), an id outside the vocabulary is a DataError.
   std::string_view token_bytes(TokenId id) const;
+  /// How many bytes of a document `id` stands for after `previous`, which is kNoToken where that is unknown.
+  /// Neither a special token nor the prefix space after BOS or EOS is part of the document.
+  int64_t text_bytes(TokenId previous, TokenId id) const;
 
   const Vocabulary& vocabulary() const;
   const Merger& merger() const;
+  /// The merger, unless the vocabulary has another model.
+  const PieceModel& model() const;
   /// Finds the added tokens, and the special ones too if they are allowed.
   const SpecialMatcher& special_matcher(bool allow_special) const;
   /// The same for the tokens in Vocabulary::normalized, which special_matcher() leaves out.

@@ -87,8 +87,9 @@ Vocabulary Vocabulary::standard(Pattern pattern, std::span<const TokenPair> pair
 bool Vocabulary::has_standard_layout() const {
   TokenId next = 0;
   const auto is_next = [&](TokenId id) { return id == next++; };
-  return std::ranges::all_of(byte_ids, is_next) && std::ranges::all_of(merges, is_next, &Merge::result) &&
-         std::ranges::all_of(specials, is_next) && next == std::ssize(tokens);
+  return !characters && std::ranges::all_of(byte_ids, is_next) &&
+         std::ranges::all_of(merges, is_next, &Merge::result) && std::ranges::all_of(specials, is_next) &&
+         next == std::ssize(tokens);
 }
 
 bool Vocabulary::is_special(TokenId id) const {
@@ -100,7 +101,14 @@ bool Vocabulary::is_named(TokenId id) const {
 }
 
 std::string Vocabulary::name_of(TokenId id) const {
+  if (characters) return characters->spellings[id];
   return is_named(id) && !std::ranges::binary_search(aliases, id) ? tokens[id] : to_byte_level(tokens[id]);
+}
+
+std::string Vocabulary::normalized_name_of(TokenId id) const {
+  const std::string name = name_of(id);
+  std::string buffer;
+  return std::string(normalizer.apply(name, /*continues=*/false, buffer));
 }
 
 std::optional<std::string> special_names_error(std::span<const std::string> names) {

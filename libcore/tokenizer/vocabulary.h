@@ -9,7 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/normalize/normalizer.h"
 #include "tokenizer/pretokenize/pattern.h"
+#include "tokenizer/token_decoder.h"
 
 namespace dew {
 
@@ -39,24 +41,37 @@ struct Merge {
   bool operator==(const Merge&) const = default;
 };
 
-/// All that decides a tokenizer's ids, apart from any file format.
+/// What SentencePiece-style BPE has in place of the byte-level alphabet. Its merges start from characters.
+struct CharacterAlphabet {
+  std::string space_mark;              // the character that spells a space, usually U+2581
+  std::vector<std::string> spellings;  // by id: the token's string in a tokenizer.json, or empty if unused
+  bool has_byte_fallback = false;      // a character with no token becomes tokens such as <0xE9>
+  TokenId unknown = kNoToken;          // for a character that has neither
+  bool fuses_unknown = false;          // one unknown token stands for a run of such characters
+};
+
+/// A tokenizer apart from any file format: its tokens, and the stages of its pipeline. Encoding goes through
+/// the normalizer, the pre-tokenizer (`splitter` or `pattern`) and the model (`word_level` or the merges).
 struct Vocabulary {
   Pattern pattern = Pattern::gpt2;
   std::vector<std::string> tokens;  // by id: its bytes, a special or added token's name, or empty if unused
-  std::array<TokenId, kByteTokens> byte_ids;  // by byte; kNoToken where encoding leaves the byte out
-  std::vector<Merge> merges;                  // by rank
-  std::vector<TokenId> specials;              // ascending
-  std::vector<TokenId> added;  // ascending: not special, but always matched before pre-tokenization
+  /// By byte, or kNoToken. With `characters`, it is an ASCII character's token or else the fallback one.
+  std::array<TokenId, kByteTokens> byte_ids;
+  std::vector<Merge> merges;      // by rank
+  std::vector<TokenId> specials;  // ascending
+  std::vector<TokenId> added;     // ascending: not special, but always matched before pre-tokenization
   /// Ascending: added tokens whose name is the byte-level form of an ordinary token, as "é" is of the byte
   /// 0xE9. `tokens` holds their bytes.
   std::vector<TokenId> aliases;
-  bool nfc = false;            // text is put in Normalization Form C before pre-tokenization
+  Normalizer normalizer;
   bool ignore_merges = false;  // a piece that is a token becomes that token, whatever the merges would make
   /// If set, this pre-tokenizes text, and `pattern` is ignored.
   std::shared_ptr<const Splitter> splitter;
-  /// These two need a splitter.
-  std::vector<TokenId> normalized;  // ascending: tokens with "normalized": true, matched second, after NFC
+  /// These three need a splitter.
+  std::vector<TokenId> normalized;  // ascending: tokens with "normalized": true, matched in normalised text
   std::shared_ptr<const WordLevel> word_level;  // turns words into ids, in place of bytes and merges
+  std::optional<CharacterAlphabet> characters;
+  TokenDecoder decoder;
 
   /// The standard layout: ids 0-255 for the bytes, 256 + r for merge r, then the specials. Throws a DataError
   /// that starts with `source` where these make no tokenizer.
@@ -69,6 +84,8 @@ struct Vocabulary {
   bool is_named(TokenId id) const;
   /// The token's string in a tokenizer.json. Special and added tokens are matched in text by it.
   std::string name_of(TokenId id) const;
+  /// What a token in `normalized` is matched by.
+  std::string normalized_name_of(TokenId id) const;
 };
 
 /// Why one of `names` cannot be a special token, or nothing if all can.

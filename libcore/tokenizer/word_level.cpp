@@ -34,7 +34,7 @@ std::string with_spaces(std::string token) {
 
 Vocabulary WordLevel::read(const JsonField& top) {
   const auto words = std::make_shared<WordLevel>();
-  Vocabulary vocabulary{.splitter = words, .word_level = words};
+  Vocabulary vocabulary{.splitter = words, .word_level = words, .decoder = {.joins_words = true}};
   vocabulary.byte_ids.fill(kNoToken);
 
   const JsonField index = top["word_to_index"];
@@ -83,17 +83,19 @@ WordLevel::Symbol WordLevel::add_symbol(const std::string& text) {
   return symbols_.emplace(text, static_cast<Symbol>(symbols_.size())).first->second;
 }
 
-void WordLevel::split(std::string_view text, FunctionRef<void(std::string_view)> visit) const {
+void WordLevel::split(std::string_view text, Preceding /*preceding*/, PieceVisitor visit) const {
+  PieceBatcher batcher(visit);
   size_t begin = 0;
   for (size_t at = 0; at < text.size();) {
     const auto [code, bytes] = first_character(text.substr(at));
     if (is_space(code)) {
-      if (at > begin) visit(text.substr(begin, at - begin));
+      if (at > begin) batcher.add(text.substr(begin, at - begin), " ");
       begin = at + bytes;
     }
     at += bytes;
   }
-  if (begin < text.size()) visit(text.substr(begin));
+  if (begin < text.size()) batcher.add(text.substr(begin), " ");
+  batcher.flush();
 }
 
 size_t WordLevel::find_safe_split(std::string_view text, size_t from) const {
@@ -101,11 +103,13 @@ size_t WordLevel::find_safe_split(std::string_view text, size_t from) const {
                                  [](char32_t /*left*/, char32_t right) { return is_space(right); });
 }
 
-void WordLevel::encode_word(std::string_view word, std::vector<TokenId>& ids) const {
-  std::vector<Symbol> symbols = to_symbols(word);
-  if (!symbols.empty()) replay_merges(symbols);
-  if (symbols.empty() || std::ranges::max(symbols) >= token_count_) return ids.push_back(unknown_);
-  ids.insert(ids.end(), symbols.begin(), symbols.end());
+void WordLevel::encode(std::span<Job> jobs) const {
+  for (Job& job : jobs) {
+    std::vector<Symbol> symbols = to_symbols(job.piece.substr(0, job.piece.size() - 1));
+    if (!symbols.empty()) replay_merges(symbols);
+    if (symbols.empty() || std::ranges::max(symbols) >= token_count_) symbols = {unknown_};
+    job.count = std::ranges::copy(symbols, job.ids).out - job.ids;
+  }
 }
 
 /// Nothing where a character is not known.

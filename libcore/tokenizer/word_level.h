@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tokenizer/piece_model.h"
 #include "tokenizer/pretokenize/splitter.h"
 #include "tokenizer/unicode/code_set.h"
 #include "tokenizer/vocabulary.h"
@@ -15,17 +16,17 @@ namespace dew {
 class JsonField;
 
 /// PyTensorForge's older tokenizer: BPE over the characters of each whitespace-separated word, plus </w>.
-class WordLevel : public Splitter {
+class WordLevel : public Splitter, public PieceModel {
  public:
   /// In the result's tokens, </w> is a space.
   static Vocabulary read(const JsonField& top);
 
-  void split(std::string_view text, FunctionRef<void(std::string_view)> visit) const override;
+  /// Each piece is a word and a space, which stands for </w>.
+  void split(std::string_view text, Preceding preceding, PieceVisitor visit) const override;
   size_t find_safe_split(std::string_view text, size_t from) const override;
   std::string identity() const override { return identity_; }
 
-  /// Appends to `ids`.
-  void encode_word(std::string_view word, std::vector<TokenId>& ids) const;
+  void encode(std::span<Job> jobs) const override;
 
   bool lowercases() const { return lowercase_; }
   size_t merge_count() const { return merges_.size(); }

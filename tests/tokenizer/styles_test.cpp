@@ -82,7 +82,7 @@ void check_every_block_size(const Tokenizer& tokenizer, bool allow_special) {
 
 TEST_CASE("NFC and added tokens give the same ids for every block size") {
   Vocabulary vocabulary = with_added(tricky_tokenizer(GENERATE(from_range(kPatterns))).vocabulary(), "<t> x");
-  vocabulary.nfc = true;
+  vocabulary.normalizer = Normalizer::nfc();
   check_every_block_size(tokenizer_of(vocabulary), GENERATE(false, true));
 }
 
@@ -166,7 +166,7 @@ TEST_CASE("a post-processor names BOS and EOS") {
 TEST_CASE("near misses of the known styles are refused by key") {
   Vocabulary vocabulary = plain_vocabulary();
   vocabulary.pattern = Pattern::smollm2;
-  vocabulary.nfc = true;
+  vocabulary.normalizer = Normalizer::nfc();
   for (const std::string key : {"single_word", "ignore_merges"}) {
     CHECK_THROWS_WITH(edited(vocabulary, key + "\": false", key + "\": true"), contains(key));
   }
@@ -176,7 +176,7 @@ TEST_CASE("near misses of the known styles are refused by key") {
 TEST_CASE("each feature that changes ids changes the fingerprint") {
   const Tokenizer base = tokenizer_of(plain_vocabulary());
   std::vector<Vocabulary> others(3, plain_vocabulary());
-  others[0].nfc = true;
+  others[0].normalizer = Normalizer::nfc();
   others[1].ignore_merges = true;
   std::swap(others[2].added, others[2].specials);
   for (const Vocabulary& other : others) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "interop/gguf/gguf_vocabulary.h"
 #include "interop/sequifier/long_format.h"
 #include "io/table/reader.h"
 #include "tokenizer/tokenizer.h"
@@ -107,12 +108,12 @@ OutputKind drawings() {
           }};
 }
 
-/// llama.cpp's converters name a model before anything else, and dew names none.
+/// llama.cpp's converters name a model before anything else, and dew names only those with Phi-3's tokens.
 OutputKind gguf() {
   return {"a GGUF file", [](const Path& path) {
             const std::string start = first_bytes(path);
             return start.starts_with("GGUF") && holds(start, "general.quantization_version") &&
-                   !holds(start, "general.name");
+                   (!holds(start, "general.name") || holds(start, kGgufPhi3Name));
           }};
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/printable.h"
 #include "checkpoint/run_folder.h"
+#include "interop/gguf/gguf_header.h"
 #include "interop/model_folder.h"
 #include "tokenizer/formats/rank_file.h"
 #include "tokenizer/formats/tokenizer_converter.h"
@@ -44,7 +45,7 @@ void TokenizerOption::add_with_positional(Command& command) {
 
 Tokenizer TokenizerOption::load() const {
   if (path.empty()) throw UsageError("a tokenizer is needed, as TOK or -t TOK; see --help");
-  const bool is_model = names_model(path);
+  const bool is_model = names_model(path) || is_gguf(path);
   if (pattern && is_model) throw UsageError("--pattern: is for tiktoken rank files, and {} is a model", path);
   if (pattern) return load_rank_file(path, {.pattern = *pattern, .specials = specials, .markers = markers});
   if (!is_model && specials.empty()) return Tokenizer::load(path, markers);

@@ -28,17 +28,21 @@ struct InfoArguments {
 struct Summary {
   explicit Summary(const Vocabulary& vocabulary) {
     if (const auto& words = vocabulary.word_level) {
+      kind = "word-level";
       merges = words->merge_count();
       pattern = "whitespace";
       if (words->lowercases()) normalizer = "lowercase";
       return;
     }
     merges = vocabulary.merges.size();
+    if (vocabulary.characters) kind = "sentencepiece";
     pattern = pattern_name(vocabulary).value_or("custom");
-    if (vocabulary.nfc) normalizer = "NFC";
+    if (const Normalizer& given = vocabulary.normalizer; !given.empty())
+      normalizer = given.is_nfc() ? "NFC" : given.json();
     if (vocabulary.splitter) steps = vocabulary.splitter->identity();
   }
 
+  std::string kind = "byte-level";
   size_t merges = 0;
   std::string pattern;
   std::optional<std::string> normalizer;
@@ -56,7 +60,7 @@ void print_json(const Tokenizer& tokenizer) {
     for (const TokenId id : ids) list.push_back(token(id));
     return list;
   };
-  output::line("{}", to_line({{"kind", vocabulary.word_level ? "word-level-bpe" : "byte-level-bpe"},
+  output::line("{}", to_line({{"kind", summary.kind + "-bpe"},
                               {"vocab_size", tokenizer.vocab_size()},
                               {"merges", summary.merges},
                               {"pattern", summary.pattern},
@@ -77,11 +81,11 @@ void print_table(const Tokenizer& tokenizer) {
   };
   const Summary summary(vocabulary);
   std::vector<std::vector<std::string>> rows = {
-      {"kind", vocabulary.word_level ? "word-level BPE" : "byte-level BPE"},
+      {"kind", vocabulary.characters ? "SentencePiece-style BPE" : summary.kind + " BPE"},
       {"vocab size", std::to_string(tokenizer.vocab_size())},
       {"merges", std::to_string(summary.merges)},
       {"pattern", summary.pattern == "custom" ? printable(summary.steps.value_or("")) : summary.pattern},
-      {"normalizer", summary.normalizer.value_or("none")},
+      {"normalizer", printable(summary.normalizer.value_or("none"))},
       {"ignore merges", vocabulary.ignore_merges ? "yes" : "no"},
       {"fingerprint", tokenizer.fingerprint()},
       {"bos", token(tokenizer.bos())},

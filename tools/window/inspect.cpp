@@ -13,6 +13,7 @@
 #include "data/text/text_dataset.h"
 #include "io/file/output.h"
 #include "task/per_task.h"
+#include "tokenizer/detokenizer.h"
 #include "window/commands.h"
 #include "window/items.h"
 #include "window/summary.h"
@@ -119,9 +120,11 @@ ExitStatus info(const InspectArguments& arguments) {
 /// Decodes `ids`, with each run of trained-on tokens in brackets.
 std::string marked(const Tokenizer& tokenizer, std::span<const TokenId> ids, std::span<const float> weights) {
   std::string text;
+  Detokenizer detokenizer(tokenizer, /*keep_special=*/true);
   for (size_t first = 0, end = 1; end <= ids.size(); ++end) {
     if (end < ids.size() && weights[end] == weights[first]) continue;
-    const std::string run = tokenizer.decode(ids.subspan(first, end - first), /*keep_special=*/true);
+    std::string run;
+    for (const TokenId id : ids.subspan(first, end - first)) run += detokenizer.add(id);
     text += weights[first] > 0 ? "\u27e6" + run + "\u27e7" : run;
     first = end;
   }

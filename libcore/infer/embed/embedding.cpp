@@ -168,10 +168,12 @@ class WindowCutter {
   /// `source` names the document in errors.
   void add_part(std::string_view text, bool ends_document, const std::string& source) {
     ids_.clear();
-    if (!std::exchange(is_open_, !ends_document) && !settings_.prompt.empty()) {
+    const bool continues = std::exchange(is_open_, !ends_document);
+    if (!continues && !settings_.prompt.empty()) {
       encoder_.encode(settings_.prompt + std::string(text), /*allow_special=*/false, ids_);
     } else if (overflow_ != Overflow::start || std::ssize(body_) < room_) {
-      encoder_.encode(text, /*allow_special=*/false, ids_);
+      encoder_.encode(text, /*allow_special=*/false, ids_,
+                      continues ? Preceding::text() : Preceding::nothing());
     }
     if (ends_document && (ends_with_eos_ || tokens_ + std::ssize(ids_) + surrounding_tokens() == 0)) {
       const std::optional<TokenId> eos = model_.tokenizer.eos();

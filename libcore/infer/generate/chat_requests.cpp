@@ -80,6 +80,7 @@ Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestS
   // A sliding window would cut the template apart.
   request.max_new_tokens =
       std::min(request.max_new_tokens, model_.config.context - std::ssize(request.prompt) + 1);
+  request.is_reply = true;
   request.strips_start = chat_template().output_lstrip;
   if (settings.ignore_eos) return request;
   std::ranges::copy(encoder_.stop_ids(), std::back_inserter(request.stop_ids));

@@ -24,6 +24,7 @@ struct Request {
   std::optional<int64_t> logprobs;  // asks for each token's log-probability, and this many alternatives
   uint64_t seed = 0;                // seeds sampling, with the prompt and the sample's number
   int64_t count = 1;                // of samples
+  bool is_reply = false;            // the text stands alone, where otherwise it continues the prompt
   bool strips_start = false;        // drops leading white space from the text
   // These only affect the printed result.
   std::string copied_members;    // of its record, as JSON, each with a comma before it

@@ -28,7 +28,10 @@ Sequence::Sequence(const LanguageModel& model, std::shared_ptr<const Request> re
       stream_(request_->stops),
       ids_(request_->prompt),
       history_(request_->rules.has_penalties() ? History(ids_, {}) : History()),
-      completion_{.prompt_tokens = std::ssize(ids_), .sample = sample} {}
+      completion_{.prompt_tokens = std::ssize(ids_), .sample = sample} {
+  const auto is_text = [&](TokenId id) { return !model.tokenizer.is_special(id); };
+  if (!request_->is_reply && std::ranges::any_of(ids_, is_text)) detokenizer_.continue_text();
+}
 
 bool Sequence::ends_document(TokenId id) const {
   return id == model_.tokenizer.eos() || std::ranges::count(model_.generation.stop_ids, id) > 0;

@@ -97,8 +97,8 @@ class WindowScorer {
     for (int64_t at = 1; at < std::ssize(window.ids); ++at) {
       if (window.weights[at] == 0) continue;
       const ScoredToken token{document_, window.position + at, window.ids[at], window.scores[at]};
-      count(token, window.weights[at], total_);
-      count(token, window.weights[at], of_document_);
+      count(token, window.ids[at - 1], window.weights[at], total_);
+      count(token, window.ids[at - 1], window.weights[at], of_document_);
       if (listener_.on_token) listener_.on_token(token);
     }
     if (!window.ends_document) return;
@@ -107,12 +107,11 @@ class WindowScorer {
     ++document_;
   }
 
-  void count(const ScoredToken& token, double weight, Score& sums) const {
+  void count(const ScoredToken& token, TokenId previous, double weight, Score& sums) const {
     sums.tokens += weight;
     sums.nats -= weight * token.score.logprob;
     if (token.score.is_top) sums.hits += weight;
-    if (model_.tokenizer.is_special(token.id)) return;
-    sums.bytes += weight * static_cast<double>(model_.tokenizer.token_bytes(token.id).size());
+    sums.bytes += weight * static_cast<double>(model_.tokenizer.text_bytes(previous, token.id));
   }
 
   const LanguageModel& model_;

@@ -75,6 +75,11 @@ void GgufHeader::add_integers(std::string_view key, std::span<const int32_t> int
   keys_ += bytes_of(integers);
 }
 
+void GgufHeader::add_reals(std::string_view key, std::span<const float> reals) {
+  add_array(key, Type::f32, reals.size());
+  keys_ += bytes_of(reals);
+}
+
 void GgufHeader::add_tensor(std::string_view name, const std::vector<int64_t>& shape, Encoding encoding) {
   ++tensor_count_;
   put_text(tensors_, name);

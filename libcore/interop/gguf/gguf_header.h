@@ -22,6 +22,7 @@ class GgufHeader {
   void add_flag(std::string_view key, bool flag);
   void add_texts(std::string_view key, std::span<const std::string> texts);
   void add_integers(std::string_view key, std::span<const int32_t> integers);
+  void add_reals(std::string_view key, std::span<const float> reals);
 
   /// Their bytes must follow the header in the order added. `shape` has the slowest dimension first.
   void add_tensor(std::string_view name, const std::vector<int64_t>& shape, Encoding encoding);

@@ -5,84 +5,15 @@
 #include <nlohmann/json.hpp>
 
 #include "base/console.h"
-#include "base/error.h"
-#include "base/printable.h"
 #include "chat/chat_encoder.h"
 #include "chat/jinja_template.h"
+#include "interop/gguf/gguf_vocabulary_export.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
 #include "tokenizer/formats/post_processor.h"
-#include "tokenizer/formats/pre_tokenizer_reader.h"
-#include "tokenizer/pretokenize/splitter.h"
 
 namespace dew {
 namespace {
-
-constexpr int32_t kNormalToken = 1;
-constexpr int32_t kControlToken = 3;
-constexpr int32_t kUserToken = 4;
-constexpr int32_t kUnusedToken = 5;
-
-/// A GGUF file holds no pattern, only the name of one that llama.cpp has built in.
-struct PreTokenizer {
-  Pattern pattern;
-  bool ignore_merges;
-  std::string_view name;
-};
-
-constexpr auto kPreTokenizers = std::to_array<PreTokenizer>({{Pattern::gpt2, false, "gpt-2"},
-                                                             {Pattern::llama3, true, "llama-bpe"},
-                                                             {Pattern::llama3, false, "smaug-bpe"},
-                                                             {Pattern::qwen2, false, "qwen2"},
-                                                             {Pattern::smollm2, false, "smollm"}});
-
-std::string_view pre_tokenizer_name(const ModelSource& source) {
-  const Vocabulary& vocabulary = source.tokenizer().vocabulary();
-  if (const Stripping& stripping = stripping_of(vocabulary); stripping.any()) {
-    throw DataError(
-        "{}: cannot be exported as GGUF: its token {} swallows the white space beside it (lstrip or rstrip), "
-        "which a GGUF file cannot say; try --format hf",
-        source.name(),
-        shown(vocabulary.name_of(*(stripping.left.empty() ? stripping.right : stripping.left).begin())));
-  }
-  const std::optional<Pattern> pattern = pattern_between_names(vocabulary);
-  for (const PreTokenizer& known : kPreTokenizers) {
-    if (known.pattern == pattern && known.ignore_merges == vocabulary.ignore_merges) return known.name;
-  }
-  const std::string way = pattern ? fmt::format("the pattern {}{}", name_of(*pattern),
-                                                vocabulary.ignore_merges ? " with ignore_merges" : "")
-                                  : "its own way to cut text";
-  throw DataError(
-      "{}: cannot be exported as GGUF: its tokenizer has {}, which llama.cpp cannot express; try --format "
-      "hf, or "
-      "train the tokenizer with --pattern gpt2 or llama3",
-      source.name(), way);
-}
-
-void add_tokens(const Vocabulary& vocabulary, int64_t rows, GgufHeader& header) {
-  std::vector<std::string> tokens;
-  std::vector<int32_t> types;
-  for (TokenId id = 0; id < rows; ++id) {
-    if (id >= std::ssize(vocabulary.tokens) || vocabulary.tokens[id].empty()) {
-      tokens.push_back(fmt::format("[PAD{}]", id));
-      types.push_back(kUnusedToken);
-    } else if (vocabulary.is_named(id)) {
-      tokens.push_back(vocabulary.name_of(id));
-      types.push_back(vocabulary.is_special(id) ? kControlToken : kUserToken);
-    } else {
-      tokens.push_back(to_byte_level(vocabulary.tokens[id]));
-      types.push_back(kNormalToken);
-    }
-  }
-  std::vector<std::string> merges;
-  merges.reserve(vocabulary.merges.size());
-  for (const Merge& merge : vocabulary.merges) {
-    merges.push_back(tokens[merge.pair.left] + " " + tokens[merge.pair.right]);
-  }
-  header.add_texts("tokenizer.ggml.tokens", tokens);
-  header.add_integers("tokenizer.ggml.token_type", types);
-  header.add_texts("tokenizer.ggml.merges", merges);  // llama.cpp demands the key, even if it is empty
-}
 
 void add_chat_templates(const ModelSource& source, const Json& files, GgufHeader& header) {
   std::map<std::string, std::string> templates = jinja_templates(files);
@@ -149,12 +80,7 @@ void add_markers(const ModelSource& source, const Json& files, GgufHeader& heade
 
 void add_gguf_tokenizer(const ModelSource& source, GgufHeader& header) {
   const Vocabulary& vocabulary = source.tokenizer().vocabulary();
-  header.add_text("tokenizer.ggml.model", "gpt2");  // its name for byte-level BPE
-  header.add_text("tokenizer.ggml.pre", pre_tokenizer_name(source));
-  if (vocabulary.nfc) {
-    console::warn("{}: llama.cpp does not normalise text, so give it text that is in NFC", source.name());
-  }
-  add_tokens(vocabulary, source.model_config().vocab_size, header);
+  add_gguf_vocabulary(source, header);
   const Json files = files_to_export(source);
   add_markers(source, files, header);
   add_role_ids(vocabulary, files, header);

@@ -8,7 +8,7 @@
 #include "tokenizer/formats/json_field.h"
 #include "tokenizer/formats/post_processor.h"
 #include "tokenizer/formats/pre_tokenizer_reader.h"
-#include "tokenizer/formats/tokenizer_folder.h"
+#include "tokenizer/formats/tokenizer_class.h"
 
 namespace dew {
 namespace {
@@ -18,8 +18,8 @@ bool class_keeps_ids(const std::string& name, const Vocabulary& vocabulary) {
   if (name == "PreTrainedTokenizer" || name == "TokenizersBackend") return true;
   const std::optional<Pattern> pattern = pattern_between_names(vocabulary);
   if (vocabulary.ignore_merges) return false;
-  return vocabulary.nfc ? name == "Qwen2Tokenizer" && pattern == Pattern::qwen2
-                        : name == "GPT2Tokenizer" && pattern == Pattern::gpt2;
+  return vocabulary.normalizer.is_nfc() ? name == "Qwen2Tokenizer" && pattern == Pattern::qwen2
+                                        : name == "GPT2Tokenizer" && pattern == Pattern::gpt2;
 }
 
 Json token_name(const Tokenizer& tokenizer, std::optional<TokenId> id) {

@@ -137,8 +137,7 @@ Tally CausalObjective::fill_example(Inputs& inputs, int64_t slot, std::span<cons
   Tally tally{.counts = {0}, .tokens = std::ssize(ids) - 1};
   for (size_t index = 1; index < ids.size(); ++index) {
     tally.counts[0] += weights[index];
-    if (tokenizer_.is_special(ids[index])) continue;
-    tally.bytes += weights[index] * static_cast<double>(tokenizer_.token_bytes(ids[index]).size());
+    tally.bytes += weights[index] * static_cast<double>(tokenizer_.text_bytes(ids[index - 1], ids[index]));
   }
   return tally;
 }

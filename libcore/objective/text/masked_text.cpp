@@ -99,8 +99,7 @@ Tally MaskedTextObjective::fill_example(Inputs& inputs, int64_t slot, std::span<
     if (mask_plan.actions[row] == MaskPlan::Action::unselected) continue;
     targets[row] = ids[row];
     tally.counts[0] += weights[row] = 1;
-    if (!tokenizer_.is_special(ids[row]))
-      tally.bytes += static_cast<double>(tokenizer_.token_bytes(ids[row]).size());
+    tally.bytes += static_cast<double>(tokenizer_.text_bytes(row > 0 ? ids[row - 1] : kNoToken, ids[row]));
   }
   return tally;
 }

@@ -113,6 +113,7 @@ Merger::Merger(const Vocabulary& vocabulary)
     : byte_ids_(vocabulary.byte_ids),
       table_(vocabulary),
       lacks_bytes_(std::ranges::count(byte_ids_, kNoToken) > 0) {
+  if (vocabulary.characters) characters_.emplace(vocabulary);
   if (!vocabulary.ignore_merges) return;
   whole_pieces_.reserve(vocabulary.tokens.size());
   for (TokenId id = 0; id < std::ssize(vocabulary.tokens); ++id) {
@@ -128,7 +129,13 @@ TokenId* Merger::merge(std::string_view piece, TokenId* out) const {
     *out = *whole;
     return out + 1;
   }
-  return lacks_bytes_ ? merge_bytes(without_missing_bytes(piece), out) : merge_bytes(piece, out);
+  if (std::ssize(piece) > kMaxUnbrokenBytes) {
+    throw DataError("the text holds a word longer than the limit of {}", format_bytes(kMaxUnbrokenBytes));
+  }
+  const std::span<TokenId> tokens(out, write_first_tokens(piece, out));
+  if (tokens.size() <= 1) return out + tokens.size();
+  if (tokens.size() <= kWordBytes) return merge_short<kWordBytes>(tokens);
+  return tokens.size() <= kShortBytes ? merge_short<kShortBytes>(tokens) : merge_long(tokens);
 }
 
 void Merger::merge(std::string_view piece, std::vector<TokenId>& ids) const {
@@ -137,46 +144,49 @@ void Merger::merge(std::string_view piece, std::vector<TokenId>& ids) const {
   ids.resize(merge(piece, ids.data() + before) - ids.data());
 }
 
-/// Hugging Face leaves out a byte that has no token, and lets its neighbours merge.
-std::string Merger::without_missing_bytes(std::string_view piece) const {
-  std::string kept(piece);
-  if (std::erase_if(kept, [&](char byte) { return is_missing(byte); }) > 0) {
+/// Whether the piece starts as one token for each byte.
+bool Merger::starts_from_bytes(std::string_view piece) const {
+  if (characters_ && std::ranges::any_of(piece, [](char byte) { return (byte & 0x80) != 0; })) return false;
+  return !lacks_bytes_ || std::ranges::none_of(piece, [&](char byte) { return is_missing(byte); });
+}
+
+/// Hugging Face leaves out what has no token, and lets its neighbours merge.
+TokenId* Merger::write_first_tokens(std::string_view piece, TokenId* out) const {
+  bool lost = false;
+  if (characters_) {
+    out = characters_->write(piece, out, lost);
+  } else {
+    for (const char byte : piece) {
+      lost = lost || is_missing(byte);
+      if (!is_missing(byte)) *out++ = byte_ids_[static_cast<uint8_t>(byte)];
+    }
+  }
+  if (lost) {
     std::call_once(warned_of_loss_, [] {
       console::warn("the text holds control or other rare bytes that the tokenizer lacks; they are left out");
     });
   }
-  return kept;
-}
-
-TokenId* Merger::merge_bytes(std::string_view piece, TokenId* out) const {
-  if (piece.empty()) return out;
-  if (piece.size() <= kWordBytes) return merge_short<kWordBytes>(piece, out);
-  if (piece.size() <= kShortBytes) return merge_short<kShortBytes>(piece, out);
-  if (std::ssize(piece) > kMaxUnbrokenBytes) {
-    throw DataError("the text holds a word longer than the limit of {}", format_bytes(kMaxUnbrokenBytes));
-  }
-  return merge_long(piece, out);
+  return out;
 }
 
 template <size_t kMaxBytes>
-TokenId* Merger::merge_short(std::string_view piece, TokenId* out) const {
+TokenId* Merger::merge_short(std::span<TokenId> tokens) const {
   ShortMerge<kMaxBytes> state;
-  state.start(table_, byte_ids_, piece);
+  state.start(table_, tokens);
   while (state.choose(table_)) {
     state.merge(table_);
     state.rank_neighbours();
   }
-  return state.write(out);
+  return state.write(tokens.data());
 }
 
-void Merger::merge(std::span<Job> jobs) const {
+void Merger::encode(std::span<Job> jobs) const {
   Batch<kWordBytes> words(*this);
   Batch<kShortBytes> longer(*this);
   for (Job& job : jobs) {
-    const bool is_unusual =
-        job.piece.size() > kShortBytes ||
-        (whole_pieces_.size() > 0 && whole_pieces_.find(job.piece) != nullptr) ||
-        (lacks_bytes_ && std::ranges::any_of(job.piece, [&](char byte) { return is_missing(byte); }));
+    const bool is_unusual = job.piece.size() > kShortBytes ||
+                            (whole_pieces_.size() > 0 && whole_pieces_.find(job.piece) != nullptr) ||
+                            !starts_from_bytes(job.piece);
     if (is_unusual) {
       job.count = merge(job.piece, job.ids) - job.ids;
     } else if (job.piece.size() <= kWordBytes) {
@@ -189,14 +199,14 @@ void Merger::merge(std::span<Job> jobs) const {
   longer.finish();
 }
 
-TokenId* Merger::merge_long(std::string_view piece, TokenId* out) const {
-  struct Node {  // a token, at the position of its first byte
+TokenId* Merger::merge_long(std::span<TokenId> tokens) const {
+  struct Node {  // a token, at the position of its first part
     TokenId token;
     uint32_t rank;  // with the next token
     uint32_t previous;
     uint32_t next;
   };
-  const auto end = static_cast<uint32_t>(piece.size());
+  const auto end = static_cast<uint32_t>(tokens.size());
   std::vector<Node> nodes(end);
   CandidateQueue queue;
   const auto update_rank = [&](uint32_t at) {
@@ -204,9 +214,7 @@ TokenId* Merger::merge_long(std::string_view piece, TokenId* out) const {
     node.rank = node.next == end ? kNoRank : table_.rank_of({node.token, nodes[node.next].token});
     if (node.rank != kNoRank) queue.push({node.rank, at});
   };
-  for (uint32_t at = 0; at < end; ++at) {
-    nodes[at] = {byte_ids_[static_cast<uint8_t>(piece[at])], kNoRank, at - 1, at + 1};
-  }
+  for (uint32_t at = 0; at < end; ++at) nodes[at] = {tokens[at], kNoRank, at - 1, at + 1};
   for (uint32_t at = 0; at < end; ++at) update_rank(at);
 
   while (const std::optional<Candidate> candidate = queue.pop()) {
@@ -221,6 +229,7 @@ TokenId* Merger::merge_long(std::string_view piece, TokenId* out) const {
     if (at > 0) update_rank(node.previous);
     update_rank(at);
   }
+  TokenId* out = tokens.data();
   for (uint32_t at = 0; at < end; at = nodes[at].next) *out++ = nodes[at].token;
   return out;
 }

@@ -3,13 +3,16 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/bpe/character_ids.h"
 #include "tokenizer/bpe/merge_table.h"
 #include "tokenizer/bpe/piece_map.h"
+#include "tokenizer/piece_model.h"
 #include "tokenizer/vocabulary.h"
 
 namespace dew {
@@ -18,7 +21,7 @@ namespace dew {
 constexpr int64_t kMaxUnbrokenBytes = 250'000'000;
 
 /// Applies BPE to one piece: the lowest-ranked merge first, and among equals the leftmost.
-class Merger {
+class Merger : public PieceModel {
  public:
   explicit Merger(const Vocabulary& vocabulary);
 
@@ -27,29 +30,25 @@ class Merger {
   /// Appends to `ids`.
   void merge(std::string_view piece, std::vector<TokenId>& ids) const;
 
-  /// A piece that is not empty, and what it merges to.
-  struct Job {
-    std::string_view piece;
-    TokenId* ids;  // room for one for each byte
-    size_t count;
-  };
   /// Faster than merging them one by one.
-  void merge(std::span<Job> jobs) const;
+  void encode(std::span<Job> jobs) const override;
 
  private:
   template <size_t kMaxBytes>
   class Batch;
 
   bool is_missing(char byte) const { return byte_ids_[static_cast<uint8_t>(byte)] == kNoToken; }
-  std::string without_missing_bytes(std::string_view piece) const;
-  TokenId* merge_bytes(std::string_view piece, TokenId* out) const;
+  bool starts_from_bytes(std::string_view piece) const;
+  TokenId* write_first_tokens(std::string_view piece, TokenId* out) const;
+  /// These merge in place, and return the new end.
   template <size_t kMaxBytes>
-  TokenId* merge_short(std::string_view piece, TokenId* out) const;
-  TokenId* merge_long(std::string_view piece, TokenId* out) const;
+  TokenId* merge_short(std::span<TokenId> tokens) const;
+  TokenId* merge_long(std::span<TokenId> tokens) const;
 
   std::array<TokenId, kByteTokens> byte_ids_;
   MergeTable table_;
   PieceMap<TokenId> whole_pieces_;  // empty without ignore_merges
+  std::optional<CharacterIds> characters_;
   bool lacks_bytes_;
   mutable std::once_flag warned_of_loss_;
 };

@@ -46,7 +46,7 @@ inline TokenId* PieceCache::write(const Ids& ids, TokenId* out) const {
   return out + count;
 }
 
-void PieceCache::encode(const Merger& merger, std::string_view text, std::span<const size_t> bounds,
+void PieceCache::encode(const PieceModel& model, std::string_view text, std::span<const size_t> bounds,
                         std::vector<TokenId>& ids) {
   make_room();
   const size_t count = bounds.size() - 1;
@@ -54,7 +54,7 @@ void PieceCache::encode(const Merger& merger, std::string_view text, std::span<c
   if (scratch_.size() < room) scratch_.resize(room);
   if (found_.size() < count) found_.resize(count);
   look_up(text, bounds);
-  merge_misses(merger);
+  encode_misses(model);
 
   TokenId* out = scratch_.data();
   for (const Ids& found : std::span(found_).first(count)) {
@@ -62,7 +62,9 @@ void PieceCache::encode(const Merger& merger, std::string_view text, std::span<c
       out = write_inline(found, out);
     } else if (found.tag == Ids::kUncached) {
       const size_t index = &found - found_.data();
-      out = merger.merge(text.substr(bounds[index], bounds[index + 1] - bounds[index]), out);
+      PieceModel::Job job{.piece = text.substr(bounds[index], bounds[index + 1] - bounds[index]), .ids = out};
+      model.encode({&job, 1});
+      out += job.count;
     } else {
       out = write(found.tag == Ids::kPending ? found_[misses_[found.index()].piece] : found, out);
     }
@@ -143,14 +145,14 @@ bool PieceCache::belongs_to(const Ids& ids, std::string_view long_piece) const {
   return std::memcmp(&spilled_[ids.index() + ids.count()], long_piece.data(), long_piece.size()) == 0;
 }
 
-void PieceCache::merge_misses(const Merger& merger) {
+void PieceCache::encode_misses(const PieceModel& model) {
   TokenId* room = scratch_.data();
-  for (Merger::Job& job : jobs_) job.ids = std::exchange(room, room + job.piece.size());
-  merger.merge(jobs_);
+  for (PieceModel::Job& job : jobs_) job.ids = std::exchange(room, room + job.piece.size());
+  model.encode(jobs_);
   miss_count_ += misses_.size();
   for (size_t index = 0; index < misses_.size(); ++index) {
     const auto& [key, piece] = misses_[index];
-    const Merger::Job& job = jobs_[index];
+    const PieceModel::Job& job = jobs_[index];
     found_[piece] = store({job.ids, job.count}, job.piece);
     Line& line = line_of(key);
     Slot& slot = line.recent.key == key ? line.recent : line.older;

@@ -8,23 +8,20 @@
 #include <vector>
 
 #include "base/huge_pages.h"
-#include "tokenizer/bpe/merger.h"
 #include "tokenizer/bpe/piece_key.h"
+#include "tokenizer/piece_model.h"
 
 namespace dew {
 
-/// A per-thread cache from pieces to ids, which merges only its misses. It is two-way set-associative with
-/// LRU eviction, and a set is one CPU cache line.
+/// A per-thread cache from pieces to ids, which asks the model only for its misses. It is two-way
+/// set-associative with LRU eviction, and a set is one CPU cache line.
 class PieceCache {
  public:
-  /// The most pieces for one call.
-  static constexpr size_t kBatch = 2048;
-
   /// Starts small, and grows with use up to about `max_bytes`.
   explicit PieceCache(size_t max_bytes);
 
-  /// Appends the ids of the pieces of `text` between each two `bounds`. `merger` is the same at every call.
-  void encode(const Merger& merger, std::string_view text, std::span<const size_t> bounds,
+  /// Appends the ids of the pieces of `text` between each two `bounds`. `model` is the same at every call.
+  void encode(const PieceModel& model, std::string_view text, std::span<const size_t> bounds,
               std::vector<TokenId>& ids);
 
  private:
@@ -66,7 +63,7 @@ class PieceCache {
   void look_up(std::string_view text, std::span<const size_t> bounds);
   Ids look_up_slow(PieceKey key, std::string_view piece, size_t index);
   bool belongs_to(const Ids& ids, std::string_view long_piece) const;
-  void merge_misses(const Merger& merger);
+  void encode_misses(const PieceModel& model);
   Ids store(std::span<const TokenId> ids, std::string_view piece);
   TokenId* write(const Ids& ids, TokenId* out) const;
   static TokenId* write_inline(const Ids& ids, TokenId* out);
@@ -81,8 +78,8 @@ class PieceCache {
   // Of one batch.
   std::vector<Ids> found_;  // by piece
   std::vector<Miss> misses_;
-  std::vector<Merger::Job> jobs_;  // by miss
-  std::vector<TokenId> scratch_;   // the jobs' ids, and then the batch's
+  std::vector<PieceModel::Job> jobs_;  // by miss
+  std::vector<TokenId> scratch_;       // the jobs' ids, and then the batch's
 };
 
 }  // namespace dew

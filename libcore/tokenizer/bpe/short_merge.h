@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -29,6 +30,19 @@ class ShortMerge {
       const auto right = static_cast<uint8_t>(piece[at]);
       tokens_[at + 1] = byte_ids[right];
       keys_[at] = key_of(table.rank_of_bytes(std::exchange(left, right), right), at);
+    }
+    tokens_[0] = tokens_[last + 1] = kSentinelToken;
+  }
+
+  /// The same from 1 to kMaxBytes tokens.
+  void start(const MergeTable& table, std::span<const TokenId> tokens) {
+    const size_t last = last_ = tokens.size();
+    keys_.fill(key_of(kNoRank, 0));
+    links_ = kFirstLinks;
+    tokens_[1] = tokens[0];
+    for (size_t at = 1; at < last; ++at) {
+      tokens_[at + 1] = tokens[at];
+      keys_[at] = key_of(table.rank_of({tokens[at - 1], tokens[at]}), at);
     }
     tokens_[0] = tokens_[last + 1] = kSentinelToken;
   }

@@ -11,7 +11,7 @@ namespace dew {
 namespace {
 
 constexpr std::string_view kSupported =
-    "it reads byte-level BPE as a tokenizer.json or a tiktoken rank file, and PyTensorForge's files";
+    "it reads BPE from a tokenizer.json, a GGUF model or a tiktoken rank file, and PyTensorForge's files";
 
 /// A protocol buffer that opens with a piece, whose first field is its text.
 bool is_sentencepiece(std::string_view content) {
@@ -33,8 +33,13 @@ void refuse_other_formats(std::string_view content, std::string_view source) {
   if (content.starts_with("\x1f\x8b") || content.starts_with("\x28\xb5\x2f\xfd")) {
     throw DataError("{}: is compressed; unpack it", source);
   }
-  refuse_if(is_sentencepiece(content), "a SentencePiece model");
-  refuse_if(content.starts_with("GGUF"), "a GGUF model");
+  if (is_sentencepiece(content)) {
+    throw DataError(
+        "{}: is a SentencePiece model, which dew reads only as a tokenizer.json; load its folder with "
+        "transformers' AutoTokenizer and call save_pretrained, which writes one",
+        source);
+  }
+  if (content.starts_with("GGUF")) throw DataError("{}: is a GGUF model; name the file itself", source);
   refuse_if(content.starts_with("[PAD]"), "a WordPiece vocabulary");
   refuse_if(content.starts_with("#version"), "a list of merges alone");
   if (content.starts_with("version https://git-lfs")) {
@@ -72,7 +77,6 @@ void refuse_other_models(const JsonField& top) {
   // Old files name no type.
   if (!model["max_input_chars_per_word"].is_null()) refuse(model, "is WordPiece");
   if (!model["unk_id"].is_null()) refuse(model, "is Unigram");
-  if (model["byte_fallback"].boolean(false)) refuse(model["byte_fallback"], "marks SentencePiece-style BPE");
 }
 
 void refuse_other_json(const JsonField& top) {

@@ -10,7 +10,7 @@ namespace dew {
 /// Returns if `content` may be JSON.
 void refuse_other_formats(std::string_view content, std::string_view source);
 
-/// Returns unless `top` is a tokenizer.json whose model is not byte-level BPE.
+/// Returns unless `top` is a tokenizer.json whose model is not BPE.
 void refuse_other_models(const JsonField& top);
 
 [[noreturn]] void refuse_other_json(const JsonField& top);

@@ -5,20 +5,13 @@
 #include <algorithm>
 #include <cctype>
 
+#include "tokenizer/formats/pipeline_steps.h"
 #include "tokenizer/pretokenize/pre_tokenizer.h"
 
 namespace dew {
 namespace {
 
 using Behavior = SplitStep::Behavior;
-using StepVisitor = FunctionRef<void(const JsonField&)>;
-
-constexpr size_t kMaxPreTokenizerSteps = 32;
-
-void for_each_step(const JsonField& field, StepVisitor visit) {
-  if (field["type"].string() != "Sequence") return visit(field);
-  field["pretokenizers"].for_each_element([&](const JsonField& inner) { for_each_step(inner, visit); });
-}
 
 Behavior read_behavior(const JsonField& step, bool invert) {
   const std::string_view name = step["behavior"].is_null() ? "Isolated" : step["behavior"].string();
@@ -59,7 +52,7 @@ std::optional<Pattern> find_scanner(const JsonField& field) {
   std::vector<std::string> regexes;  // each step's expression, or nothing for a step that no scanner has
   bool has_digits = false;
   bool has_byte_level = false;
-  for_each_step(field, [&](const JsonField& step) {
+  for_each_step(field, "pretokenizers", [&](const JsonField& step) {
     const std::string_view type = step["type"].string();
     if (has_byte_level || type == "Punctuation") {
       regexes.emplace_back();
@@ -93,7 +86,7 @@ void read_pre_tokenizer(const JsonField& field, const Stripping& stripping, Voca
     return;
   }
   std::vector<SplitStep> steps;
-  for_each_step(field, [&](const JsonField& step) { steps.push_back(read_step(step)); });
+  for_each_step(field, "pretokenizers", [&](const JsonField& step) { steps.push_back(read_step(step)); });
   std::vector<std::string> names;
   names.reserve(vocabulary.normalized.size());
   for (const TokenId id : vocabulary.normalized) names.push_back(vocabulary.name_of(id));
@@ -107,24 +100,30 @@ void read_pre_tokenizer(const JsonField& field, const Stripping& stripping, Voca
 std::optional<Pattern> pattern_between_names(const Vocabulary& vocabulary) {
   if (!vocabulary.splitter) return vocabulary.pattern;
   std::optional<Pattern> pattern;
-  if (vocabulary.word_level) return pattern;
+  if (vocabulary.word_level || vocabulary.characters) return pattern;
   JsonField::parse(vocabulary.splitter->identity(), "the pre-tokenizer",
                    [&](const JsonField& steps) { pattern = find_scanner(steps); });
   return pattern;
 }
 
+bool has_step(const JsonField& field, std::string_view type) {
+  bool found = false;
+  for_each_step(field, "pretokenizers",
+                [&](const JsonField& step) { found |= step["type"].string() == type; });
+  return found;
+}
+
 void check_pre_tokenizer(const JsonField& field) {
-  if (field.is_null()) field.refuse("is missing, and dew supports only byte-level BPE");
-  size_t steps = 0;
   size_t byte_levels = 0;
-  for_each_step(field, [&](const JsonField& step) {
-    if (++steps > kMaxPreTokenizerSteps)
-      field.refuse(fmt::format("has more than the limit of {} steps", kMaxPreTokenizerSteps));
+  for_each_step(field, "pretokenizers", [&](const JsonField& step) {
     const std::string_view type = step["type"].string();
     if (type == "Split" || type == "Digits" || type == "Punctuation") return;
     if (type != "ByteLevel" || ++byte_levels > 1) step["type"].refuse_feature();
   });
-  if (byte_levels == 0) field.refuse("has no ByteLevel step, and dew supports only byte-level BPE");
+  if (byte_levels == 0) {
+    field.refuse(fmt::format("{}, and dew supports only byte-level and SentencePiece-style BPE",
+                             field.is_null() ? "is missing" : "has no ByteLevel or Metaspace step"));
+  }
 }
 
 }  // namespace dew

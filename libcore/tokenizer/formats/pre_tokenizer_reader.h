@@ -8,6 +8,9 @@
 
 namespace dew {
 
+/// Whether a pre_tokenizer has a step of this type.
+bool has_step(const JsonField& field, std::string_view type);
+
 /// Refuses all but a few steps of known types, with one ByteLevel among them.
 void check_pre_tokenizer(const JsonField& field);
 

@@ -25,14 +25,17 @@ struct NamedRegex {
   std::string_view regex;
 };
 
-constexpr std::array kOpenAiPatterns = {
+constexpr std::array kNamedRegexes = {
     NamedRegex{"cl100k", R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+)"
                          R"(| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s)"},
     NamedRegex{"o200k", R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
                         R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
                         R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
                         R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-                        R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"}};
+                        R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    NamedRegex{"tekken", R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+                         R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+                         R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"}};
 
 /// The special tokens of OpenAI's own files, each of which is known by its pattern and its number of ranks.
 std::vector<std::string> published_specials(std::optional<std::string_view> pattern, int64_t ranks) {
@@ -103,28 +106,6 @@ SplitStep step_for(std::string_view regex) {
   return SplitStep::split(from_tiktoken_dialect(regex), SplitStep::Behavior::only_matches);
 }
 
-void set_pattern(Vocabulary& vocabulary, std::string_view given) {
-  std::string_view name = given.ends_with("_base") ? given.substr(0, given.rfind('_')) : given;
-  if (name == "r50k" || name == "p50k") name = "gpt2";
-  for (const Pattern pattern : kPatterns) {
-    vocabulary.pattern = pattern;
-    if (name == name_of(pattern)) return;
-  }
-  const auto* known = std::ranges::find(kOpenAiPatterns, name, &NamedRegex::name);
-  if (known == kOpenAiPatterns.end() && given.find_first_of("\\[|+*.") == std::string_view::npos) {
-    throw UsageError(
-        "--pattern: {} is not gpt2, r50k, p50k, cl100k, o200k, llama3, qwen2, smollm2 or ptf, "
-        "nor a regular expression",
-        shown(given));
-  }
-  try {
-    const SplitStep step = step_for(known != kOpenAiPatterns.end() ? known->regex : given);
-    vocabulary.splitter = std::make_shared<PreTokenizer>(std::vector{step, SplitStep::byte_level(false)});
-  } catch (const RegexError& error) {
-    throw UsageError("--pattern: the expression {}", error.what());
-  }
-}
-
 std::pair<std::string, std::optional<TokenId>> read_special(const std::string& text) {
   const size_t sign = text.rfind('=');
   const std::optional<int64_t> id =
@@ -134,6 +115,28 @@ std::pair<std::string, std::optional<TokenId>> read_special(const std::string& t
 }
 
 }  // namespace
+
+void set_pattern(Vocabulary& vocabulary, std::string_view given) {
+  std::string_view name = given.ends_with("_base") ? given.substr(0, given.rfind('_')) : given;
+  if (name == "r50k" || name == "p50k") name = "gpt2";
+  for (const Pattern pattern : kPatterns) {
+    vocabulary.pattern = pattern;
+    if (name == name_of(pattern)) return;
+  }
+  const auto* known = std::ranges::find(kNamedRegexes, name, &NamedRegex::name);
+  if (known == kNamedRegexes.end() && given.find_first_of("\\[|+*.") == std::string_view::npos) {
+    throw UsageError(
+        "--pattern: {} is not gpt2, r50k, p50k, cl100k, o200k, tekken, llama3, qwen2, smollm2 or ptf, "
+        "nor a regular expression",
+        shown(given));
+  }
+  try {
+    const SplitStep step = step_for(known != kNamedRegexes.end() ? known->regex : given);
+    vocabulary.splitter = std::make_shared<PreTokenizer>(std::vector{step, SplitStep::byte_level(false)});
+  } catch (const RegexError& error) {
+    throw UsageError("--pattern: the expression {}", error.what());
+  }
+}
 
 bool is_rank_file(std::string_view content) {
   content = trimmed(content);
@@ -185,7 +188,7 @@ std::optional<std::string_view> pattern_name(const Vocabulary& vocabulary) {
   if (!vocabulary.splitter) return name_of(vocabulary.pattern);
   const auto* steps = dynamic_cast<const PreTokenizer*>(vocabulary.splitter.get());
   if (steps == nullptr || steps->single_split() == nullptr) return std::nullopt;
-  for (const auto& [name, regex] : kOpenAiPatterns) {
+  for (const auto& [name, regex] : kNamedRegexes) {
     if (steps->single_split()->json == step_for(regex).json) return name;
   }
   return std::nullopt;

@@ -32,4 +32,7 @@ std::string write_rank_file(const Vocabulary& vocabulary);
 /// The name by which --pattern knows the way that `vocabulary` splits text, if it has one.
 std::optional<std::string_view> pattern_name(const Vocabulary& vocabulary);
 
+/// Sets the pre-tokenizer from what --pattern takes: a name or an expression.
+void set_pattern(Vocabulary& vocabulary, std::string_view given);
+
 }  // namespace dew

@@ -40,7 +40,7 @@ void refuse_losses(const Losses& losses, std::string_view format, std::string_vi
 /// What only a tokenizer.json holds.
 Losses common_losses(const Vocabulary& vocabulary) {
   Losses losses;
-  if (vocabulary.nfc) losses.emplace_back("the NFC normaliser");
+  if (vocabulary.normalizer.is_nfc()) losses.emplace_back("the NFC normaliser");
   if (stripping_of(vocabulary).any())
     losses.emplace_back("the rule that a token swallows the white space beside it");
   if (!vocabulary.added.empty()) {
@@ -123,7 +123,9 @@ void add_special(Vocabulary& vocabulary, const std::string& name, std::optional<
   std::vector<std::string>& tokens = vocabulary.tokens;
   const std::string bytes = from_byte_level(name).value_or(name);
   for (TokenId other = 0; other < std::ssize(tokens); ++other) {
-    if (tokens[other] != name && tokens[other] != bytes) continue;
+    const bool is_taken = vocabulary.characters ? vocabulary.characters->spellings[other] == name
+                                                : tokens[other] == name || tokens[other] == bytes;
+    if (!is_taken) continue;
     if (tokens[other] == name && vocabulary.is_special(other) && id.value_or(other) == other) return;
     throw UsageError("--special: {} is already token {}; choose another name", shown(name), other);
   }
@@ -137,6 +139,10 @@ void add_special(Vocabulary& vocabulary, const std::string& name, std::optional<
                      shown(name));
   }
   tokens[new_id] = name;
+  if (vocabulary.characters) {
+    vocabulary.characters->spellings.resize(tokens.size());
+    vocabulary.characters->spellings[new_id] = name;
+  }
   vocabulary.specials.insert(std::ranges::upper_bound(vocabulary.specials, new_id), new_id);
 }
 
@@ -159,6 +165,10 @@ Conversion convert(const Tokenizer& tokenizer, ConvertFormat format, std::string
         "{}: is word-level, and a byte-level file would lose its word ends and its unknown token; "
         "every dew tool takes it as it is",
         source);
+  }
+  if (tokenizer.vocabulary().characters && format != ConvertFormat::hf) {
+    refuse_losses({"its merges, which start from characters where that format's start from bytes"},
+                  format == ConvertFormat::tiktoken ? "tiktoken" : "bytebpe", source);
   }
   if (format == ConvertFormat::tiktoken) return to_tiktoken(tokenizer, source);
   if (format == ConvertFormat::bytebpe) return to_bytebpe(tokenizer, source);

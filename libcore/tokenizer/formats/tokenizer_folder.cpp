@@ -18,6 +18,7 @@
 #include "tokenizer/formats/json_field.h"
 #include "tokenizer/formats/json_string.h"
 #include "tokenizer/formats/post_processor.h"
+#include "tokenizer/formats/tokenizer_class.h"
 #include "tokenizer/formats/tokenizer_reader.h"
 #include "tokenizer/pretokenize/pattern.h"
 
@@ -43,13 +44,6 @@ Json read_model_settings(const Path& folder) {
   } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): it is reported if the model is opened
   }
   return Json::object();
-}
-
-Json default_class(const Json& model) {
-  if (model.value("tokenizer_class", Json()).is_string()) return model["tokenizer_class"];
-  const Json type = model.value("model_type", Json());
-  if (type == "gpt2" || type == "starcoder2") return "GPT2Tokenizer";
-  return type == "qwen2" || type == "qwen3" ? Json("Qwen2Tokenizer") : Json();
 }
 
 /// An entry of added_tokens, from a name or from an object with `content` and flags. Its id is left to fill.
@@ -280,9 +274,10 @@ std::string with_configured_post_processor(const std::string& json, const Path& 
 
 std::optional<Path> find_tokenizer_file(const Path& folder) {
   if (has_entry(folder / "tokenizer.json")) return folder / "tokenizer.json";
-  return is_folder_tokenizer(folder / "vocab.json") && has_entry(folder / "vocab.json")
-             ? std::optional(folder / "vocab.json")
-             : std::nullopt;
+  if (is_folder_tokenizer(folder / "vocab.json") && has_entry(folder / "vocab.json"))
+    return folder / "vocab.json";
+  // Loading it says what to do.
+  return has_entry(folder / "tokenizer.model") ? std::optional(folder / "tokenizer.model") : std::nullopt;
 }
 
 bool is_folder_tokenizer(const Path& file) {
@@ -302,25 +297,8 @@ Json read_tokenizer_settings(const Path& folder, std::string_view tokenizer_json
   Json settings = read_optional_object(folder / "tokenizer_config.json");
   if (!settings.contains("added_tokens_decoder"))
     settings.update(read_optional_object(folder / "special_tokens_map.json"));
-  if (!settings.value("tokenizer_class", Json()).is_string()) {
-    const Json usual = default_class(read_model_settings(folder));
-    if (!usual.is_null()) settings["tokenizer_class"] = usual;
-  }
-  const std::string name = tokenizer_class(settings);
-  const bool is_gpt2 = name == "GPT2Tokenizer";
-  if (!is_gpt2 && name != "Qwen2Tokenizer") return settings;
-  if (tokenizer_json.find(json_string(kEndOfText)) == std::string_view::npos) return settings;
-  for (const char* role : {"unk_token", "eos_token", is_gpt2 ? "bos_token" : "pad_token"}) {
-    if (!settings.contains(role)) settings[role] = kEndOfText;
-  }
+  resolve_tokenizer_class(settings, read_model_settings(folder), tokenizer_json);
   return settings;
-}
-
-std::string tokenizer_class(const Json& settings) {
-  const Json given = settings.value("tokenizer_class", Json());
-  std::string name = given.is_string() ? given.get<std::string>() : "";
-  if (name.ends_with("Fast")) name.resize(name.size() - 4);
-  return name;
 }
 
 std::string read_folder_tokenizer(const Path& file) {
@@ -346,16 +324,8 @@ std::string read_folder_tokenizer(const Path& file) {
     const Json rows = read_model_settings(folder).value("vocab_size", Json());
     AddedTokens tokens(top, rows.is_number_integer() ? rows.get<int64_t>() : kMaxVocabSize);
     add_folder_tokens(folder, settings, tokens);
+    changes = members_from_class(top, settings, source);
     if (tokens.changed()) changes["added_tokens"] = tokens.text();
-
-    // For this class, transformers lets the setting overrule the file.
-    const JsonField step = top["pre_tokenizer"];
-    if (tokenizer_class(settings) != "GPT2Tokenizer" || !step.is_object() ||
-        step["type"].string() != "ByteLevel")
-      return;
-    const bool adds_space = settings.value("add_prefix_space", Json()) == true;
-    if (adds_space == step["add_prefix_space"].boolean(true)) return;
-    changes["pre_tokenizer"] = with_members(step.text(), source, {{"add_prefix_space", to_line(adds_space)}});
   });
   if (!changes.empty()) json = with_members(json, source, changes);
   return is_bare ? with_configured_post_processor(json, file, settings) : json;

@@ -11,7 +11,7 @@
 // beside it that add tokens and settings.
 namespace dew {
 
-/// The folder's tokenizer.json or else its vocab.json, if it has one.
+/// The folder's tokenizer.json or else its vocab.json or tokenizer.model, if it has one.
 std::optional<Path> find_tokenizer_file(const Path& folder);
 
 /// Whether `file` has one of those names, so that the files beside it belong to it.
@@ -23,9 +23,6 @@ Json read_optional_object(const Path& path);
 /// tokenizer_config.json as transformers resolves it: with special_tokens_map.json, the tokenizer's class
 /// and that class's default tokens. `tokenizer_json` is the text of the tokenizer.
 Json read_tokenizer_settings(const Path& folder, std::string_view tokenizer_json);
-
-/// The `tokenizer_class` of those settings without "Fast", or empty.
-std::string tokenizer_class(const Json& settings);
 
 /// The text of one tokenizer.json that gives the ids of the whole folder. It is the file's own text unless
 /// the other files change something.

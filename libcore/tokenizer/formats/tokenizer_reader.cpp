@@ -8,12 +8,14 @@
 #include "base/printable.h"
 #include "io/json/json.h"
 #include "tokenizer/bpe/piece_map.h"
+#include "tokenizer/formats/decoder_reader.h"
 #include "tokenizer/formats/foreign_files.h"
 #include "tokenizer/formats/json_field.h"
+#include "tokenizer/formats/metaspace_reader.h"
+#include "tokenizer/formats/normalizer_reader.h"
 #include "tokenizer/formats/post_processor.h"
 #include "tokenizer/formats/pre_tokenizer_reader.h"
 #include "tokenizer/formats/tokenizer_writer.h"
-#include "tokenizer/normalize/nfc.h"
 #include "tokenizer/word_level.h"
 
 namespace dew {
@@ -38,23 +40,10 @@ TokenId read_id(const JsonField& field) {
 void check_hf_features(const JsonField& top) {
   const JsonField model = top["model"];
   refuse_other_models(top);
-  check_pre_tokenizer(top["pre_tokenizer"]);
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[key].is_null()) expect_string(model[key], "");
   }
   if (model["dropout"].text() != "0.0") expect_null(model["dropout"]);
-  if (const JsonField step = top["decoder"]; !step.is_null()) expect_string(step["type"], "ByteLevel");
-}
-
-bool read_nfc(const JsonField& normalizer) {
-  if (normalizer.is_null()) return false;
-  if (normalizer["type"].string() == "Sequence") {
-    bool nfc = false;
-    normalizer["normalizers"].for_each_element([&](const JsonField& inner) { nfc |= read_nfc(inner); });
-    return nfc;
-  }
-  if (normalizer["type"].string() != "NFC") normalizer.refuse_feature();
-  return true;
 }
 
 /// Control characters, and bytes that UTF-8 holds only for unassigned or private planes, or never.
@@ -67,18 +56,10 @@ class HfReader {
  public:
   TokenizerFile read(const JsonField& top) {
     check_hf_features(top);
-    const JsonField model = top["model"];
-    vocabulary_.nfc = read_nfc(top["normalizer"]);
-    vocabulary_.ignore_merges = model["ignore_merges"].boolean(false);
-    if (vocabulary_.nfc && vocabulary_.ignore_merges) {
-      model["ignore_merges"].refuse("is set beside a normalizer, which dew does not support");
-    }
-    read_vocab(model["vocab"]);
-    if (!top["added_tokens"].is_null()) read_added_tokens(top["added_tokens"]);
-    read_pre_tokenizer(top["pre_tokenizer"], stripping_, vocabulary_);
-    if (vocabulary_.ignore_merges) expect_byte_level_tokens(model["vocab"]);
-    find_bytes(model);
-    model["merges"].for_each_element([&](const JsonField& merge) { read_merge(merge); });
+    vocabulary_.normalizer = read_normalizer(top["normalizer"]);
+    const std::optional<SpaceMarking> marking =
+        read_space_marking(top["pre_tokenizer"], vocabulary_.normalizer);
+    marking ? read_sentencepiece_style(top, *marking) : read_byte_level(top);
     const PostProcessorTokens around = read_post_processor(top["post_processor"], vocabulary_);
     const auto only = [&](const std::vector<TokenId>& ids) {
       return ids.size() == 1 ? std::optional(vocabulary_.tokens[ids.front()]) : std::nullopt;
@@ -91,6 +72,56 @@ class HfReader {
   }
 
  private:
+  void read_byte_level(const JsonField& top) {
+    const JsonField model = top["model"];
+    check_pre_tokenizer(top["pre_tokenizer"]);
+    expect_false(model["byte_fallback"]);
+    if (!vocabulary_.normalizer.empty() && !vocabulary_.normalizer.is_nfc())
+      top["normalizer"].refuse_feature();
+    vocabulary_.ignore_merges = model["ignore_merges"].boolean(false);
+    if (!vocabulary_.normalizer.empty() && vocabulary_.ignore_merges) {
+      model["ignore_merges"].refuse("is set beside a normalizer, which dew does not support");
+    }
+    read_tokens(top);
+    read_pre_tokenizer(top["pre_tokenizer"], stripping_, vocabulary_);
+    if (vocabulary_.ignore_merges) expect_byte_level_tokens(model["vocab"]);
+    find_bytes(model);
+    model["merges"].for_each_element([&](const JsonField& merge) { read_merge(merge); });
+  }
+
+  void read_sentencepiece_style(const JsonField& top, const SpaceMarking& marking) {
+    const JsonField model = top["model"];
+    expect_false(model["ignore_merges"]);
+    CharacterAlphabet& characters = vocabulary_.characters.emplace(
+        CharacterAlphabet{.space_mark = marking.mark,
+                          .has_byte_fallback = model["byte_fallback"].boolean(false),
+                          .fuses_unknown = model["fuse_unk"].boolean(false)});
+    read_tokens(top);
+    if (const JsonField name = model["unk_token"]; !name.is_null()) {
+      const TokenId* id = ids_.find(name.string());
+      if (id == nullptr) name.refuse(fmt::format("is {}, which model.vocab lacks", shown(name.string())));
+      characters.unknown = *id;
+    }
+    find_characters(model["vocab"], characters);
+    model["merges"].for_each_element([&](const JsonField& merge) { read_merge(merge); });
+    // Normalized tokens are found between the two stages, where a space and its mark still differ.
+    if (vocabulary_.normalized.empty()) drop_space_marking(vocabulary_.normalizer, marking.mark);
+    vocabulary_.splitter = std::make_shared<Metaspace>(marking.settings, vocabulary_, stripping_);
+  }
+
+  void read_tokens(const JsonField& top) {
+    const JsonField model = top["model"];
+    vocabulary_.decoder = read_decoder(top["decoder"], vocabulary_.characters);
+    read_vocab(model["vocab"]);
+    if (!top["added_tokens"].is_null()) read_added_tokens(top["added_tokens"]);
+  }
+
+  void set_spelling(TokenId id, std::string_view spelling) {
+    if (!vocabulary_.characters) return;
+    vocabulary_.characters->spellings.resize(vocabulary_.tokens.size());
+    vocabulary_.characters->spellings[id] = spelling;
+  }
+
   void read_vocab(const JsonField& vocab) {
     int64_t size = 0;
     vocab.for_each_member([&](std::string_view, const JsonField&) { ++size; });
@@ -108,8 +139,8 @@ class HfReader {
       ids_[content] = id;
       if (ids_.size() == before) field.refuse("is listed twice");
       if (!vocabulary_.tokens[id].empty()) field.refuse(fmt::format("shares id {} with another token", id));
-      std::optional<std::string> bytes = from_byte_level(content);
-      vocabulary_.tokens[id] = bytes ? std::move(*bytes) : std::string(content);
+      vocabulary_.tokens[id] = vocabulary_.decoder.bytes_of(content);
+      set_spelling(id, content);
       if (id < size) contents_[id] = content;
     });
     has_unused_ids_ = std::ssize(vocabulary_.tokens) > size;
@@ -122,7 +153,10 @@ class HfReader {
       expect_false(token["single_word"]);
       const std::string name(token["content"].string());
       // Decoding would drop a special token, so one that is also a byte's is taken as an ordinary added one.
-      const bool is_byte = from_byte_level(name).value_or("").size() == 1 && ids_.find(name) != nullptr;
+      const bool spells_byte = from_byte_level(name).value_or("").size() == 1 ||
+                               (vocabulary_.characters &&
+                                (fallback_byte(name) >= 0 || name == vocabulary_.characters->space_mark));
+      const bool is_byte = spells_byte && ids_.find(name) != nullptr;
       if (!is_byte) names.push_back(name);
       if (is_byte && !byte_names.insert(name).second) token["content"].refuse("is listed twice");
       const TokenId id = add_token(name, token["special"].boolean(false) && !is_byte, token["id"]);
@@ -130,9 +164,13 @@ class HfReader {
       if (token["rstrip"].boolean(false)) stripping_.right.insert(id);
       if (!token["normalized"].boolean(false)) return;
       vocabulary_.normalized.push_back(id);
-      if (std::string buffer; vocabulary_.nfc && to_nfc(name, buffer) != name) {
+      std::string buffer;
+      const std::string_view normalized = vocabulary_.normalizer.apply(name, /*continues=*/false, buffer);
+      if (normalized == name) return;
+      if (!vocabulary_.characters)
         token["content"].refuse("is changed by the normalizer, which dew does not support");
-      }
+      // It is matched with its prefix space, so it gives that back.
+      if (!token["special"].boolean(false)) vocabulary_.tokens[id] = vocabulary_.decoder.bytes_of(normalized);
     });
     if (const auto error = special_names_error(names)) list.refuse(fmt::format("is wrong: {}", *error));
     std::ranges::sort(vocabulary_.specials);
@@ -140,7 +178,8 @@ class HfReader {
     std::ranges::sort(vocabulary_.aliases);
     std::ranges::sort(vocabulary_.normalized);
     // One pass then finds the same names.
-    if (!vocabulary_.nfc && vocabulary_.normalized.size() == list.size()) vocabulary_.normalized.clear();
+    if (vocabulary_.normalizer.empty() && vocabulary_.normalized.size() == list.size())
+      vocabulary_.normalized.clear();
   }
 
   /// Hugging Face ignores the stated id: a token keeps its id in the vocabulary, or takes the next one.
@@ -155,7 +194,10 @@ class HfReader {
       stated.refuse(fmt::format("is {}, but the vocabulary gives {} id {}", stated.text(), shown(name), id));
     }
     if (known == nullptr) tokens.emplace_back();
-    if (!special && known != nullptr && tokens[id] != name) {
+    set_spelling(id, name);
+    if (vocabulary_.characters) {
+      tokens[id] = special ? name : vocabulary_.decoder.bytes_of(name);
+    } else if (!special && known != nullptr && tokens[id] != name) {
       vocabulary_.aliases.push_back(id);
     } else {
       tokens[id] = name;
@@ -183,6 +225,18 @@ class HfReader {
     }
   }
 
+  void find_characters(const JsonField& vocab, const CharacterAlphabet& characters) {
+    for (int byte = 0; byte < kByteTokens; ++byte) {
+      const std::string own = byte == ' ' ? characters.space_mark : std::string(1, static_cast<char>(byte));
+      const TokenId* found = ids_.find(own);
+      if (found != nullptr && vocabulary_.is_special(*found)) found = nullptr;
+      if (found == nullptr && byte == ' ')
+        vocab.refuse(fmt::format("has no token {}, for a space", shown(own)));
+      if (found == nullptr && characters.has_byte_fallback) found = ids_.find(fallback_spelling(byte));
+      vocabulary_.byte_ids[byte] = found != nullptr ? *found : kNoToken;
+    }
+  }
+
   void read_merge(const JsonField& merge) {
     const auto [left, right] = merge_halves(merge);
     const auto id_of = [&](std::string_view content, TokenId guess = kNoToken) {
@@ -192,6 +246,12 @@ class HfReader {
       if (vocabulary_.is_special(*found)) {
         merge.refuse(
             fmt::format("involves the special token {}, which dew does not support", shown(content)));
+      }
+      // The pre-tokenizer judges where merges can join text by the characters that they spell.
+      if (const auto& characters = vocabulary_.characters;
+          characters && (*found == characters->unknown || fallback_byte(content) >= 0)) {
+        merge.refuse(
+            fmt::format("involves {}, which spells no text; dew does not support that", shown(content)));
       }
       return *found;
     };

@@ -92,10 +92,18 @@ std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view po
   const auto entry = [&](size_t index) {
     return fmt::format("{}: {}", json_string(name(used[index])), used[index]);
   };
-  const auto merge = [&](size_t rank) {  // as one string, which old and new readers both take
-    const TokenPair pair = vocabulary.merges[rank].pair;
-    return json_string(name(pair.left) + " " + name(pair.right));
+  // A merge is one string, which old and new readers both take, unless a half holds a space.
+  const auto has_space = [&](const Merge& merge) {
+    return name(merge.result).find(' ') != std::string::npos;
   };
+  const bool writes_pairs = vocabulary.characters && std::ranges::any_of(vocabulary.merges, has_space);
+  const auto merge = [&](size_t rank) {
+    const TokenPair pair = vocabulary.merges[rank].pair;
+    return writes_pairs ? fmt::format("[{}, {}]", json_string(name(pair.left)), json_string(name(pair.right)))
+                        : json_string(name(pair.left) + " " + name(pair.right));
+  };
+  const CharacterAlphabet no_characters;
+  const CharacterAlphabet& characters = vocabulary.characters ? *vocabulary.characters : no_characters;
   return fmt::format(R"({{
   "version": "1.0",
   "truncation": null,
@@ -108,19 +116,21 @@ std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view po
   "model": {{
     "type": "BPE",
     "dropout": null,
-    "unk_token": null,
+    "unk_token": {},
     "continuing_subword_prefix": null,
     "end_of_word_suffix": null,
-    "fuse_unk": false,
-    "byte_fallback": false,
+    "fuse_unk": {},
+    "byte_fallback": {},
     "ignore_merges": {},
     "vocab": {{{}}},
     "merges": [{}]
   }}
 }}
 )",
-                     lines(named.size(), 2, added_token), vocabulary.nfc ? R"({"type": "NFC"})" : "null",
-                     pre_tokenizer(vocabulary), post_processor, byte_level(true), vocabulary.ignore_merges,
+                     lines(named.size(), 2, added_token), vocabulary.normalizer.json(),
+                     pre_tokenizer(vocabulary), post_processor, vocabulary.decoder.json(),
+                     characters.unknown == kNoToken ? "null" : json_string(name(characters.unknown)),
+                     characters.fuses_unknown, characters.has_byte_fallback, vocabulary.ignore_merges,
                      lines(used.size(), 4, entry), lines(vocabulary.merges.size(), 4, merge));
 }
 
@@ -149,6 +159,13 @@ std::string write_bytebpe_tokenizer(const Vocabulary& vocabulary, std::optional<
                      merges_as_ids(vocabulary), vocabulary.tokens.size(), fingerprint_of(vocabulary));
 }
 
+std::string unknown_rule_of(const Vocabulary& vocabulary) {
+  const std::optional<CharacterAlphabet>& characters = vocabulary.characters;
+  if (!characters || std::ranges::count(vocabulary.byte_ids, kNoToken) == 0) return "";
+  return fmt::format("unknown {} {} {}", characters->has_byte_fallback, characters->unknown,
+                     characters->fuses_unknown);
+}
+
 std::string fingerprint_of(const Vocabulary& vocabulary) {
   Sha256 hash;
   hash.add(merges_as_ids(vocabulary));
@@ -159,7 +176,8 @@ std::string fingerprint_of(const Vocabulary& vocabulary) {
     hash.add(vocabulary.pattern == Pattern::ptf ? kBytebpePattern : regex_of(vocabulary.pattern));
   }
   if (!vocabulary.has_standard_layout()) {  // then the merges do not imply the ids
-    for (const std::string& token : vocabulary.tokens) hash.add(fmt::format("{}:", token.size())).add(token);
+    const auto& tokens = vocabulary.characters ? vocabulary.characters->spellings : vocabulary.tokens;
+    for (const std::string& token : tokens) hash.add(fmt::format("{}:", token.size())).add(token);
     hash.add(fmt::format("[{}]", fmt::join(vocabulary.specials, ", ")));
   }
   if (!vocabulary.added.empty()) hash.add(fmt::format("added[{}]", fmt::join(vocabulary.added, ", ")));
@@ -169,7 +187,9 @@ std::string fingerprint_of(const Vocabulary& vocabulary) {
   if (const Stripping& stripping = stripping_of(vocabulary); stripping.any()) {
     hash.add(fmt::format("strip[{}][{}]", fmt::join(stripping.left, ", "), fmt::join(stripping.right, ", ")));
   }
-  if (vocabulary.nfc) hash.add("nfc");
+  if (const Normalizer& normalizer = vocabulary.normalizer; !normalizer.empty())
+    hash.add(normalizer.is_nfc() ? "nfc" : normalizer.json());
+  hash.add(unknown_rule_of(vocabulary));
   if (vocabulary.ignore_merges) hash.add("ignore_merges");
   return hash.finish_hex().substr(0, 16);
 }

@@ -14,6 +14,9 @@ std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view po
 std::string write_bytebpe_tokenizer(const Vocabulary& vocabulary, std::optional<TokenId> bos = std::nullopt,
                                     std::optional<TokenId> eos = std::nullopt);
 
+/// What becomes of a character that has no token, in a few words. Empty where every character has tokens.
+std::string unknown_rule_of(const Vocabulary& vocabulary);
+
 /// For what a bytebpe file can hold, this is PyTensorForge's fingerprint.
 std::string fingerprint_of(const Vocabulary& vocabulary);
 

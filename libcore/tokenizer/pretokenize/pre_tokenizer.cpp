@@ -198,7 +198,13 @@ void PreTokenizer::find_safe_splits(SymbolPairs joined) {
   }
 }
 
-void PreTokenizer::split(std::string_view text, Visit visit) const {
+void PreTokenizer::split(std::string_view text, Preceding /*preceding*/, PieceVisitor visit) const {
+  PieceBatcher batcher(visit);
+  for_each_piece(text, [&](std::string_view piece) { batcher.add(piece); });
+  batcher.flush();
+}
+
+void PreTokenizer::for_each_piece(std::string_view text, Visit visit) const {
   if (text.empty()) return;
   Search search(text.size());
   std::string byte_symbols;

@@ -20,7 +20,7 @@ class PreTokenizer : public Splitter {
                         Stripping stripping = {});
   ~PreTokenizer() override;
 
-  void split(std::string_view text, FunctionRef<void(std::string_view)> visit) const override;
+  void split(std::string_view text, Preceding preceding, PieceVisitor visit) const override;
   size_t find_safe_split(std::string_view text, size_t from) const override;
   /// The pre_tokenizer of a tokenizer.json.
   std::string identity() const override;
@@ -33,6 +33,7 @@ class PreTokenizer : public Splitter {
   struct Matcher;
   class Search;
 
+  void for_each_piece(std::string_view text, FunctionRef<void(std::string_view)> visit) const;
   SymbolPairs pairs_in_names(std::span<const std::string> names) const;
   void find_safe_splits(SymbolPairs joined);
   void split_characters(Search& search, std::span<const Matcher> matchers, std::string_view text,

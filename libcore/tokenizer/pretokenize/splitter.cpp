@@ -12,6 +12,17 @@ const Stripping& no_stripping() {
 
 }  // namespace
 
+void PieceBatcher::add(std::string_view piece, std::string_view suffix) {
+  bounds_[++count_] = text_.append(piece).append(suffix).size();
+  if (count_ == kPiecesPerBatch) flush();
+}
+
+void PieceBatcher::flush() {
+  if (count_ > 0) visit_(text_, std::span(bounds_).first(count_ + 1));
+  text_.clear();
+  count_ = 0;
+}
+
 const Stripping& Splitter::stripping() const {
   return no_stripping();
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "tokenizer/unicode/unicode.h"
+
 namespace dew {
 namespace {
 
@@ -32,6 +34,18 @@ std::string_view without_trailing_space(std::string_view text) {
 
 std::string_view without_outer_space(std::string_view text) {
   return without_leading_space(without_trailing_space(text));
+}
+
+std::string_view before_lstrip(std::string_view text) {
+  while (!text.empty() && unicode_class(last_character(text).code) == UnicodeClass::space)
+    text.remove_suffix(last_character(text).bytes);
+  return text;
+}
+
+std::string_view after_rstrip(std::string_view text) {
+  while (!text.empty() && unicode_class(first_character(text).code) == UnicodeClass::space)
+    text.remove_prefix(first_character(text).bytes);
+  return text;
 }
 
 }  // namespace dew

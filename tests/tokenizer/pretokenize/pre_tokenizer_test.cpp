@@ -12,7 +12,10 @@ using Pieces = std::vector<std::string>;
 
 Pieces cut(const Splitter& splitter, std::string_view text) {
   Pieces pieces;
-  splitter.split(text, [&](std::string_view piece) { pieces.emplace_back(piece); });
+  splitter.split(text, Preceding::nothing(), [&](std::string_view whole, std::span<const size_t> bounds) {
+    for (size_t at = 1; at < bounds.size(); ++at)
+      pieces.emplace_back(whole.substr(bounds[at - 1], bounds[at] - bounds[at - 1]));
+  });
   return pieces;
 }
 

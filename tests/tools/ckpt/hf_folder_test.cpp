@@ -129,7 +129,8 @@ TEST_CASE("a model with added tokens exports as GGUF under its pattern's name", 
   Json tokenizer = cases.file("added-token/tokenizer.json");
   tokenizer["added_tokens"][4]["lstrip"] = true;
   cases.write("added-token/tokenizer.json", to_line(tokenizer));
-  check_refusal(cases.run("dew-ckpt export added-token --format gguf -o out.gguf"), 1, {"<tool>", "lstrip"});
+  CHECK_THAT(cases.run("dew-ckpt export added-token --format gguf -o out.gguf").err,
+             contains("<tool>") && contains("lstrip"));
 }
 
 TEST_CASE("a folder samples as transformers does and a flag still asks for sampling", "[interop]") {

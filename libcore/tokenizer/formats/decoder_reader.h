@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tokenizer/formats/json_field.h"
+#include "tokenizer/token_decoder.h"
+#include "tokenizer/vocabulary.h"
+
+namespace dew {
+
+/// A tokenizer.json's decoder. Where it is null, the tokens decode to the text that they were made from. A
+/// step that dew does not match exactly is refused, naming its key.
+TokenDecoder read_decoder(const JsonField& field, const std::optional<CharacterAlphabet>& characters);
+
+}  // namespace dew
