@@ -163,12 +163,7 @@ void Checkpoint::read(std::span<const StoredTensor> wanted) const {
 }
 
 TensorSource Checkpoint::source(std::span<const TensorEntry> like) const {
-  TensorSource source{.path = path_, .reader = reader_};
-  if (!reader_) {
-    source.read_whole = [model = *this](const TensorEntry& tensor, std::span<float> values) {
-      model.read(std::vector{StoredTensor{tensor.name, tensor.shape, values}});
-    };
-  }
+  TensorSource source{.path = path_, .reader = reader_, .rows = rows_};
   for (const TensorEntry& tensor : like) source.tensors.push_back(require(tensor.name, tensor.shape));
   return source;
 }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/printable.h"
@@ -26,14 +27,20 @@ bool TensorChunks::next(TensorChunk& chunk) {
   return chunk.values > 0;
 }
 
+void TensorSource::read(const TensorChunk::Part& part, std::span<float> values) const {
+  if (part.count == 0) return;
+  const int64_t width = row_width(tensors[part.tensor]);
+  const int64_t before = part.first % width;
+  std::vector<float> whole_rows(round_up(before + part.count, width));
+  read_rows(*rows, tensors[part.tensor], part.first / width, whole_rows);
+  std::copy_n(whole_rows.begin() + before, part.count, values.begin());
+}
+
 void TensorSource::read(const TensorChunk& chunk, std::vector<float>& values) const {
   values.resize(chunk.values);
   if (!reader) {
-    for (const TensorChunk::Part& part : chunk.parts) {
-      std::vector<float> whole(tensors[part.tensor].elements());
-      read_whole(tensors[part.tensor], whole);
-      std::copy_n(whole.begin() + part.first, part.count, values.begin() + part.place);
-    }
+    for (const TensorChunk::Part& part : chunk.parts)
+      read(part, std::span(values).subspan(part.place, part.count));
     return;
   }
   std::vector<ZstdReader::Range> ranges;

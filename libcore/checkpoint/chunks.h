@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "checkpoint/tensor_rows.h"
 #include "io/array/safetensors.h"
 #include "io/compress/zstd.h"
 
@@ -49,11 +49,12 @@ struct TensorSource {
   Path path;
   std::vector<TensorEntry> tensors;
   std::shared_ptr<const ZstdReader> reader;
-  /// Used instead of `reader` for a model in another format, whose tensors are read whole.
-  std::function<void(const TensorEntry&, std::span<float>)> read_whole;
+  std::shared_ptr<const RowSource> rows;  // used where there is no `reader`: for a model in another format
 
   /// Resizes `values` to the chunk, and fills it.
   void read(const TensorChunk& chunk, std::vector<float>& values) const;
+  /// Fills `values` with one part of a chunk.
+  void read(const TensorChunk::Part& part, std::span<float> values) const;
   /// Also refuses NaN and infinity, naming the tensor.
   void read_finite(const TensorChunk& chunk, std::vector<float>& values) const;
 };

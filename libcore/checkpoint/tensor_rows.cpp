@@ -99,6 +99,19 @@ std::shared_ptr<const RowSource> stored_rows(std::shared_ptr<const ZstdReader> f
   return std::make_shared<StoredRows>(std::move(file));
 }
 
+void read_rows(const RowSource& source, const TensorEntry& tensor, int64_t first_row,
+               std::span<float> values) {
+  const int64_t width = row_width(tensor);
+  const int64_t rows = std::ssize(values) / width;
+  const int64_t step = std::max({kRowBlockValues / width, source.storage(tensor).min_rows, int64_t{1}});
+  parallel_blocks(rows, round_up(divide_up(rows, thread_count()), step), [&](int64_t begin, int64_t end) {
+    const std::unique_ptr<RowReader> reader = source.open();
+    for (int64_t row = begin; row < end; row += step)
+      reader->read(tensor, first_row + row, values.subspan(row * width, std::min(step, end - row) * width));
+    reader->finish();
+  });
+}
+
 void stream_rows(const RowSource& source, std::span<const TensorEntry> tensors, const StreamOptions& options,
                  FunctionRef<void(const RowBlock&)> take) {
   const std::vector<RowSegment> segments = plan_segments(source, tensors, options);

@@ -47,6 +47,10 @@ class RowSource {
 /// The tensors of a checkpoint file, which are f32 at their offsets.
 std::shared_ptr<const RowSource> stored_rows(std::shared_ptr<const ZstdReader> file);
 
+/// Fills `values` with whole rows, from `first_row` on, on all threads.
+void read_rows(const RowSource& source, const TensorEntry& tensor, int64_t first_row,
+               std::span<float> values);
+
 struct RowBlock {
   size_t tensor = 0;  // index in the list
   int64_t first_row = 0;

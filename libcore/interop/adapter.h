@@ -64,8 +64,4 @@ Checkpoint folded_into(ModelSource own_base, const Checkpoint& checkpoint);
 /// Merges an adapter into its base. Returns a full model unchanged.
 Checkpoint as_full_model(Checkpoint checkpoint, const std::string& base_place);
 
-/// Reads the weights of `base` into tensors that may have a larger vocabulary. The rows of new tokens, up to
-/// `ids`, get the mean of the others, which leaves the model's predictions nearly unchanged.
-void read_grown(const ModelSource& base, int64_t ids, std::span<const StoredTensor> wanted);
-
 }  // namespace dew

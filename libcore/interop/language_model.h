@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "interop/model_source.h"
 #include "model/text_transformer.h"
+#include "model/weight_format.h"
 #include "model/weights.h"
 #include "tokenizer/tokenizer.h"
 
@@ -22,16 +22,14 @@ struct LanguageModel {
   TextTransformer network{config};
 };
 
-/// How the matrices are held. `automatic` gives f32's results, and on the CPU keeps a matrix that is stored
-/// as bf16 in that type. Only the CPU has q8: a GPU computes in bf16 for both of the smaller formats.
-enum class WeightFormat : uint8_t { automatic, f32, bf16, q8 };
-
-/// Loads the f32 master weights that `wanted` picks, by name. Those of a frozen set are looked up without the
-/// set's prefix.
+/// Loads the weights that `wanted` picks, by name, a few rows at a time. Those of a frozen set are looked up
+/// without the set's prefix.
 void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(const Parameter&)> wanted);
 /// All but the frozen sets.
 void read_masters(const Checkpoint& source, Weights& weights);
 
+/// `automatic` keeps what the file has quantised in 4 or 8 bits, and otherwise gives f32's results. A GPU
+/// computes in bf16 for the smaller formats.
 LanguageModel load_language_model(const ModelSource& source, Backend& backend,
                                   WeightFormat format = WeightFormat::automatic);
 

@@ -1,5 +1,8 @@
 #include "model/weight_loader.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "backend/packing.h"
 #include "base/error.h"
 
@@ -24,12 +27,39 @@ void WeightLoader::store(const Parameter& parameter, int64_t first_row, std::spa
                     std::as_bytes(values));
     return;
   }
+  const Tensor matrix{.data = values.data(), .rows = rows, .cols = width};
+  const op::Panels panels = panels_at(parameter, first_row, rows);
+  if (backend_.traits().host_addressable) return pack(matrix, panels);
+  std::vector<std::byte> codes(panels.values.bytes());
+  std::vector<std::byte> scales(panels.scales.bytes());
+  op::Panels on_host = panels;
+  on_host.values.data = codes.data();
+  on_host.scales.data = scales.data();
+  pack(matrix, on_host);
+  backend_.upload(panels.values.data, codes);
+  if (panels.scales) backend_.upload(panels.scales.data, scales);
+}
+
+void WeightLoader::clear_row(const Parameter& parameter, int64_t row) const {
+  constexpr int64_t kRows = op::Panels::kRows;
+  const op::Panels panel = panels_at(parameter, row / kRows * kRows, kRows);
+  // A panel holds a run of each row in turn. Where there are scales, those make the row zeros.
+  const Tensor& part = panel.scales ? panel.scales : panel.values;
+  const int64_t run = panel.values.dtype == DType::i8 ? size_of(part.dtype) : 4;
+  std::vector<std::byte> bytes(part.bytes());
+  backend_.download(bytes, part.data);
+  for (int64_t at = row % kRows * run; at < part.bytes(); at += kRows * run)
+    std::fill_n(&bytes[at], run, std::byte{});
+  backend_.upload(part.data, bytes);
+}
+
+op::Panels WeightLoader::panels_at(const Parameter& parameter, int64_t first_row, int64_t rows) const {
   const DType dtype = parameter.panels.values.dtype;
-  const op::Panels before = op::Panels::of({first_row, width}, dtype);
-  op::Panels panels = op::Panels::of({rows, width}, dtype);
+  const op::Panels before = op::Panels::of({first_row, parameter.shape.cols}, dtype);
+  op::Panels panels = op::Panels::of({rows, parameter.shape.cols}, dtype);
   panels.values.data = packed_ + parameter.offset + before.values.bytes();
   panels.scales.data = packed_ + parameter.scales_offset() + before.scales.bytes();
-  pack({.data = values.data(), .rows = rows, .cols = width}, panels);
+  return panels;
 }
 
 }  // namespace dew

@@ -17,8 +17,13 @@ class WeightLoader {
   /// Sets each row once. A vector's rows are its entries, and a packed matrix's start at a panel. Several
   /// threads may call it at once where the host can address the back end.
   void store(const Parameter& parameter, int64_t first_row, std::span<float> values) const;
+  /// Makes one row of a packed matrix zeros.
+  void clear_row(const Parameter& parameter, int64_t row) const;
 
  private:
+  /// The panels of `rows` rows from `first_row` on.
+  op::Panels panels_at(const Parameter& parameter, int64_t first_row, int64_t rows) const;
+
   Backend& backend_;
   std::byte* masters_;
   std::byte* packed_ = nullptr;

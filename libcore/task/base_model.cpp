@@ -6,13 +6,17 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/allocation.h"
 #include "base/console.h"
 #include "base/error.h"
 #include "interop/adapter.h"
+#include "interop/grown_model.h"
 #include "interop/language_model.h"
 #include "interop/model_folder.h"
 #include "io/json/settings.h"
 #include "model/lora/lora.h"
+#include "model/weight_loader.h"
+#include "task/base_weights.h"
 #include "task/task.h"
 
 namespace dew {
@@ -56,7 +60,8 @@ Json resolved_model(const Checkpoint& base, const DataShape& shape) {
 void check_model(Json given, const Json& base, DataShape data, const std::string& source,
                  const std::string& base_name) {
   // These leave the weights' shapes and meaning alone.
-  constexpr std::array kFree = {"family", "init", "dropout", "rope_theta", "rope_scaling", "vocab_size"};
+  constexpr std::array kFree = {"family",     "init",   "dropout",     "rope_theta",       "rope_scaling",
+                                "vocab_size", "window", "layer_types", "window_rope_theta"};
   if (!given.is_object()) return;  // reading the config reports this
   given.erase("vocab_size");
   Settings settings(given, source, "model");
@@ -80,17 +85,20 @@ void check_model(Json given, const Json& base, DataShape data, const std::string
 }
 
 /// An adapter's trained rows start as the base's.
-void copy_trained_rows(const LoraConfig& lora, Weights& weights) {
-  weights.edit([&](std::span<float> flat) {
-    for (const Parameter& table : weights.layout().all()) {
-      const std::optional<ParameterSpec> spec = trained_rows_of(lora, table);
-      if (!spec || !table.frozen_set.empty()) continue;
-      const std::span<float> rows = part_of(flat, weights.layout().at(spec->name));
-      const int64_t width = table.shape.cols;
-      for (int64_t row = 0; row < std::ssize(lora.tokens); ++row)
-        std::copy_n(&part_of(flat, table)[lora.tokens[row] * width], width, &rows[row * width]);
+void copy_trained_rows(const ModelSource& base, int64_t ids, const LoraConfig& lora, Weights& weights) {
+  const WeightLoader loader(weights);
+  for (const Parameter& table : weights.layout().all()) {
+    const std::optional<ParameterSpec> spec = trained_rows_of(lora, table);
+    if (!spec || !table.frozen_set.empty()) continue;
+    const Checkpoint grown = grown_model(base, ids, std::array<ParameterSpec, 1>{table});
+    const std::unique_ptr<RowReader> reader = grown.rows().open();
+    std::vector<float> values(table.shape.cols);
+    for (int64_t row = 0; row < std::ssize(lora.tokens); ++row) {
+      reader->read(grown.tensors().front(), lora.tokens[row], values);
+      loader.store(weights.layout().at(spec->name), row, values);
     }
-  });
+  }
+  weights.round_masters();
 }
 
 }  // namespace
@@ -120,6 +128,7 @@ Json inherit_from_base(Json given, const std::string& source, const Mixture& dat
   merge_defaults(given, "model", model);
   check_model(given["model"], model, shape, source, base.path());
   task.inherit_settings(given, base, data, source);
+  if (value_at(given, "/train/lora").is_object()) resolve_base_weights(given["train"], ModelSource(base));
   return given;
 }
 
@@ -131,9 +140,21 @@ ModelSource open_to_adapt(const std::string& name) {
   return naming_the_key([&] { return ModelSource(open_full_model(name, /*for_lora=*/true)); });
 }
 
+std::string load_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model,
+                      Weights& weights) {
+  std::string note = task_of(codec).read_base(base, codec, weights);
+  for (const Parameter& table : weights.layout().all()) {
+    if (!table.is_packed() || !model.lora || !trained_rows_of(*model.lora, table)) continue;
+    for (const int64_t id : model.lora->tokens) WeightLoader(weights).clear_row(table, id);
+  }
+  release_free_memory();
+  return note;
+}
+
 void start_from_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model, Weights& weights) {
-  const std::string note = task_of(codec).read_base(base, codec, weights);
-  if (model.lora && !model.lora->tokens.empty()) copy_trained_rows(*model.lora, weights);
+  const std::string note = load_base(base, codec, model, weights);
+  if (model.lora && !model.lora->tokens.empty())
+    copy_trained_rows(ModelSource(base), codec.tokenizer().vocab_size(), *model.lora, weights);
   if (!note.empty()) console::note("{}", note);
 }
 

@@ -24,7 +24,9 @@ Checkpoint open_to_start_from(const std::string& name);
 /// LoRA needs a full language model as its base.
 ModelSource open_to_adapt(const std::string& name);
 
-/// Copies the base's weights over those of a new run, and prints a note.
+/// Loads the base's weights, as train.base_weights holds them. Returns a note for the user.
+std::string load_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model, Weights& weights);
+/// The same for a new run, whose adapter takes its trained rows from the base. Prints the note.
 void start_from_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model, Weights& weights);
 
 /// Reads the models that the objective keeps frozen beside its own.

@@ -122,14 +122,14 @@ void announce(const Launch& launch, const ParameterLayout& layout) {
   const TrainConfig::Train& train = launch.config.train;
   if (launch.data.parts().size() > 1) console::note("mixing {}", launch.data.describe());
   console::note(
-      "training {}{} parameters in {} on {}: {} of {} x {} {} ({:.3g} epochs), {} at a time",
+      "training {}{} parameters in {} on {}: {} of {} x {} {} ({:.3g} epochs), {} at a time{}",
       launch.config.model.lora ? format_count(static_cast<double>(layout.trainable_count())) + " of " : "",
       format_count(static_cast<double>(launch.parameters)), precision_name(launch.precision),
       launch.ranks.count() > 1 ? fmt::format("{} ranks of {}", launch.ranks.count(), launch.device.hardware)
                                : launch.device.hardware,
       counted(train.steps, "step"), train.batch, launch.config.objective->tokens_per_example(),
       launch.data.codec().terms().positions, fmt::join(epochs_of(launch.config, launch.data), ", "),
-      launch.micro_batch);
+      launch.pass.micro_batch, launch.pass.recompute ? ", recomputing each block" : "");
 }
 
 std::unique_ptr<Profile> make_profile(const TrainingJob& job, int64_t done) {
@@ -153,7 +153,7 @@ class Session {
   ExitStatus run() {
     const RunState state = experiment_ ? resume(job_, checkpoints_, *experiment_, model_, launch_) : start();
     if (const std::optional<BaseModel> base = checkpoints_.base(); base && job_.ranks.leads()) {
-      checkpoints_.set_base({.path = secure_base(*base, job_.run), .hash = base->hash});
+      checkpoints_.move_base(secure_base(*base, job_.run));
       experiment_->record_base(checkpoints_.base()->path);
     }
     read_frozen_sets(*job_.config.objective, model_.weights());
@@ -178,19 +178,20 @@ class Session {
             .ranks = job_.ranks,
             .command_line = job_.command_line,
             .trial = job_.trial,
-            .micro_batch = choose_micro_batch(job_.config, model_.weights(), wanted, job_.ranks),
+            .pass = plan_passes(job_.config, model_.weights(), wanted, job_.ranks),
             .precision = model_.weights().compute(),
             .parameters = model_.weights().layout().count()};
   }
 
   int64_t spare_bytes() const {
-    const StepOptions options = job_.config.step_options(launch_.micro_batch, job_.ranks.world());
+    const StepOptions options = job_.config.step_options(launch_.pass, job_.ranks.world());
     return launch_.device.memory_bytes -
            memory_needs(*job_.config.objective, model_.weights(), options).total();
   }
 
   RunState start() {
-    if (const std::optional<BaseModel> base = initialize_weights(job_, model_)) checkpoints_.set_base(*base);
+    if (std::optional<OpenBase> base = initialize_weights(job_, model_))
+      checkpoints_.set_base(std::move(*base));
     if (job_.ranks.leads()) experiment_ = Experiment::start(job_.run, launch_);
     RunState state;
     // A fine-tune evaluates its base first, as a baseline.
@@ -207,7 +208,7 @@ class Session {
     const std::unique_ptr<Profile> profile = make_profile(job_, state.step);
     const auto refresh = [&] { status_->refresh(); };
     TrainingLoop loop({job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks, refresh,
-                       metrics.get(), launch_.micro_batch, job_.stop, profile.get()},
+                       metrics.get(), launch_.pass, job_.stop, profile.get()},
                       state);
     try {
       const EvalSchedule::Results evaluations = loop.run();
@@ -288,7 +289,7 @@ ExitStatus train(const TrainingJob& job) {
 
   // A new run that cannot work is refused before a folder is made for it.
   if (!ranks.lead_decides([&] { return holds_run(job.run); })) {
-    choose_micro_batch(config, model.weights(), config.train.micro_batch.value_or(1), ranks);
+    plan_passes(config, model.weights(), config.train.micro_batch.value_or(1), ranks);
     preflight(nullptr);
   }
   // A finished run needs no lock, and may be on a read-only file system.

@@ -18,9 +18,9 @@ TrainingLoop::TrainingLoop(const Parts& parts, RunState state)
       share_(parts.ranks.world().share_of(config_.train.batch)),
       examples_(config_.examples(parts.data)),
       learner_(*config_.objective, parts.model.weights(),
-               config_.step_options(parts.micro_batch, parts.ranks.world()), parts.ranks, parts.profile),
-      eval_schedule_(
-          {config_, parts.data, parts.suites, parts.model, parts.ranks, parts.metrics, parts.micro_batch}),
+               config_.step_options(parts.pass, parts.ranks.world()), parts.ranks, parts.profile),
+      eval_schedule_({config_, parts.data, parts.suites, parts.model, parts.ranks, parts.metrics,
+                      parts.pass.micro_batch}),
       state_(std::move(state)),
       result_(StepResult{}),
       last_validation_loss_(state_.validation_loss),

@@ -23,7 +23,7 @@ class TrainingLoop {
     Ranks& ranks;
     FunctionRef<void()> after_logging;
     MetricsLog* metrics = nullptr;  // the lead's
-    int64_t micro_batch = 1;
+    PassPlan pass;
     StopRequest* stop = nullptr;
     Profile* profile = nullptr;
   };

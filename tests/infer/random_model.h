@@ -21,11 +21,12 @@ namespace dew::test {
 using Ids = std::vector<TokenId>;
 
 struct RandomModel {
-  explicit RandomModel(const std::string& family, int64_t context) {
+  /// `more` is further keys of the `model` section, each with a comma after it.
+  explicit RandomModel(const std::string& family, int64_t context, const std::string& more = "") {
     save_random_model(
         scratch / "model",
-        fmt::format(R"({{"family":"{}","layers":2,"width":32,"heads":4,"kv_heads":2,"context":{}}})", family,
-                    context));
+        fmt::format(R"({{{}"family":"{}","layers":2,"width":32,"heads":4,"kv_heads":2,"context":{}}})", more,
+                    family, context));
   }
   LanguageModel load(WeightFormat format = WeightFormat::f32) const {
     return load_language_model(ModelSource(scratch / "model"), *backend, format);

@@ -27,12 +27,15 @@ struct ModelArguments {
   void add_to(Command command) {
     command.option("MODEL", model, kModelHelp).required();
     add_base_option(command, base);
-    command.option("--weights", weights, "How to hold the matrices; auto is exact, and smaller is faster")
-        .choices({"auto", "f32", "bf16", "q8"})
+    command
+        .option("--weights", weights,
+                "How to hold the matrices; auto follows the file, and smaller is faster")
+        .choices({"auto", "f32", "bf16", "q8", "q4"})
         .show_default();
     command
         .option("--activations", activations,
-                "rounded uses bf16 and int8 units and a bf16 cache; auto does so to generate from bf16 or q8")
+                "rounded uses bf16 and int8 units and a bf16 cache; auto does so to generate from rounded "
+                "weights")
         .choices({"auto", "exact", "rounded"})
         .show_default();
     context.add_to(command);
@@ -44,7 +47,7 @@ struct ModelArguments {
   }
 
   void refuse_text_options(const Codec& codec) const {
-    if (!rounds_activations() && !rounds_weights() && base.empty() &&
+    if (activations != "rounded" && !rounds_weights() && base.empty() &&
         context.extension().kind == RopeScaling::Kind::none)
       return;
     throw UsageError(
@@ -52,13 +55,16 @@ struct ModelArguments {
         model, codec.terms().subject);
   }
 
-  bool rounds_weights() const { return weights == "bf16" || weights == "q8"; }
-  bool rounds_activations() const {
-    return activations == "auto" ? generates && rounds_weights() : activations == "rounded";
+  bool rounds_weights() const { return format() >= WeightFormat::bf16; }
+  bool rounds_activations(const Weights& held) const {
+    if (activations != "auto") return activations == "rounded";
+    const auto is_quantised = [](const Parameter& matrix) { return bool{matrix.panels.scales}; };
+    return generates && (rounds_weights() || std::ranges::any_of(held.layout().all(), is_quantised));
   }
 
   WeightFormat format() const {
     if (weights == "auto") return WeightFormat::automatic;
+    if (weights == "q4") return WeightFormat::q4;
     if (weights == "q8") return WeightFormat::q8;
     return weights == "bf16" ? WeightFormat::bf16 : WeightFormat::f32;
   }
@@ -70,7 +76,7 @@ struct OpenModel {
       : OpenModel(arguments, causal_source(arguments, open_model(arguments.model))) {}
   OpenModel(const ModelArguments& arguments, const ModelSource& source)
       : backend(arguments.device.open()), model(load_language_model(source, *backend, arguments.format())) {
-    if (arguments.rounds_activations()) model.weights.round_activations();
+    if (arguments.rounds_activations(model.weights)) model.weights.round_activations();
   }
 
   static ModelSource causal_source(const ModelArguments& arguments, Checkpoint opened) {

@@ -5,8 +5,9 @@
 #include "base/counted.h"
 #include "base/error.h"
 #include "chat/chat_encoder.h"
-#include "interop/adapter.h"
+#include "interop/grown_model.h"
 #include "interop/hf/hf_files.h"
+#include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "objective/text/causal.h"
 #include "objective/text/masked_text.h"
@@ -110,20 +111,18 @@ class TextTask final : public Task {
       choose_trained_tokens(given["train"]["lora"], base.tokenizer(), data, source);
   }
 
-  /// The embedding and the head grow to the data's tokenizer, as read_grown() says.
+  /// The embedding and the head grow to the data's tokenizer, as grown_model() says.
   std::string read_base(const Checkpoint& checkpoint, const Codec& codec, Weights& weights) const override {
     const ModelSource base(checkpoint);
-    weights.edit([&](std::span<float> flat) {
-      std::vector<StoredTensor> tensors;
-      for (const TensorEntry& entry : base.weights()) {
-        const Parameter& parameter = weights.layout().at(entry.name);
-        if (entry.elements() > parameter.shape.size())
-          throw UsageError("train.init_from: {} of {} is larger than the model's; leave model.vocab_size out",
-                           entry.name, base.name());
-        tensors.push_back({entry.name, parameter.dimensions(), part_of(flat, parameter)});
-      }
-      read_grown(base, codec.tokenizer().vocab_size(), tensors);
-    });
+    std::vector<ParameterSpec> wanted;
+    for (const TensorEntry& entry : base.weights()) {
+      if (entry.elements() > wanted.emplace_back(weights.layout().at(entry.name)).shape.size())
+        throw UsageError("train.init_from: {} of {} is larger than the model's; leave model.vocab_size out",
+                         entry.name, base.name());
+    }
+    const Checkpoint grown = grown_model(base, codec.tokenizer().vocab_size(), wanted);
+    read_masters(grown, weights,
+                 [&](const Parameter& parameter) { return grown.find(parameter.name) != nullptr; });
     const int64_t gained = codec.tokenizer().vocab_size() - base.tokenizer().vocab_size();
     return "starting from " + base.name() +
            (gained > 0 ? ", with " + counted(gained, "new special token") : "");

@@ -53,7 +53,14 @@ TrainConfig::Train read_train(Settings& settings, const Objective& objective, in
   train.seed = settings.integer("seed", 0, 0, kMaxExact);
   train.precision = settings.choice<std::optional<DType>>(
       "precision", "auto", {{"auto", std::nullopt}, {"fp32", DType::f32}, {"bf16", DType::bf16}});
-  train.recompute = settings.boolean("recompute", train.recompute);
+  if (const Json* recompute = settings.raw("recompute"); recompute == nullptr || recompute->is_string()) {
+    if (recompute != nullptr && *recompute != "auto")
+      settings.refuse("recompute",
+                      fmt::format("must be auto, true or false, not {:.60}", to_line(*recompute)));
+    settings.record("recompute", "auto");
+  } else {
+    train.recompute = settings.boolean("recompute", false);
+  }
   train.ema = settings.number("ema", objective.teacher_decay(), Settings::kBelowOne);
   if (train.ema == 0 && objective.teacher_decay() > 0)
     settings.refuse("ema", "must be above 0, since the average is this objective's teacher");
@@ -87,9 +94,9 @@ bool has_validation(const Mixture& data) {
 }
 
 bool may_change(const std::string& key) {
-  constexpr std::array kFree = {"eval",           "checkpoint",      "train.steps",       "train.epochs",
-                                "train.tokens",   "train.log_every", "train.micro_batch", "generation",
-                                kChatTemplateKey, kHfSection};
+  constexpr std::array kFree = {"eval",         "checkpoint",      "train.steps",       "train.epochs",
+                                "train.tokens", "train.log_every", "train.micro_batch", "train.recompute",
+                                "generation",   kChatTemplateKey,  kHfSection};
   return std::ranges::count(kFree, key) > 0;
 }
 
@@ -120,7 +127,7 @@ std::vector<int64_t> TrainConfig::examples(const Mixture& data) const {
 std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& backend, DType compute) const {
   return task_of(data.codec())
       .make_model({model, data.codec(), *objective, generation},
-                  Weights(backend, objective->parameters(), compute));
+                  Weights(backend, objective->parameters(), compute, train.base_weights.packing(compute)));
 }
 
 TrainConfig read_train_config(const Json& given, const std::string& source, const Mixture& data) {
@@ -147,6 +154,12 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
     config.train = read_train(part, *config.objective, std::reduce(counts.begin(), counts.end()));
     if (task.read_lora(part, config.model, data.codec()) && !config.train.init_from)
       part.refuse("lora", "needs a model to adapt; name one with --base MODEL, or train.init_from");
+    if (config.model.lora) {
+      config.train.base_weights = BaseWeights::read(part, config.model);
+    } else if (part.has("base_weights")) {
+      part.refuse("base_weights",
+                  "is for the frozen matrices of LoRA; use the config lora, or set train.lora");
+    }
   });
   all.section("eval", [&](Settings& part) {
     config.eval = read_eval_config(part, config.train.batch);

@@ -7,6 +7,7 @@
 #include "data/mixture.h"
 #include "interop/hf/generation_defaults.h"
 #include "io/json/json.h"
+#include "task/base_weights.h"
 #include "task/model.h"
 #include "train/config/eval_config.h"
 #include "train/step/schedule.h"
@@ -24,6 +25,12 @@ constexpr const char* precision_name(DType compute) {
   return compute == DType::f32 ? "fp32" : "bf16";
 }
 
+/// How a launch fits a step into memory.
+struct PassPlan {
+  int64_t micro_batch = 1;
+  bool recompute = false;
+};
+
 /// A training config, checked and with every default filled in for its data.
 struct TrainConfig {
   struct Train {
@@ -32,7 +39,8 @@ struct TrainConfig {
     std::optional<int64_t> micro_batch;
     uint64_t seed = 0;
     std::optional<DType> precision;  // unset: the fastest that the device has
-    bool recompute = false;
+    std::optional<bool> recompute;   // unset: where the run would not otherwise fit
+    BaseWeights base_weights;
     double ema = 0;
     std::optional<std::string> init_from;
     int64_t log_every = 10;
@@ -57,10 +65,10 @@ struct TrainConfig {
   /// The part that the user gave, in their own files and on the command line. The rest are defaults.
   std::shared_ptr<Json> given;
 
-  StepOptions step_options(int64_t micro_batch, World world) const {
+  StepOptions step_options(PassPlan pass, World world) const {
     return {.optimizer = optimizer,
-            .micro_batch = micro_batch,
-            .recompute = train.recompute,
+            .micro_batch = pass.micro_batch,
+            .recompute = pass.recompute,
             .seed = train.seed,
             .ema = train.ema,
             .world = world};

@@ -102,6 +102,11 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
   // Naming the precision that the run has anyway changes no setting.
   if (const Key key("/train/precision"); is_set(given, key) && given[key] == saved->precision())
     given[key] = saved->config()["train"].value("precision", Json());
+  // `auto` was resolved when the run started.
+  const Key held("/train/base_weights");
+  const auto is_auto = [&](const Json& config) { return !is_set(config, held) || config[held] == "auto"; };
+  if (is_set(saved->config(), held) && is_auto(given) && is_auto(saved->given()))
+    given[held] = saved->config()[held];
   try {
     return read(RecordedDefaults(*saved, given).fill());
   } catch (const UsageError&) {

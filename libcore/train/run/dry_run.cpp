@@ -17,7 +17,7 @@ namespace {
 
 struct Estimates {
   int64_t ranks = 1;
-  int64_t micro_batch = 0;
+  PassPlan pass;
   int64_t parameters = 0;
   MemoryNeeds memory;
   int64_t checkpoint_bytes = 0;
@@ -27,12 +27,12 @@ struct Estimates {
 };
 
 Estimates make_estimates(const TrainConfig& config, const Mixture& data, const Weights& weights,
-                         int64_t micro_batch, World world) {
-  const StepOptions options = config.step_options(micro_batch, world);
+                         PassPlan pass, World world) {
+  const StepOptions options = config.step_options(pass, world);
   const StepGraphs graphs(*config.objective, weights, options);
-  const double passes = static_cast<double>(config.train.batch) / static_cast<double>(micro_batch);
+  const double passes = static_cast<double>(config.train.batch) / static_cast<double>(pass.micro_batch);
   return {.ranks = world.size,
-          .micro_batch = micro_batch,
+          .pass = pass,
           .parameters = weights.layout().count(),
           .memory = memory_needs(*config.objective, weights, options),
           .checkpoint_bytes = Snapshot::size_of(weights.layout(), config).bytes,
@@ -52,7 +52,8 @@ void print_json(const TrainConfig& config, const Weights& weights, const Estimat
                               {"trained_parameters", weights.layout().trainable_count()},
                               {"steps", config.train.steps},
                               {"ranks", estimates.ranks},
-                              {"micro_batch", estimates.micro_batch},
+                              {"micro_batch", estimates.pass.micro_batch},
+                              {"recompute", estimates.pass.recompute},
                               {"tokens_per_step", estimates.tokens_per_step},
                               {"epochs", estimates.epochs},
                               {"memory",
@@ -82,8 +83,9 @@ void print_text(const TrainConfig& config, const Weights& weights, const Estimat
     row("trained",
         fmt::format("{} ({}), in the adapter", format_count(static_cast<double>(trained)), trained));
   }
-  row("steps", fmt::format("{} of {} x {} tokens, {} at a time", config.train.steps, config.train.batch,
-                           config.objective->tokens_per_example(), estimates.micro_batch));
+  row("steps", fmt::format("{} of {} x {} tokens, {} at a time{}", config.train.steps, config.train.batch,
+                           config.objective->tokens_per_example(), estimates.pass.micro_batch,
+                           estimates.pass.recompute ? ", recomputing each block" : ""));
   row("tokens",
       fmt::format("{} ({:.3g} epochs)", format_count(static_cast<double>(estimates.tokens_per_step) * steps),
                   fmt::join(estimates.epochs, ", ")));
@@ -104,16 +106,17 @@ void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& ru
   const Suites suites(config, data);
   check_plan(config, data, model);
 
-  int64_t micro_batch = std::min(config.train.micro_batch.value_or(1), config.train.batch);
+  PassPlan pass{std::min(config.train.micro_batch.value_or(1), config.train.batch),
+                config.train.recompute.value_or(true)};
   std::exception_ptr too_large;  // the estimates are still worth printing
   try {
-    micro_batch = choose_micro_batch(config, model.weights(), config.train.micro_batch, ranks);
+    pass = plan_passes(config, model.weights(), config.train.micro_batch, ranks);
   } catch (const UsageError&) {
     too_large = std::current_exception();
   }
   if (ranks.leads()) {
-    (as_json ? print_json : print_text)(
-        config, model.weights(), make_estimates(config, data, model.weights(), micro_batch, ranks.world()));
+    (as_json ? print_json : print_text)(config, model.weights(),
+                                        make_estimates(config, data, model.weights(), pass, ranks.world()));
     output::flush();
   }
   if (too_large) std::rethrow_exception(too_large);

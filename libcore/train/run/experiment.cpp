@@ -77,13 +77,15 @@ class NewerRun : public DataError {
 void complete_recorded_config(Json& config) {
   if (config.contains("optimizer") && config["optimizer"].is_object())
     config["optimizer"].emplace("coefficients", "original");
+  if (config.contains("train") && config["train"].contains("lora"))
+    config["train"].emplace("base_weights", "f32");
 }
 
 Json Launch::choices() const {
   return {{"device", device.name},
           {"precision", precision_name(precision)},
           {"ranks", ranks.count()},
-          {"micro_batch", micro_batch},
+          {"micro_batch", pass.micro_batch},
           {"steps", config.train.steps}};
 }
 

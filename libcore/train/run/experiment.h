@@ -24,7 +24,7 @@ struct Launch {
   const Ranks& ranks;
   const std::vector<std::string>& command_line;
   std::optional<int64_t> trial;  // of a sweep
-  int64_t micro_batch = 0;
+  PassPlan pass;
   DType precision = DType::f32;
   int64_t parameters = 0;
 

@@ -9,7 +9,9 @@
 
 #include "base/console.h"
 #include "base/parallel.h"
+#include "base/progress.h"
 #include "base/stopwatch.h"
+#include "interop/adapter.h"
 #include "io/file/file_error.h"
 #include "io/file/folder_lock.h"
 #include "train/run/unsavable.h"
@@ -32,7 +34,8 @@ double RunCheckpoints::Write::perform() const {
   const Stopwatch clock;
   for (size_t failures = 0;; ++failures) {
     try {
-      save_checkpoint(path, info, snapshot.tensors(), scattered);
+      save_checkpoint(path, info, snapshot ? snapshot->tensors() : std::span<const StoredTensor>(),
+                      scattered);
       break;
     } catch (const FileError& error) {
       if (failures == kRetryPauses.size()) {
@@ -98,19 +101,18 @@ RunState RunCheckpoints::load(int64_t step) {
   return state;
 }
 
-RunCheckpoints::Write RunCheckpoints::prepare(const Path& path, const RunState& state,
-                                              Snapshot::Options options) const {
+RunCheckpoints::Write RunCheckpoints::prepare(const Path& path, const RunState& state) const {
   return {.path = path,
           .info = {.config = to_line(*parts_.config.resolved),
                    .codec = parts_.data.codec(),
                    .step = state.step,
-                   .state = serialize(state, parts_.data.fingerprint(), parts_.choices.get())},
-          .snapshot = Snapshot(parts_.weights, parts_.config, options)};
+                   .state = serialize(state, parts_.data.fingerprint(), parts_.choices.get())}};
 }
 
 RunCheckpoints::Write RunCheckpoints::prepare_checkpoint(const RunState& state, std::span<float> room) {
   wait();
-  Write write = prepare(parts_.run.checkpoint(state.step), state, {.contents = own_contents(), .room = room});
+  Write write = prepare(parts_.run.checkpoint(state.step), state);
+  write.snapshot.emplace(parts_.weights, parts_.config, Snapshot::Options{own_contents(), room});
   write.info.base = base_;
   unwanted_.merge(retention_.add(state.step, {state.metrics, state.is_for_score}));
   std::erase(damaged_, state.step);
@@ -187,10 +189,37 @@ void RunCheckpoints::poll() {
   if (writing_.valid() && writing_.wait_for(0s) == std::future_status::ready) wait();
 }
 
+void RunCheckpoints::set_base(OpenBase base) {
+  base_ = std::move(base.name);
+  base_model_ = std::move(base.model);
+}
+
+RemoteTensors RunCheckpoints::merged_model(int64_t step) const {
+  const ModelSource& base = base_model_.value();
+  if (base.weights_hash() != base_.value().hash) {
+    throw DataError(
+        "{}: was overwritten during the run, so the adapter cannot be merged into it; restore it, and the "
+        "same command finishes",
+        base.name());
+  }
+  const Checkpoint merged = folded_into(base, Checkpoint(parts_.run.checkpoint(step)));
+  auto progress = std::make_shared<Progress>(
+      Progress::Task{.label = "merging", .unit = "bytes", .total = bytes_in(merged.tensors())});
+  return {merged.tensors(), [source = merged.source(merged.tensors()), progress](
+                                const TensorChunk::Part& part, std::span<float> values) {
+            source.read(part, values);
+            progress->advance(std::ssize(bytes_of(values)));
+          }};
+}
+
 void RunCheckpoints::save_final_model(const RunState& state) {
-  Write write = prepare(parts_.run.final_model(), state, {.contents = Snapshot::Contents::model});
-  if (const std::optional<LoraConfig>& lora = parts_.config.model.lora)
-    write.snapshot.fold_in_adapter(*lora, parts_.weights.layout());
+  Write write = prepare(parts_.run.final_model(), state);
+  if (base_) {
+    wait();
+    write.scattered = merged_model(state.step);
+  } else {
+    write.snapshot.emplace(parts_.weights, parts_.config, Snapshot::Options{Snapshot::Contents::model});
+  }
   write.perform();
 }
 
@@ -199,7 +228,7 @@ double RunCheckpoints::seconds_to_save() const {
   // A write under way, the last checkpoint, and the final model if the run ends just then.
   const ParameterLayout& layout = parts_.weights.layout();
   const auto frozen_bytes =
-      static_cast<double>((layout.size() - layout.trainable_size()) * size_of(DType::f32));
+      static_cast<double>((layout.count() - layout.trainable_count()) * size_of(DType::f32));
   return (writing_.valid() ? 3 : 2) * one + frozen_bytes / kSlowBytesPerSecond + kSecondsToClose;
 }
 

@@ -16,6 +16,12 @@ namespace dew {
 
 constexpr auto kShareTheRun = "put the run's folder on a file system that all hosts share";
 
+/// A LoRA run's base. Its files stay open for the final merge, so they may be moved or replaced meanwhile.
+struct OpenBase {
+  BaseModel name;
+  ModelSource model;
+};
+
 /// Saves and restores a run's checkpoints. Its arguments must outlive it. The destructor waits for a write in
 /// progress. Every rank takes part, and the lead writes.
 class RunCheckpoints {
@@ -37,7 +43,8 @@ class RunCheckpoints {
 
   /// What a LoRA run's checkpoints name as their base. restore() sets it too.
   const std::optional<BaseModel>& base() const { return base_; }
-  void set_base(BaseModel base) { base_ = std::move(base); }
+  void set_base(OpenBase base);
+  void move_base(std::string path) { base_.value().path = std::move(path); }
 
   /// Whether keep_best would keep a checkpoint of this state.
   bool is_among_best(const RunState& state) const { return retention_.is_among_best(state.metrics); }
@@ -53,7 +60,7 @@ class RunCheckpoints {
   void poll();
   void wait();
 
-  /// The weights alone, with any adapter merged. Training cannot continue afterwards.
+  /// The weights alone. The adapter of this step's checkpoint is merged into its base, a few rows at a time.
   void save_final_model(const RunState& state);
 
   /// A conservative estimate of how long it would take to end the run now.
@@ -63,8 +70,8 @@ class RunCheckpoints {
   struct Write {
     Path path;
     CheckpointInfo info;
-    Snapshot snapshot;
-    RemoteTensors scattered;
+    std::optional<Snapshot> snapshot;
+    RemoteTensors scattered;  // those that are not in the snapshot
     std::function<void()> afterwards;
 
     /// Returns the seconds that it took.
@@ -72,7 +79,8 @@ class RunCheckpoints {
   };
 
   RunState load(int64_t step);
-  Write prepare(const Path& path, const RunState& state, Snapshot::Options options) const;
+  Write prepare(const Path& path, const RunState& state) const;
+  RemoteTensors merged_model(int64_t step) const;
   Write prepare_checkpoint(const RunState& state, std::span<float> room);
   void on_lead(FunctionRef<void()> work);
   void write_now(const RunState& state);
@@ -86,6 +94,7 @@ class RunCheckpoints {
   RetentionTracker retention_;
   std::set<int64_t> unwanted_;  // removed by the next save
   std::optional<BaseModel> base_;
+  std::optional<ModelSource> base_model_;
   std::vector<int64_t> damaged_;  // skipped by restore(), and set aside by the next save
   std::optional<double> slowest_write_;
   std::shared_future<std::shared_ptr<Buffer>> room_;

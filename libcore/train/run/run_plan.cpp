@@ -1,6 +1,8 @@
 #include "train/run/run_plan.h"
+
 #include "base/arithmetic.h"
 #include "train/run/experiment.h"
+#include "train/run/memory_refusal.h"
 
 namespace dew {
 
@@ -15,15 +17,24 @@ DType choose_precision(const TrainConfig& config, const BackendTraits& device, c
   return is_bf16 ? DType::bf16 : DType::f32;
 }
 
-int64_t choose_micro_batch(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
-                           Ranks& ranks) {
+PassPlan plan_passes(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
+                     Ranks& ranks) {
   if (config.train.batch < ranks.count()) {
     throw UsageError("train.batch is {}, which leaves some of the {} ranks idle; raise it, or start fewer",
                      config.train.batch, ranks.count());
   }
   const int64_t largest_share = divide_up(config.train.batch, ranks.count());
-  return ranks.least(fit_micro_batch(*config.objective, weights, config.step_options(1, ranks.world()),
-                                     largest_share, wanted));
+  PassPlan plan{.micro_batch = std::min(wanted.value_or(1), largest_share)};
+  const auto options = [&] { return config.step_options(plan, ranks.world()); };
+  const auto needed = [&] { return memory_needs(*config.objective, weights, options()).total(); };
+  const int64_t memory = weights.backend().traits().memory_bytes;
+  // A fifth is left for what the plan does not count: the data, the tokenizer and the system.
+  plan.recompute =
+      config.train.recompute ? *config.train.recompute : ranks.least(needed() <= memory / 5 * 4 ? 1 : 0) == 0;
+  if (needed() > memory) refuse_for_memory(config, weights, options());
+  if (!wanted) plan.micro_batch = fit_micro_batch(*config.objective, weights, options(), largest_share);
+  plan.micro_batch = ranks.least(plan.micro_batch);
+  return plan;
 }
 
 std::vector<double> epochs_of(const TrainConfig& config, const Mixture& data) {

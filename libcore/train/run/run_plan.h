@@ -15,10 +15,11 @@ namespace dew {
 DType choose_precision(const TrainConfig& config, const BackendTraits& device, const RunFolder& run,
                        Ranks& ranks);
 
-/// `wanted`, or else the largest that fits on every rank; see fit_micro_batch(). Refuses a batch that leaves
-/// a rank with nothing.
-int64_t choose_micro_batch(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
-                           Ranks& ranks);
+/// The micro-batch is `wanted`, or else the largest that fits on every rank; see fit_micro_batch(). Unless
+/// the config decides, blocks are recomputed where the smallest pass would not otherwise fit. Refuses a run
+/// that does not fit, and a batch that leaves a rank with nothing.
+PassPlan plan_passes(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
+                     Ranks& ranks);
 
 /// How many epochs the run makes over each dataset's training split.
 std::vector<double> epochs_of(const TrainConfig& config, const Mixture& data);

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/parallel.h"
-#include "model/lora/lora.h"
 #include "train/step/moving_average.h"
 
 namespace dew {
@@ -77,17 +76,6 @@ Snapshot::Snapshot(Weights& weights, const TrainConfig& config, Options options)
     });
     return copy;
   });
-}
-
-void Snapshot::fold_in_adapter(const LoraConfig& lora, const ParameterLayout& layout) {
-  std::set<std::string> folded;
-  const auto adapter = [&](const std::string& name) {
-    folded.insert(name);
-    return std::ranges::find(tensors_, name, &StoredTensor::name)->values;
-  };
-  for (const StoredTensor& tensor : tensors_)
-    fold_adapter(lora, layout.at(tensor.name), tensor.values, adapter);
-  std::erase_if(tensors_, [&](const StoredTensor& tensor) { return folded.contains(tensor.name); });
 }
 
 Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfig& config,

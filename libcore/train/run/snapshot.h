@@ -42,10 +42,6 @@ class Snapshot {
   static void restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint,
                       Contents contents);
 
-  /// Merges the adapter, in a Contents::model snapshot. Unless that is a copy, this overwrites the training
-  /// weights.
-  void fold_in_adapter(const LoraConfig& lora, const ParameterLayout& layout);
-
   std::span<const StoredTensor> tensors() const { return tensors_; }
 
  private:

@@ -6,19 +6,18 @@
 #include "checkpoint/derived.h"
 #include "interop/adapter.h"
 #include "task/base_model.h"
-#include "task/task.h"
 #include "train/step/moving_average.h"
 
 namespace dew {
 
-std::optional<BaseModel> initialize_weights(const TrainingJob& job, Model& model) {
+std::optional<OpenBase> initialize_weights(const TrainingJob& job, Model& model) {
   const TrainConfig& config = job.config;
   std::optional<Checkpoint> base;
-  std::optional<BaseModel> frozen;
+  std::optional<OpenBase> frozen;
   if (config.model.lora) {
     // Before the weights are allocated, since hashing needs memory too.
     const ModelSource adapted = open_to_adapt(config.train.init_from.value());
-    frozen = {.path = absolute_model_path(adapted), .hash = adapted.weights_hash()};
+    frozen = {{.path = absolute_model_path(adapted), .hash = adapted.weights_hash()}, adapted};
     base = adapted.checkpoint();
   } else if (config.train.init_from) {
     base = open_to_start_from(*config.train.init_from);
@@ -29,15 +28,15 @@ std::optional<BaseModel> initialize_weights(const TrainingJob& job, Model& model
   return frozen;
 }
 
-BaseModel reload_base(const TrainingJob& job, const Experiment& experiment, const BaseModel& wanted,
-                      Model& model) {
+OpenBase reload_base(const TrainingJob& job, const Experiment& experiment, const BaseModel& wanted,
+                     Model& model) {
   std::vector<std::string> places = {job.config.train.init_from.value_or("")};
   // The same name, such as RUN:best, may refer to another model by now.
   if (experiment.config()["train"].value("init_from", Json()) == places.front())
     places.push_back(experiment.base().value_or(wanted.path));
   const ModelSource base = open_base(wanted, places, job.run.path());
-  task_of(job.data.codec()).read_base(base.checkpoint(), job.data.codec(), model.weights());
-  return {.path = absolute_model_path(base), .hash = wanted.hash};
+  load_base(base.checkpoint(), job.data.codec(), job.config.model, model.weights());
+  return {{.path = absolute_model_path(base), .hash = wanted.hash}, base};
 }
 
 std::string secure_base(const BaseModel& base, const RunFolder& run) {

@@ -9,11 +9,11 @@ namespace dew {
 
 /// Initialises a new run's weights, and copies its base's over them. Returns the base if the run trains an
 /// adapter.
-std::optional<BaseModel> initialize_weights(const TrainingJob& job, Model& model);
+std::optional<OpenBase> initialize_weights(const TrainingJob& job, Model& model);
 
 /// Finds an adapter's base again and reads the frozen weights, which its checkpoints lack.
-BaseModel reload_base(const TrainingJob& job, const Experiment& experiment, const BaseModel& wanted,
-                      Model& model);
+OpenBase reload_base(const TrainingJob& job, const Experiment& experiment, const BaseModel& wanted,
+                     Model& model);
 
 /// Where the base is a checkpoint of another run, keeps that run's retention from removing it. Returns the
 /// base's path: that of a copy in `run`, if the other run cannot be written to.

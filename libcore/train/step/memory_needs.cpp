@@ -1,33 +1,13 @@
 #include "train/step/memory_needs.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "base/allocation.h"
 #include "base/arithmetic.h"
-#include "base/error.h"
 #include "base/units.h"
 
 namespace dew {
-namespace {
-
-[[noreturn]] void refuse(const MemoryNeeds& needs, const BackendTraits& traits, const StepOptions& options) {
-  std::string remedies;
-  if (needs.total() - needs.activations < traits.memory_bytes) {
-    if (options.micro_batch > 1) remedies += "lower train.micro_batch, ";
-    if (!options.recompute) remedies += "set train.recompute=true, ";
-    remedies += "shorten model.context, ";
-  }
-  if (options.ema > 0) remedies += "set train.ema=0, ";
-  if (!options.optimizer.muon) remedies += "set optimizer.kind=muon, ";
-  throw UsageError(
-      "training needs {} at a micro-batch of {} ({}), and the {} device has {}{}; {}{}choose a smaller model",
-      format_bytes(needs.total()), options.micro_batch, needs.describe(), traits.name,
-      format_bytes(traits.memory_bytes),
-      traits.host_addressable && room_under_ulimit() ? " left under ulimit" : "", remedies,
-      remedies.empty() ? "" : "or ");
-}
-
-}  // namespace
 
 std::string MemoryNeeds::describe() const {
   return fmt::format("weights {}, gradients {}, optimiser {}, {}activations {}", format_bytes(weights),
@@ -38,8 +18,7 @@ std::string MemoryNeeds::describe() const {
 MemoryNeeds memory_needs(const Objective& objective, const Weights& weights, const StepOptions& options) {
   const ParameterLayout& layout = weights.layout();
   const int64_t master = size_of(DType::f32);
-  const int64_t rounded = weights.compute() == DType::f32 ? 0 : size_of(weights.compute());
-  MemoryNeeds needs{.weights = layout.size() * (master + rounded),
+  MemoryNeeds needs{.weights = weights.bytes(),
                     .gradients = layout.trainable_size() * master,
                     .average = options.ema > 0 ? layout.trainable_size() * master : 0};
   const Shards shards = shards_for(options.optimizer, layout, options.world);
@@ -54,18 +33,14 @@ MemoryNeeds memory_needs(const Objective& objective, const Weights& weights, con
 }
 
 int64_t fit_micro_batch(const Objective& objective, const Weights& weights, StepOptions options,
-                        int64_t batch, std::optional<int64_t> wanted) {
+                        int64_t batch) {
   const BackendTraits& traits = weights.backend().traits();
   const auto needs_at = [&](int64_t micro_batch) {
     options.micro_batch = micro_batch;
     return memory_needs(objective, weights, options);
   };
-  const MemoryNeeds smallest = needs_at(std::min(wanted.value_or(1), batch));
-  if (smallest.total() > traits.memory_bytes) refuse(smallest, traits, options);
-  if (wanted) return options.micro_batch;
-
   const int64_t useful_bytes =
-      std::max(traits.useful_activations * size_of(weights.compute()), smallest.activations);
+      std::max(traits.useful_activations * size_of(weights.compute()), needs_at(1).activations);
   int64_t fits = 1;
   for (int64_t too_many = batch + 1, trial = batch; fits + 1 < too_many; trial = (fits + too_many) / 2) {
     const MemoryNeeds needs = needs_at(trial);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "train/step/step_graphs.h"
@@ -21,9 +20,8 @@ struct MemoryNeeds {
 
 MemoryNeeds memory_needs(const Objective& objective, const Weights& weights, const StepOptions& options);
 
-/// Returns `wanted`, or else the largest micro-batch that fits, evened out over the batch. Where that does
-/// not fit, the error gives the sizes and the remedies.
+/// The largest micro-batch that fits and is worth its memory, evened out over the batch. One must fit.
 int64_t fit_micro_batch(const Objective& objective, const Weights& weights, StepOptions options,
-                        int64_t batch, std::optional<int64_t> wanted);
+                        int64_t batch);
 
 }  // namespace dew

@@ -18,7 +18,7 @@ namespace dew::test {
 namespace {
 
 constexpr int64_t kLength = 300;
-constexpr std::array kFormats{WeightFormat::f32, WeightFormat::bf16, WeightFormat::q8};
+constexpr std::array kFormats{WeightFormat::f32, WeightFormat::bf16, WeightFormat::q8, WeightFormat::q4};
 
 /// Widths that fill no whole panel or group, and a depth of two blocks.
 ModelSource random_model(const Scratch& scratch, const std::string& family) {
@@ -74,6 +74,7 @@ TEST_CASE("logits have the same bits in any chunks on any threads in every weigh
     const auto backend = make_cpu_backend(target);
     for (const WeightFormat format : kFormats) {
       LanguageModel model = load_language_model(source, *backend, format);
+      if (format == WeightFormat::q4) model.weights.round_activations();
       const std::vector<float> whole = all_logits(model.weights, model.config, kLength);
       for (const auto& [chunk, threads] : {std::pair{1, 2}, {3, 1}, {8, 3}, {41, 2}}) {
         INFO(fmt::format("{}, format {}, chunks of {}", target, static_cast<int>(format), chunk));
@@ -108,6 +109,10 @@ TEST_CASE("packed f32 gives the bits of training's weights and smaller formats s
     CHECK(gap < (format == WeightFormat::bf16 ? 0.01 : 0.04));
     CHECK(share < 0.7);  // with the padding of these narrow matrices
   }
+  const auto [gap, share] = gap_and_share(WeightFormat::q4);
+  CHECK(gap > gap_and_share(WeightFormat::q8).first);
+  CHECK(gap < 0.35);
+  CHECK(share < 0.3);
 }
 
 TEST_CASE("rounded activations stay near and have the same bits in any chunks on every unit", "[packed]") {
@@ -134,6 +139,45 @@ TEST_CASE("rounded activations stay near and have the same bits in any chunks on
     CHECK((logits_on(units, false, kLength) == exact));
     if (format == WeightFormat::q8) CHECK((whole == rounded.front()));
   }
+}
+
+TEST_CASE("4-bit packing beats rounding between the ends, and keeps a 4-bit file's values and NaN",
+          "[packed]") {
+  const Shape shape{38, 3 * 32 + 13};
+  const Random random(GENERATE(1, 2, 3));
+  const auto repacked = [&](FunctionRef<float(int64_t, int64_t)> element) {
+    std::vector<float> matrix(shape.size());
+    for (int64_t index = 0; index < shape.size(); ++index)
+      matrix[index] = element(index / shape.cols, index % shape.cols);
+    op::Panels panels = op::Panels::of(shape, DType::u4x2);
+    std::vector<uint8_t> codes(panels.values.size());
+    std::vector<Bf16> scales(panels.scales.size());
+    panels.values.data = codes.data();
+    panels.scales.data = scales.data();
+    pack({.data = matrix.data(), .rows = shape.rows, .cols = shape.cols}, panels);
+    std::vector<float> held(shape.size());
+    for (int64_t index = 0; index < shape.size(); ++index)
+      held[index] = element_of(panels, index / shape.cols, index % shape.cols);
+    return std::pair(held, matrix);
+  };
+  const float size = GENERATE(1e-12F, 0.02F, 1e9F);
+  const auto [rounded, normal] =
+      repacked([&](int64_t row, int64_t col) { return size * random.fork(row).normal(col); });
+  // The range of 32 normal values is 4.14 on average, so 15 even steps would leave 0.078.
+  CHECK(relative_gap(rounded, normal) < 0.075);
+
+  // A row uses from 1 to 16 levels, as the blocks of Q4_K may.
+  const auto [kept, levels] = repacked([&](int64_t row, int64_t col) {
+    const Random group = random.fork(row).fork(col / 32);
+    return size *
+           (static_cast<float>(group.below(1 + row % 16, col)) * group.normal(200) + group.normal(201));
+  });
+  CHECK(relative_gap(kept, levels) < 0.004);
+
+  const std::vector<float> harmed =
+      repacked([](int64_t row, int64_t col) { return row == 5 && col == 40 ? NAN : 0.F; }).first;
+  CHECK(std::ranges::count(harmed, 0.F) == shape.size() - 32);
+  CHECK(std::isnan(harmed[5 * shape.cols + 40]));
 }
 
 TEST_CASE("8-bit packing is within half a step and keeps zeros and NaN", "[packed]") {

@@ -103,6 +103,61 @@ TEST_CASE(
       "rm -r base && dew-ckpt diff merged.safetensors.zst whole");
 }
 
+TEST_CASE("a base held in bf16 trains as the same values do in f32") {
+  const LoraWorkshop shop(GENERATE("", "--set model.family=gpt2"));
+  shop.must_run("dew-ckpt export base --format hf --dtype bf16 -o folder");
+  const std::string options =
+      "--data more --set train.init_from=folder --set train.precision=fp32 --set eval.prompts=The ";
+  shop.must_run(shop.tune("packed", options) + " && " +
+                shop.tune("dense", options + "--set train.base_weights=f32"));
+  CHECK(shop.experiment("packed")["config"]["train"]["base_weights"] == "bf16");
+  for (const int step : {7, 20})
+    CHECK(shop.logged("packed", "val").at(step) ==
+          Approx(shop.logged("dense", "val").at(step)).epsilon(1e-4));
+  // The new tokens' rows are added to a packed table's results, and copied into a dense one.
+  for (const auto* name : {"token_embedding.weight", "blocks.0.mlp.down.weight"})
+    CHECK_THAT(values_of(shop / "packed", name), Catch::Approx(values_of(shop / "dense", name)).margin(2e-4));
+}
+
+TEST_CASE("LoRA on a quantised base learns, resumes with the same bits, and merges into the exact base") {
+  const LoraWorkshop shop;
+  const std::string format = GENERATE("q8", "q4");
+  const std::string options = fmt::format("--data more --set train.base_weights={} --set train.precision={} ",
+                                          format, GENERATE("fp32", "bf16"));
+  shop.must_run(shop.tune("whole", options + "--threads 2"));
+  shop.must_run(shop.tune("parts", options + "--threads 1") + " && rm parts/model.safetensors.zst " +
+                "parts/checkpoints/step-0000{14,20}.* && " +
+                shop.tune("parts", options + "--threads 3 --set train.recompute=true"));
+  shop.check_same_run("whole", "parts");
+  CHECK(shop.logged("whole", "val").at(20) < shop.logged("whole", "val").at(0));
+  CHECK(shop.report("dew-sample score whole --data more")["loss"].get<double>() ==
+        Approx(shop.logged("whole", "val").at(20)).epsilon(format == "q8" ? 2e-3 : 2e-2));
+
+  const auto weight_bytes = [&](const std::string& extra) {
+    return shop.report(shop.tune("plan", extra + " --dry-run"))["memory"]["weights"].get<double>();
+  };
+  CHECK(weight_bytes(options) < 0.8 * weight_bytes("--data more --set train.precision=fp32"));
+  shop.must_run(shop.tune("still", "--set optimizer.lr=0 --set train.base_weights=" + format) +
+                " && dew-ckpt diff base still");
+  check_refusal(shop.run(shop.tune("whole", options + "--set train.base_weights=bf16")), 2,
+                {"train.base_weights was"});
+}
+
+TEST_CASE("train.base_weights is refused without LoRA, and auto stays what it was when the run started") {
+  const LoraWorkshop shop;
+  check_refusal(shop.run(shop.train("full", "--set train.base_weights=q4")), 2,
+                {"train.base_weights", "LoRA"});
+  shop.must_run(
+      "dew-ckpt export base --format hf --dtype bf16 -o folder && dew-ckpt import folder -o "
+      "wide.safetensors.zst");
+  shop.must_run(
+      shop.tune("run", "--set train.init_from=folder --set train.base_weights=auto") + " && " +
+      shop.tune(
+          "run",
+          "--set train.init_from=wide.safetensors.zst --set train.base_weights=auto --set train.steps=22"));
+  CHECK(shop.experiment("run")["config"]["train"]["base_weights"] == "bf16");
+}
+
 TEST_CASE("LoRA learns the rows of new tokens and of no others") {
   const LoraWorkshop shop;
   shop.must_run(shop.tune("start", "--data more --set optimizer.lr=0") + " && " +

@@ -1,0 +1,78 @@
+#include "train/run/memory_refusal.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/allocation.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "train/step/memory_needs.h"
+
+namespace dew {
+namespace {
+
+struct Remedy {
+  std::string advice;
+  int64_t saving = 0;
+};
+
+/// With every matrix frozen and held in 4 bits.
+int64_t bytes_in_q4(const TrainConfig& config, const Weights& weights) {
+  std::vector<ParameterSpec> specs = config.objective->parameters();
+  for (ParameterSpec& spec : specs) spec.trainable = spec.trainable && config.model.lora;
+  const DType compute = weights.compute();
+  return Weights(weights.backend(), specs, compute, BaseWeights{.format = WeightFormat::q4}.packing(compute))
+      .bytes();
+}
+
+std::vector<Remedy> remedies_for(const TrainConfig& config, const Weights& weights,
+                                 const StepOptions& options, const MemoryNeeds& needs) {
+  std::vector<Remedy> remedies;
+  const auto try_out = [&](const char* advice, FunctionRef<void(StepOptions&)> change) {
+    StepOptions changed = options;
+    change(changed);
+    remedies.push_back({advice, needs.total() - memory_needs(*config.objective, weights, changed).total()});
+  };
+  if (options.micro_batch > 1)
+    try_out("set train.micro_batch=1", [](StepOptions& step) { step.micro_batch = 1; });
+  if (!options.recompute)
+    try_out("set train.recompute=true", [](StepOptions& step) { step.recompute = true; });
+  if (config.objective->teacher_decay() == 0) remedies.push_back({"set train.ema=0", needs.average});
+  if (!config.model.grid) remedies.push_back({"halve the length of the windows", needs.activations / 2});
+
+  const int64_t trained = needs.gradients + needs.optimizer + needs.average;
+  if (config.model.lora) {
+    remedies.push_back({"set train.base_weights=q4", needs.weights - bytes_in_q4(config, weights)});
+    remedies.push_back({"halve train.lora.rank", (trained + needs.gradients) / 2});
+    return remedies;
+  }
+  if (!options.optimizer.muon)
+    try_out("set optimizer.kind=muon", [](StepOptions& step) { step.optimizer.muon = true; });
+  if (config.train.init_from && config.model.vocab_size > 0)
+    remedies.push_back({"train the config lora with train.base_weights=q4",
+                        needs.weights + trained - bytes_in_q4(config, weights)});
+  return remedies;
+}
+
+}  // namespace
+
+void refuse_for_memory(const TrainConfig& config, const Weights& weights, const StepOptions& options) {
+  const BackendTraits& traits = weights.backend().traits();
+  const MemoryNeeds needs = memory_needs(*config.objective, weights, options);
+  std::vector<Remedy> remedies = remedies_for(config, weights, options, needs);
+  std::ranges::stable_sort(remedies, std::greater(), &Remedy::saving);
+  std::string advice;
+  for (const auto& [text, saving] : remedies) {
+    constexpr int64_t kLeastShare = 20;
+    if (saving >= needs.total() / kLeastShare)
+      advice += fmt::format("{} (saves about {}), ", text, format_bytes(saving));
+  }
+  throw UsageError(
+      "training needs {} at a micro-batch of {} ({}), and the {} device has {}{}; {}{}choose a smaller model",
+      format_bytes(needs.total()), options.micro_batch, needs.describe(), traits.name,
+      format_bytes(traits.memory_bytes),
+      traits.host_addressable && room_under_ulimit() ? " left under ulimit" : "", advice,
+      advice.empty() ? "" : "or ");
+}
+
+}  // namespace dew
