@@ -207,17 +207,20 @@ class Session {
     }
     const std::unique_ptr<Profile> profile = make_profile(job_, state.step);
     const auto refresh = [&] { status_->refresh(); };
-    TrainingLoop loop({job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks, refresh,
+    std::optional<TrainingLoop> loop;
+    loop.emplace(TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks, refresh,
                        metrics.get(), launch_.pass, job_.stop, profile.get()},
                       state);
     try {
-      const EvalSchedule::Results evaluations = loop.run();
-      if (status_) finish(loop.state(), evaluations);
+      const EvalSchedule::Results evaluations = loop->run();
+      const RunState last = loop->state();
+      loop.reset();  // the final merge can use its memory
+      if (status_) finish(last, evaluations);
       return ExitStatus::done;
     } catch (const Stop& stop) {
       if (status_) status_->stopped(stop.reason);
       console::note("stopped by {} at step {} of {}, with nothing lost; the same command continues",
-                    stop.reason, loop.state().step, job_.config.train.steps);
+                    stop.reason, loop->state().step, job_.config.train.steps);
       return ExitStatus::stopped_early;
     }
   }

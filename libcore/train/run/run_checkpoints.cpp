@@ -148,7 +148,8 @@ void RunCheckpoints::write_now(const RunState& state) {
 }
 
 bool RunCheckpoints::copies_on_host() const {
-  return parts_.weights.backend().traits().host_addressable && size_.bytes <= parts_.spare_bytes;
+  // An adapter is written in a fraction of a step, which is not worth the memory of a copy.
+  return parts_.weights.backend().traits().host_addressable && !parts_.config.model.lora && size_.bytes <= parts_.spare_bytes;
 }
 
 void RunCheckpoints::expect_save() {

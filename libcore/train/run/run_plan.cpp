@@ -5,6 +5,19 @@
 #include "train/run/memory_refusal.h"
 
 namespace dew {
+namespace {
+
+/// A quantised base is chosen to save memory, which larger activations would take back.
+constexpr int64_t kMaxActivationsBesideQuantised = 1'000'000'000;
+
+bool should_recompute(const TrainConfig& config, const BackendTraits& device, const MemoryNeeds& needs) {
+  // A fifth is left for what the plan does not count: the data, the tokenizer and the system.
+  if (needs.total() > device.memory_bytes / 5 * 4) return true;
+  return device.host_addressable && config.train.base_weights.format >= WeightFormat::q8 &&
+         needs.activations > kMaxActivationsBesideQuantised;
+}
+
+}  // namespace
 
 DType choose_precision(const TrainConfig& config, const BackendTraits& device, const RunFolder& run,
                        Ranks& ranks) {
@@ -26,12 +39,10 @@ PassPlan plan_passes(const TrainConfig& config, const Weights& weights, std::opt
   const int64_t largest_share = divide_up(config.train.batch, ranks.count());
   PassPlan plan{.micro_batch = std::min(wanted.value_or(1), largest_share)};
   const auto options = [&] { return config.step_options(plan, ranks.world()); };
-  const auto needed = [&] { return memory_needs(*config.objective, weights, options()).total(); };
-  const int64_t memory = weights.backend().traits().memory_bytes;
-  // A fifth is left for what the plan does not count: the data, the tokenizer and the system.
-  plan.recompute =
-      config.train.recompute ? *config.train.recompute : ranks.least(needed() <= memory / 5 * 4 ? 1 : 0) == 0;
-  if (needed() > memory) refuse_for_memory(config, weights, options());
+  const auto needs = [&] { return memory_needs(*config.objective, weights, options()); };
+  const BackendTraits& device = weights.backend().traits();
+  plan.recompute = config.train.recompute ? *config.train.recompute : ranks.least(should_recompute(config, device, needs()) ? 0 : 1) == 0;
+  if (needs().total() > device.memory_bytes) refuse_for_memory(config, weights, options());
   if (!wanted) plan.micro_batch = fit_micro_batch(*config.objective, weights, options(), largest_share);
   plan.micro_batch = ranks.least(plan.micro_batch);
   return plan;

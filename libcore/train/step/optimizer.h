@@ -38,7 +38,7 @@ struct OptimizerState {
   Range range;
 
   bool covers(const Parameter& parameter) const {
-    return parameter.offset >= range.begin && parameter.offset < range.end;
+    return parameter.trainable && parameter.offset >= range.begin && parameter.offset < range.end;
   }
   /// In a checkpoint.
   std::string name_for(const Parameter& parameter) const { return pool + "." + parameter.name; }
