@@ -229,11 +229,13 @@ std::vector<Path> find_models(const std::string& model) {
 bool names_model(const std::string& argument) {
   const fs::file_status status = status_of(argument);
   if (is_directory(status) || find_colon(argument)) return true;
-  if (argument.ends_with(".safetensors") || argument.ends_with(".safetensors.zst")) return true;
+  if (argument.ends_with(".safetensors") || argument.ends_with(".safetensors.zst") ||
+      argument.ends_with(".gguf"))
+    return true;
   if (!is_regular_file(status)) return false;  // reading a pipe would consume it
   std::string magic(4, 0);
   File::open_to_read(argument).read(magic);
-  return is_zstd(magic);
+  return is_zstd(magic) || magic == "GGUF";
 }
 
 }  // namespace dew

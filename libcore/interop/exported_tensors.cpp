@@ -15,8 +15,12 @@ class WeightCursor {
  public:
   explicit WeightCursor(const ModelSource& source) : source_(source), groups_(in_groups(source.weights())) {}
 
-  /// Empty where the model has no such weight.
+  /// Empty where the model has no such weight. A tied head is the embedding, read again.
   std::span<const float> find(const std::string& name) {
+    if (name == "head.weight" && source_.model_config().tie_embeddings) {
+      group_ = read_group(source_.checkpoint(), std::span(source_.weights()).first(1), memory_);
+      return group_.front().values;
+    }
     if (std::ranges::count(source_.weights(), name, &TensorEntry::name) == 0) return {};
     while (std::ranges::count(group_, name, &StoredTensor::name) == 0) {
       group_ = read_group(source_.checkpoint(), groups_.at(next_++), memory_);
@@ -49,13 +53,6 @@ std::vector<float> ungroup_heads(std::span<const float> packed, const op::Heads&
   });
 }
 
-std::vector<float> interleave(std::span<const float> values, const Piece& piece, int64_t head_dim) {
-  return gather_rows(values, piece.rows, piece.cols, [&](int64_t row) {
-    const int64_t place = row % head_dim;
-    return row - place + place / 2 + place % 2 * (head_dim / 2);
-  });
-}
-
 /// `weight` is the source's. The result points into it, or into `scratch`.
 std::span<const float> arrange(const ExportedTensor& tensor, std::span<const float> weight,
                                const op::Heads& heads, bool ungrouped, std::vector<float>& scratch) {
@@ -65,7 +62,14 @@ std::span<const float> arrange(const ExportedTensor& tensor, std::span<const flo
     weight = scratch = ungroup_heads(weight, heads, piece.cols);
   }
   const std::span<const float> values = weight.subspan(piece.first_row * piece.cols, piece.elements());
-  if (tensor.interleaved) return scratch = interleave(values, piece, heads.dim);
+  if (piece.order != RowOrder::plain)
+    return scratch =
+               gather_rows(values, piece.rows, piece.cols, [&](int64_t row) { return piece.own_row(row); });
+  if (piece.offset != 0) {
+    scratch.assign(values.begin(), values.end());
+    for (float& value : scratch) value -= piece.offset;
+    return scratch;
+  }
   if (!piece.transposed) return values;
   std::vector<float> flipped(values.size());
   transpose(values, piece.cols, flipped.data(), piece.rows);
@@ -90,7 +94,7 @@ std::vector<float> head_importance(const ModelSource& source) {
 
 }  // namespace
 
-void write_tensors(const ModelSource& source, const ExportedModel& model,
+void write_tensors(const ModelSource& source, const DescribedModel& model,
                    std::span<const ExportedTensor> tensors, int64_t alignment, File& file) {
   int64_t total = 0;
   for (const ExportedTensor& tensor : tensors) total += tensor.bytes();

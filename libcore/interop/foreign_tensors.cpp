@@ -71,8 +71,10 @@ class ForeignRowReader final : public RowReader {
       if (source.is_flipped()) {
         read_columns(source, begin - piece.first_row, part);
       } else {
-        decode(source, *source.open((begin - piece.first_row) * piece.cols), part);
+        read_rows(source, begin - piece.first_row, part);
       }
+      if (piece.offset == 0) continue;
+      for (float& value : part) value += piece.offset;
     }
   }
 
@@ -82,6 +84,20 @@ class ForeignRowReader final : public RowReader {
     if (stream.read(bytes_) < bytes_.size()) source.refuse("is damaged or cut short");
     decode_values(source.encoding(), bytes_, values);
     if (!fits(Encoding::f32, values)) source.refuse("holds NaN or infinity");
+  }
+
+  /// Reordered rows are read a head at a time.
+  void read_rows(const Source& source, int64_t first, std::span<float> out) {
+    const Piece& piece = source.piece;
+    if (piece.order == RowOrder::plain) return decode(source, *source.open(first * piece.cols), out);
+    stored_.resize(piece.head_dim * piece.cols);
+    for (int64_t row = first; !out.empty(); ++row, out = out.subspan(piece.cols)) {
+      const int64_t stored = piece.stored_row(row);
+      const int64_t place = stored % piece.head_dim;
+      if (row == first || row % piece.head_dim == 0)
+        decode(source, *source.open((stored - place) * piece.cols), stored_);
+      std::copy_n(&stored_[place * piece.cols], piece.cols, out.begin());
+    }
   }
 
   /// The stored matrix is [piece.cols, piece.rows]. Its columns from `first` on become the rows of `out`.
@@ -139,18 +155,22 @@ class ForeignRows final : public RowSource {
   Sources sources_;
 };
 
+std::string_view settings_of(const ForeignModel& model) {
+  return is_directory(model.path) ? "config.json" : "header";
+}
+
 /// Removes the piece's tensor from the model's.
 ForeignTensor take_tensor(ForeignModel& model, const Piece& piece) {
   auto node = model.tensors.extract(piece.name);
-  if (node.empty() && piece.name == "lm_head.weight") {
+  if (node.empty() && piece.role == Role::head && is_directory(model.path)) {
     throw DataError(
         "{}: has no tensor {}, so was saved without its head; use the whole model or, only to "
         "embed, set tie_word_embeddings to true in its config.json",
-        model.folder.string(), piece.name);
+        model.path.string(), piece.name);
   }
   if (node.empty()) {
-    throw DataError("{}: has no tensor {}, which its config.json calls for; fetch the folder again",
-                    model.folder.string(), piece.name);
+    throw DataError("{}: has no tensor {}, which its {} calls for; fetch it again", model.path.string(),
+                    piece.name, settings_of(model));
   }
   const ForeignTensor& tensor = node.mapped();
   const std::string file = tensor.extent.file->name();
@@ -159,8 +179,8 @@ ForeignTensor take_tensor(ForeignModel& model, const Piece& piece) {
                     file, piece.name, shown(tensor.dtype));
   }
   if (tensor.shape != piece.shape()) {
-    throw DataError("{}: the tensor {} has the shape {:.100}, but config.json calls for {}", file, piece.name,
-                    fmt::format("{}", tensor.shape), piece.shape());
+    throw DataError("{}: the tensor {} has the shape {:.100}, but the {} calls for {}", file, piece.name,
+                    fmt::format("{}", tensor.shape), settings_of(model), piece.shape());
   }
   return tensor;
 }
@@ -186,8 +206,8 @@ Checkpoint as_checkpoint(ForeignModel model) {
   }
   if (!model.tensors.empty()) {
     const auto& [name, tensor] = *model.tensors.begin();
-    throw DataError("{}: the tensor {} has no place in the model that config.json describes",
-                    tensor.extent.file->name().string(), shown(name));
+    throw DataError("{}: the tensor {} has no place in the model that the {} describes",
+                    tensor.extent.file->name().string(), shown(name), settings_of(model));
   }
 
   std::vector<TensorEntry> entries;
@@ -197,7 +217,7 @@ Checkpoint as_checkpoint(ForeignModel model) {
                        .shape = spec.dimensions(),
                        .bytes = encoded_bytes(Encoding::f32, spec.shape.size())});
   }
-  return {model.folder, std::move(model.info), std::move(entries), file_bytes,
+  return {model.path, std::move(model.info), std::move(entries), file_bytes,
           std::make_shared<ForeignRows>(std::move(sources))};
 }
 

@@ -39,12 +39,12 @@ struct ForeignTensor {
 
 using ForeignTensors = std::map<std::string, ForeignTensor>;
 
-/// What an importer finds in a folder.
+/// What an importer finds in a folder or a GGUF file.
 struct ForeignModel {
-  Path folder;
+  Path path;
   CheckpointInfo info;
   ModelConfig config;
-  Naming naming = Naming::hf_llama;
+  Naming naming;
   ForeignTensors tensors;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "chat/chat_template.h"
+#include "interop/export_choice.h"
 #include "interop/foreign_tensors.h"
 #include "io/json/json.h"
 
@@ -9,8 +10,19 @@ namespace dew {
 /// `config` is the folder's config.json.
 ForeignModel read_hf_folder(const Path& folder, const Json& config);
 
-/// The model that dew's "model" and "generation" sections describe, without tensors yet.
-ForeignModel describe_model(const Path& folder, Json model, const Json& generation,
-                            const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chat);
+/// A folder's tokenizer.json or vocab.json, as its model uses it.
+Tokenizer read_hf_tokenizer(const Path& file);
+
+ForeignModel read_gguf_model(const Path& path);
+
+/// The model that dew's "model" and "generation" sections describe, without tensors yet. `path` is a folder
+/// with a config.json, or a file.
+ForeignModel describe_model(const Path& path, Json model, const Json& generation, const Tokenizer& tokenizer,
+                            const std::optional<ChatTemplate>& chat);
+
+/// The same for a model that came in `format`. `kept` becomes its "huggingface" section, whose files may give
+/// it a chat template.
+ForeignModel describe_published_model(const Path& path, const DescribedModel& described, ExportFormat format,
+                                      const Json& generation, const Tokenizer& tokenizer, Json kept);
 
 }  // namespace dew

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "checkpoint/run_folder.h"
+#include "interop/gguf/gguf_file.h"
 #include "interop/gguf/gguf_tokenizer.h"
 #include "interop/importers.h"
 #include "interop/near_misses.h"
@@ -36,25 +37,12 @@ std::optional<Path> foreign_folder(const std::string& model, const Path& file) {
   return holds(folder, file) && !is_run && run.steps().empty() ? std::optional(folder) : std::nullopt;
 }
 
-ForeignModel describe_model(const Path& folder, Json model, const Json& generation,
-                            const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chat) {
-  const std::string source = folder / "config.json";
-  if (model["vocab_size"] < tokenizer.vocab_size()) {
-    throw DataError("{}: vocab_size is {}, but the tokenizer has {} ids; they do not belong together", source,
-                    to_line(model["vocab_size"]), tokenizer.vocab_size());
-  }
-  if (model["vocab_size"] == tokenizer.vocab_size()) model.erase("vocab_size");
-  Json whole = {{"model", model}, {"generation", generation}};
-  if (chat) whole[kChatTemplateKey] = chat->to_json();
-  const std::string config = to_line(whole);
-  return {.folder = folder,
-          .info = {.config = config, .codec = tokenizer},
-          .config = stored_model_config(config, source + ", under dew's keys",
-                                        {.vocab_size = tokenizer.vocab_size()})};
-}
-
 bool is_model_folder(const std::string& model) {
   return foreign_folder(model, "config.json").has_value();
+}
+
+bool is_foreign_model(const std::string& model) {
+  return is_model_folder(model) || is_gguf(model);
 }
 
 std::vector<Path> find_any_models(const std::string& model) {
@@ -62,7 +50,7 @@ std::vector<Path> find_any_models(const std::string& model) {
 }
 
 Checkpoint open_model(const std::string& model) {
-  if (is_model_folder(model)) return open_model_at(model);
+  if (is_foreign_model(model)) return open_model_at(model);
   try {
     return open_model_at(find_model(model));
   } catch (const DataError&) {
@@ -72,6 +60,7 @@ Checkpoint open_model(const std::string& model) {
 }
 
 Checkpoint open_model_at(const Path& path) {
+  if (is_gguf(path)) return as_checkpoint(read_gguf_model(path));
   const std::optional<Path> folder = foreign_folder(path, "config.json");
   if (!folder) return Checkpoint(path);
   const Json config = read_json_file(*folder / "config.json");
@@ -91,8 +80,8 @@ std::optional<Path> folder_tokenizer_file(const std::string& model) {
 }
 
 Tokenizer open_model_tokenizer(const std::string& model) {
+  if (const auto file = folder_tokenizer_file(model)) return read_hf_tokenizer(*file);
   if (is_gguf(model)) return read_gguf_tokenizer(GgufFile(model));  // whatever its architecture
-  if (const auto file = folder_tokenizer_file(model)) return Tokenizer::load(*file);
   if (const auto folder = foreign_folder(model, "config.json")) {
     const Json config = read_json_file(*folder / "config.json");
     if (is_ptf(config)) return read_ptf_tokenizer(*folder, config);

@@ -6,7 +6,7 @@
 
 #include "checkpoint/checkpoint.h"
 
-// Resolves a MODEL argument, including Hugging Face folders and PyTensorForge exports.
+// Resolves a MODEL argument, including Hugging Face folders, GGUF files and PyTensorForge exports.
 namespace dew {
 
 /// The folder that `model` names, if it contains `file` and is not a run.
@@ -15,10 +15,13 @@ std::optional<Path> foreign_folder(const std::string& model, const Path& file);
 /// Whether it names such a folder, and not a run or a file.
 bool is_model_folder(const std::string& model);
 
+/// Whether it names such a folder or a GGUF file.
+bool is_foreign_model(const std::string& model);
+
 /// The files that find_models() gives, or the one folder.
 std::vector<Path> find_any_models(const std::string& model);
 
-/// A checkpoint, or a folder converted to dew's names and settings.
+/// A checkpoint, or a folder or GGUF file converted to dew's names and settings.
 Checkpoint open_model(const std::string& model);
 
 /// The same for a path that find_any_models() gave.

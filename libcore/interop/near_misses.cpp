@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "interop/gguf/gguf_header.h"
 #include "interop/model_folder.h"
 
 namespace dew {
@@ -39,7 +38,6 @@ void explain_near_miss(const std::string& model) {
   };
   refuse_if(is_like_hub_name(model),
             "no such checkpoint or folder; for a model on the hub, run 'dew-ckpt fetch' and give its folder");
-  refuse_if(is_gguf(path), "is a GGUF file, which dew only writes; give the model that it was made from");
   refuse_if(is_folder_weights(path), "is one file of a Hugging Face folder; give the folder");
   refuse_if(path_exists(path / "adapter_config.json"),
             "is a PEFT adapter, not a whole model; merge it into its base with PEFT's merge_and_unload");

@@ -1,51 +1,12 @@
 #include "interop/tensor_names.h"
 
-#include <array>
-#include <utility>
+#include <algorithm>
 
 #include "base/error.h"
 #include "model/text_transformer.h"
 
 namespace dew {
 namespace {
-
-/// The last two are whole tensors too, but only in a model with a gated or a plain MLP.
-enum class Part : uint8_t { whole, query, key, value, first_half, second_half, if_gated, if_plain };
-using enum Part;
-
-constexpr size_t kNamings = 5;
-using Names = std::array<std::string_view, kNamings>;  // in the order of Naming
-
-struct Row {
-  std::string_view module;
-  Part part;
-  Names names;
-};
-
-constexpr Names kBlockPrefixes = {"transformer.h.", "model.layers.", "blocks.", "blk.", "blk."};
-
-constexpr auto kTable = std::to_array<Row>({
-    {"token_embedding",
-     whole,
-     {"transformer.wte", "model.embed_tokens", "token_emb", "token_embd", "token_embd"}},
-    {"position_embedding", whole, {"transformer.wpe", "", "pos_emb", "position_embd", ""}},
-    {"attention_norm", whole, {"ln_1", "input_layernorm", "norm1", "attn_norm", "attn_norm"}},
-    {"attention.qkv", whole, {"attn.c_attn", "", "", "attn_qkv", ""}},
-    {"attention.qkv", query, {"", "self_attn.q_proj", "attn.Wq", "", "attn_q"}},
-    {"attention.qkv", key, {"", "self_attn.k_proj", "attn.Wk", "", "attn_k"}},
-    {"attention.qkv", value, {"", "self_attn.v_proj", "attn.Wv", "", "attn_v"}},
-    {"attention.q_norm", whole, {"", "self_attn.q_norm", "", "", "attn_q_norm"}},
-    {"attention.k_norm", whole, {"", "self_attn.k_norm", "", "", "attn_k_norm"}},
-    {"attention.out", whole, {"attn.c_proj", "self_attn.o_proj", "attn.Wo", "attn_output", "attn_output"}},
-    {"mlp_norm", whole, {"ln_2", "post_attention_layernorm", "norm2", "ffn_norm", "ffn_norm"}},
-    {"mlp.up", whole, {"mlp.c_fc", "mlp.c_fc", "fc1", "ffn_up", "ffn_up"}},
-    {"mlp.gate_up", first_half, {"", "mlp.gate_proj", "", "", "ffn_gate"}},
-    {"mlp.gate_up", second_half, {"", "mlp.up_proj", "", "", "ffn_up"}},
-    {"mlp.down", if_gated, {"", "mlp.down_proj", "", "", "ffn_down"}},
-    {"mlp.down", if_plain, {"mlp.c_proj", "mlp.c_proj", "fc2", "ffn_down", "ffn_down"}},
-    {"final_norm", whole, {"transformer.ln_f", "model.norm", "final_norm", "output_norm", "output_norm"}},
-    {"head", whole, {"lm_head", "lm_head", "lm_head", "output", "output"}},
-});
 
 /// "blocks.3.mlp.down.bias" is {"3.", "mlp.down", ".bias"}.
 struct ParsedName {
@@ -61,61 +22,132 @@ struct ParsedName {
   std::string_view layer, module, suffix;
 };
 
-std::string_view ptf_suffix(const ParsedName& name, Role role) {
-  if (role == Role::embedding) return ".embedding";
-  if (name.module.ends_with("norm")) return name.suffix == ".bias" ? ".beta" : ".gamma";
-  if (name.module.starts_with("attention.")) return "";
-  return name.suffix == ".bias" ? ".bias" : ".kernel";
-}
+struct ModuleRows {
+  std::string_view module;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+};
 
-/// The first row, and the number of rows.
-std::pair<int64_t, int64_t> place_of(Part part, int64_t rows, const op::Heads& heads) {
+/// The module whole, or its parts where the format does not fuse them.
+std::vector<ModuleRows> stored_modules(std::string_view module, int64_t rows, const op::Heads& heads,
+                                       const Naming& naming) {
+  const bool is_split = !naming.modules.contains(module);
+  if (is_split && module == "mlp.gate_up") return {{"mlp.gate", 0, rows / 2}, {"mlp.up", rows / 2, rows / 2}};
+  if (!is_split || module != "attention.qkv") return {{module, 0, rows}};
   const int64_t keys = heads.kv * heads.dim;
-  switch (part) {
-    case query: return {0, heads.query_width()};
-    case key: return {heads.query_width(), keys};
-    case value: return {heads.query_width() + keys, keys};
-    case first_half: return {0, rows / 2};
-    case second_half: return {rows / 2, rows / 2};
-    default: return {0, rows};
-  }
+  return {{"attention.q", 0, heads.query_width()},
+          {"attention.k", heads.key_offset(0), keys},
+          {"attention.v", heads.value_offset(0), keys}};
 }
 
-bool is_transposed(Naming naming, Role role) {
-  if (naming == Naming::ptf) return role == Role::matrix || role == Role::head;
-  return naming == Naming::hf_gpt2 && role == Role::matrix;
+std::string stored_name(const ParsedName& name, std::string_view module, const Naming& naming) {
+  const auto found = naming.modules.find(module);
+  if (found == naming.modules.end()) throw InternalError("{} has no name in the other format", module);
+  return fmt::format("{}{}{}{}{}", module == "head" ? "" : naming.base,
+                     name.layer.empty() ? "" : naming.blocks, name.layer, found->second,
+                     naming.suffix != nullptr ? naming.suffix(module, name.suffix == ".bias") : name.suffix);
 }
 
 }  // namespace
+
+Naming Naming::with(std::initializer_list<Modules::value_type> changes) const {
+  Naming changed = *this;
+  for (const auto& [module, name] : changes) changed.modules[module] = name;
+  return changed;
+}
+
+Naming Naming::with_order(RowOrder rows) const {
+  Naming changed = *this;
+  changed.order = rows;
+  return changed;
+}
+
+Naming Naming::with_gain_offset(float offset) const {
+  Naming changed = *this;
+  changed.gain_offset = offset;
+  return changed;
+}
+
+Naming hf_llama_names() {
+  return {.base = "model.",
+          .blocks = "layers.",
+          .modules = {{"token_embedding", "embed_tokens"},
+                      {"attention_norm", "input_layernorm"},
+                      {"attention.q", "self_attn.q_proj"},
+                      {"attention.k", "self_attn.k_proj"},
+                      {"attention.v", "self_attn.v_proj"},
+                      {"attention.q_norm", "self_attn.q_norm"},
+                      {"attention.k_norm", "self_attn.k_norm"},
+                      {"attention.out", "self_attn.o_proj"},
+                      {"mlp_norm", "post_attention_layernorm"},
+                      {"mlp.gate", "mlp.gate_proj"},
+                      {"mlp.up", "mlp.up_proj"},
+                      {"mlp.down", "mlp.down_proj"},
+                      {"final_norm", "norm"},
+                      {"head", "lm_head"}}};
+}
+
+Naming gguf_llama_names() {
+  return {.blocks = "blk.",
+          .modules = {{"token_embedding", "token_embd"},
+                      {"attention_norm", "attn_norm"},
+                      {"attention.q", "attn_q"},
+                      {"attention.k", "attn_k"},
+                      {"attention.v", "attn_v"},
+                      {"attention.q_norm", "attn_q_norm"},
+                      {"attention.k_norm", "attn_k_norm"},
+                      {"attention.out", "attn_output"},
+                      {"mlp_norm", "ffn_norm"},
+                      {"mlp.gate", "ffn_gate"},
+                      {"mlp.up", "ffn_up"},
+                      {"mlp.down", "ffn_down"},
+                      {"final_norm", "output_norm"},
+                      {"head", "output"}}};
+}
 
 std::vector<int64_t> Piece::shape() const {
   if (role == Role::vector) return {rows};
   return transposed ? std::vector{cols, rows} : std::vector{rows, cols};
 }
 
-std::vector<Piece> pieces_of(const ModelConfig& config, Naming naming) {
-  const auto column = static_cast<size_t>(naming);
+int64_t Piece::own_row(int64_t stored) const {
+  const int64_t head = stored / head_dim;
+  const int64_t place = stored % head_dim;
+  switch (order) {
+    case RowOrder::rope_pairs: return head * head_dim + place / 2 + place % 2 * (head_dim / 2);
+    case RowOrder::by_head: return head % 3 * (rows / 3) + head / 3 * head_dim + place;
+    default: return stored;
+  }
+}
+
+int64_t Piece::stored_row(int64_t own) const {
+  const int64_t place = own % head_dim;
+  switch (order) {
+    case RowOrder::rope_pairs: return own - place + place % (head_dim / 2) * 2 + place / (head_dim / 2);
+    case RowOrder::by_head: return (own % (rows / 3) - place) * 3 + own / (rows / 3) * head_dim + place;
+    default: return own;
+  }
+}
+
+std::vector<Piece> pieces_of(const ModelConfig& config, const Naming& naming) {
   std::vector<Piece> pieces;
   for (const ParameterSpec& spec : language_model_parameters(config)) {
     const ParsedName name(spec.name);
-    const size_t before = pieces.size();
-    for (const Row& row : kTable) {
-      if (row.module != name.module || row.names[column].empty()) continue;
-      if (row.part == (config.gated ? if_plain : if_gated)) continue;
-      const auto [first_row, rows] = place_of(row.part, spec.dimensions().front(), config.heads);
-      pieces.push_back(
-          {.name = fmt::format("{}{}{}{}", name.layer.empty() ? "" : kBlockPrefixes[column], name.layer,
-                               row.names[column],
-                               naming == Naming::ptf ? ptf_suffix(name, spec.role) : name.suffix),
-           .weight = spec.name,
-           .role = spec.role,
-           .first_row = first_row,
-           .rows = rows,
-           .cols = spec.role == Role::vector ? 1 : spec.shape.cols,
-           .transposed = is_transposed(naming, spec.role),
-           .rotated = row.part == query || row.part == key});
+    const bool is_gain = name.module.ends_with("norm") && name.suffix == ".weight";
+    for (const ModuleRows& part :
+         stored_modules(name.module, spec.dimensions().front(), config.heads, naming)) {
+      const bool is_reordered = name.module == "attention.qkv" && part.module != "attention.v";
+      pieces.push_back({.name = stored_name(name, part.module, naming),
+                        .weight = spec.name,
+                        .role = spec.role,
+                        .first_row = part.first_row,
+                        .rows = part.rows,
+                        .cols = spec.role == Role::vector ? 1 : spec.shape.cols,
+                        .transposed = std::ranges::count(naming.transposed, spec.role) > 0,
+                        .order = is_reordered ? naming.order : RowOrder::plain,
+                        .head_dim = config.heads.dim,
+                        .offset = is_gain ? naming.gain_offset : 0});
     }
-    if (pieces.size() == before) throw InternalError("{} has no name in the other format", spec.name);
   }
   return pieces;
 }

@@ -15,7 +15,7 @@ import torch
 import transformers
 from model_peers import CORPUS, Transformers, dew, dew_greedy, dew_logits, gap, require
 
-PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-160m"]
 PROMPT = "The lighthouse keeper counted 12 ships before dawn, and then"
 SIZES = {
     "vocab_size": 400,

@@ -48,8 +48,9 @@ def gap(first, second):
 
 class Transformers:
     def __init__(self, folder):
+        # The fused attention leaves out Gemma 2's soft cap.
         self.model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True
+            folder, dtype=torch.float32, output_loading_info=True, attn_implementation="eager"
         )
         require(not any(loading.values()), f"{folder}: transformers did not load it whole: {loading}")
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)

@@ -39,9 +39,9 @@ ExitStatus export_adapter(const ExportArguments& arguments) {
   ModelSource whole(folded_into(base, adapter), arguments.context.extension());
   whole.require_causal();
   override_chat_template(whole, arguments.chat_template);
-  const Architecture architecture =
+  const Architecture& architecture =
       export_peft(whole, adapter, base, encoding_named(arguments.dtype), arguments.output);
-  console::note("wrote {}: an adapter for a {} model in {}", arguments.output, name_of(architecture),
+  console::note("wrote {}: an adapter for a {} model in {}", arguments.output, architecture.name,
                 arguments.dtype);
   return ExitStatus::done;
 }
@@ -56,8 +56,9 @@ ExitStatus export_model(const ExportArguments& arguments) {
   protect_base(arguments.model, arguments.base, arguments.output);
   override_chat_template(source, arguments.chat_template);
   const auto write = arguments.format == "hf" ? export_hf : export_gguf;
-  const Architecture architecture = write(source, encoding_named(arguments.dtype), arguments.output);
-  console::note("wrote {}: a {} model in {}", arguments.output, name_of(architecture), arguments.dtype);
+  const Architecture& architecture = write(source, encoding_named(arguments.dtype), arguments.output);
+  console::note("wrote {}: a {} model in {}", arguments.output,
+                arguments.format == "hf" ? architecture.name : architecture.gguf_name, arguments.dtype);
   return ExitStatus::done;
 }
 

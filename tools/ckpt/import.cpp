@@ -47,18 +47,18 @@ ExitStatus import_model(const ImportArguments& arguments) {
 bool is_import(const Path& path, const ImportArguments& arguments) {
   const Checkpoint old(path);
   return !old.info().base && !old.has_optimizer_state() &&
-         (old.info().state.empty() || !is_model_folder(arguments.source));
+         (old.info().state.empty() || !is_foreign_model(arguments.source));
 }
 
 }  // namespace
 
 void add_import_command(Command tool) {
-  Command command =
-      tool.subcommand("import", "Turn a Hugging Face folder or PyTensorForge export into a checkpoint");
+  Command command = tool.subcommand(
+      "import", "Turn a Hugging Face folder, GGUF file or PyTensorForge export into a checkpoint");
   auto arguments = std::make_shared<ImportArguments>();
   command
       .option("SOURCE", arguments->source,
-              "A folder with a GPT-2, Llama, Qwen2, Qwen3, StarCoder2 or PyTensorForge model")
+              "A folder or GGUF file with a Llama, Qwen, Gemma, Mistral, Phi or similar model")
       .required();
   command.option("-o,--output", arguments->output, "The checkpoint to write").value_name("FILE").required();
   add_base_option(command, arguments->base);

@@ -199,7 +199,7 @@ ExitStatus verify(const ListingArguments& arguments) {
     const bool has_checksums = checkpoint.has_checksums() || has_weights_hash(path);
     if (!has_checksums) {
       console::warn("{}: has no {}checksums, so a changed value cannot be noticed", path,
-                    is_model_folder(path) ? "" : "zstd ");
+                    is_foreign_model(path) ? "" : "zstd ");
     }
     if (arguments.json) {
       output::line("{}", to_line({{"path", path},

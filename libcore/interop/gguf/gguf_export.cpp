@@ -2,42 +2,41 @@
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
+#include "base/console.h"
 #include "base/error.h"
 #include "interop/exported_tensors.h"
 #include "interop/exporters.h"
+#include "interop/gguf/gguf_config.h"
 #include "interop/gguf/gguf_mix.h"
 #include "interop/gguf/gguf_tokenizer.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
 #include "io/file/atomic.h"
-#include "model/rope_angles.h"
 
 namespace dew {
 namespace {
 
-void add_shape(const ExportedModel& model, GgufHeader& header) {
-  const ModelConfig& config = model.config;
-  const auto key = [&](std::string_view name) {
-    return fmt::format("{}.{}", name_of(model.architecture), name);
-  };
-  header.add_count(key("context_length"), config.context);
-  header.add_count(key("embedding_length"), config.width);
-  header.add_count(key("block_count"), config.layers);
-  header.add_count(key("feed_forward_length"), config.ffn_width);
-  header.add_count(key("attention.head_count"), config.heads.query);
-  const bool is_rms = config.norm.kind == op::NormKind::rms;
-  header.add_real(key(is_rms ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon"),
-                  config.norm.epsilon);
-  if (config.position != Position::rope) return;
-  header.add_count(key("vocab_size"), config.vocab_size);
-  header.add_count(key("attention.head_count_kv"), config.heads.kv);
-  header.add_count(key("attention.key_length"), config.heads.dim);
-  header.add_count(key("attention.value_length"), config.heads.dim);
-  header.add_count(key("rope.dimension_count"), config.heads.dim);
-  header.add_real(key("rope.freq_base"), rope_base(config));
-  if (config.rope_scaling.kind != RopeScaling::Kind::linear) return;
-  header.add_text(key("rope.scaling.type"), "linear");
-  header.add_real(key("rope.scaling.factor"), config.rope_scaling.factor);
+/// Returns the bytes of the tensors among them, which come first in the file.
+std::string add_settings(const DescribedModel& model, GgufHeader& header) {
+  Json settings;
+  write_gguf_config(model, settings);
+  std::string tensors;
+  for (const auto& entry : settings.items()) {
+    const Json& value = entry.value();
+    if (is_rope_tensor(entry.key())) {
+      const auto factors = value.get<std::vector<float>>();
+      header.add_tensor(entry.key(), {std::ssize(factors)}, Encoding::f32);
+      tensors += bytes_of(std::span(factors));
+      tensors.resize(round_up(std::ssize(tensors), kGgufAlignment));
+    }
+    if (is_gguf_tensor_setting(entry.key())) continue;
+    const std::string key = fmt::format("{}.{}", model.architecture->gguf_name, entry.key());
+    if (value.is_string()) header.add_text(key, value.get<std::string>());
+    if (value.is_boolean()) header.add_flag(key, value.get<bool>());
+    if (value.is_number_integer()) header.add_count(key, value.get<int64_t>());
+    if (value.is_number_float()) header.add_real(key, value.get<double>());
+  }
+  return tensors;
 }
 
 /// Every key is written, since llama.cpp's own defaults filter the tokens.
@@ -53,61 +52,46 @@ void add_sampling(const ModelSource& source, GgufHeader& header) {
   header.add_integer("general.sampling.penalty_last_n", static_cast<int32_t>(source.model_config().context));
 }
 
-void add_pooling(const ModelSource& source, Architecture architecture, GgufHeader& header) {
+void add_pooling(const ModelSource& source, const Architecture& architecture, GgufHeader& header) {
   const std::optional<SentenceSettings> sentence =
       read_sentence_settings(files_to_export(source), source.name());
   if (!sentence || sentence->poolings.size() != 1) return;
   for (const auto& [pooling, number] :
        {std::pair(Pooling::mean, 1), std::pair(Pooling::first, 2), std::pair(Pooling::last, 3)}) {
     if (pooling == sentence->poolings.front())
-      header.add_count(fmt::format("{}.pooling_type", name_of(architecture)), number);
+      header.add_count(fmt::format("{}.pooling_type", architecture.gguf_name), number);
   }
 }
 
-/// llama.cpp takes Llama 3's RoPE scaling as a tensor: a divisor for each pair's frequency.
-std::vector<float> frequency_divisors(const ModelConfig& config) {
-  if (config.rope_scaling.kind != RopeScaling::Kind::llama3) return {};
-  ModelConfig plain = config;
-  plain.rope_scaling = {};
-  std::vector<float> divisors(config.heads.dim / 2);
-  for (int64_t pair = 0; pair < std::ssize(divisors); ++pair) {
-    divisors[pair] = static_cast<float>(rope_frequency(plain, pair) / rope_frequency(config, pair));
-  }
-  return divisors;
-}
-
-std::vector<ExportedTensor> gguf_tensors(const ExportedModel& model, GgufMix& mix) {
-  const Naming naming = model.architecture == Architecture::gpt2 ? Naming::gguf_gpt2 : Naming::gguf_llama;
+std::vector<ExportedTensor> gguf_tensors(const DescribedModel& model, GgufMix& mix) {
   std::vector<ExportedTensor> tensors;
-  for (const Piece& piece : pieces_of(model.config, naming)) {
-    // llama.cpp's Llama uses interleaved RoPE. Its other architectures rotate halves, as dew does.
-    tensors.push_back({.piece = piece,
-                       .encoding = mix.choose(piece.name, piece.shape()),
-                       .interleaved = piece.rotated && model.architecture == Architecture::llama});
-  }
+  for (const Piece& piece : pieces_of(model.config, model.architecture->gguf_names))
+    tensors.push_back({.piece = piece, .encoding = mix.choose(piece.name, piece.shape())});
   mix.warn_of_fallbacks();
   return tensors;
 }
 
 }  // namespace
 
-Architecture export_gguf(const ModelSource& source, Encoding encoding, const Path& path) {
-  const ExportedModel model = choose_architecture(source, ExportFormat::gguf);
+const Architecture& export_gguf(const ModelSource& source, Encoding encoding, const Path& path) {
+  const DescribedModel model = choose_architecture(source, ExportFormat::gguf);
   if (path == "-") throw UsageError("-o -: name a file, such as model.gguf");
+  if (model.config.context < source.model_config().context) {
+    console::warn(
+        "{}: llama.cpp would not apply its sliding window, so the file's context is cut from {} to {}",
+        source.name(), source.model_config().context, model.config.context);
+  }
   GgufMix mix(encoding, model.config);
   GgufHeader header;
-  header.add_text("general.architecture", name_of(model.architecture));
+  header.add_text("general.architecture", model.architecture->gguf_name);
   header.add_text("general.type", "model");
   header.add_count("general.file_type", mix.file_type());
   header.add_count("general.quantization_version", 2);
   add_sampling(source, header);
-  add_pooling(source, model.architecture, header);
-  add_shape(model, header);
+  add_pooling(source, *model.architecture, header);
+  const std::string rope_tensors = add_settings(model, header);
   add_gguf_tokenizer(source, header);
 
-  std::vector<float> divisors = frequency_divisors(model.config);
-  if (!divisors.empty()) header.add_tensor("rope_freqs.weight", {std::ssize(divisors)}, Encoding::f32);
-  divisors.resize(round_up(std::ssize(divisors), kGgufAlignment / encoded_bytes(Encoding::f32, 1)));
   const std::vector<ExportedTensor> tensors = gguf_tensors(model, mix);
   for (const ExportedTensor& tensor : tensors) {
     header.add_tensor(tensor.piece.name, tensor.piece.shape(), tensor.encoding);
@@ -115,10 +99,10 @@ Architecture export_gguf(const ModelSource& source, Encoding encoding, const Pat
 
   AtomicFile output(path);
   output.file().write(header.serialize());
-  output.file().write(bytes_of(std::span(divisors)));
+  output.file().write(rope_tensors);
   write_tensors(source, model, tensors, kGgufAlignment, output.file());
   output.commit();
-  return model.architecture;
+  return *model.architecture;
 }
 
 }  // namespace dew

@@ -32,6 +32,8 @@ class GgufKeys {
   /// Sorted.
   std::vector<std::string> keys() const;
   bool has(std::string_view key) const { return values_.contains(key); }
+  /// The key must exist.
+  const Value& at(const std::string& key) const { return values_.at(key); }
   /// For the keys that are one value, or one for each layer.
   bool is_array(std::string_view key) const;
 

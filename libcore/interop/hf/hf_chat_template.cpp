@@ -4,14 +4,15 @@
 
 #include "base/error.h"
 #include "chat/jinja_template.h"
+#include "interop/gguf/gguf_header.h"
 #include "interop/hf/hf_files.h"
 #include "tokenizer/formats/tokenizer_reader.h"
 
 namespace dew {
 
 HfChatTemplate infer_hf_chat_template(const Json& files, const Tokenizer& tokenizer, const Path& source) {
-  const Path path =
-      source / (files.contains("chat_template.jinja") ? "chat_template.jinja" : "tokenizer_config.json");
+  const char* file = files.contains("chat_template.jinja") ? "chat_template.jinja" : "tokenizer_config.json";
+  const Path path = is_gguf(source) ? source : source / file;
   const std::map<std::string, std::string> templates = jinja_templates(files);
   try {
     if (const auto jinja = templates.find("default"); jinja != templates.end())

@@ -2,17 +2,17 @@
 
 #include <string>
 
-#include "interop/architecture.h"
-#include "io/json/json.h"
+#include "interop/described_model.h"
 
 // A Hugging Face folder's config.json, in both directions.
 namespace dew {
 
-/// Converts a config of transformers 4 or 5 to dew's "model" section. Throws, naming the key, for anything
-/// that would make dew's results differ.
-Json read_hf_config(const Json& config, const std::string& source);
+/// From a config of transformers 4 or 5. Throws, naming the key, for anything that would make dew's results
+/// differ.
+DescribedModel read_hf_config(const Json& config, const std::string& source);
 
-/// In transformers 4's form, which 5 also reads. The caller adds the token ids and the dtype.
-Json write_hf_config(const ExportedModel& model);
+/// Sets the keys in `config`, but for the token ids and the dtype. Returns why transformers would refuse
+/// them.
+std::vector<std::string> write_hf_config(const DescribedModel& model, Json& config);
 
 }  // namespace dew

@@ -39,12 +39,11 @@ Json generation_config(const ModelSource& source, const Json& kept) {
   return config;
 }
 
-void write_weights(const ModelSource& source, const ExportedModel& model, Encoding encoding,
+void write_weights(const ModelSource& source, const DescribedModel& model, Encoding encoding,
                    const ExportMark& mark, File file) {
-  const Naming naming = model.architecture == Architecture::gpt2 ? Naming::hf_gpt2 : Naming::hf_llama;
   SafetensorsHeader header{.metadata = mark};
   std::vector<ExportedTensor> tensors;
-  for (const Piece& piece : pieces_of(model.config, naming)) {
+  for (const Piece& piece : pieces_of(model.config, model.architecture->hf_names)) {
     tensors.push_back({.piece = piece, .encoding = encoding});
     header.tensors.push_back({.name = piece.name,
                               .dtype = dtype_names(encoding).safetensors,
@@ -57,10 +56,11 @@ void write_weights(const ModelSource& source, const ExportedModel& model, Encodi
 
 }  // namespace
 
-Architecture export_hf(const ModelSource& source, Encoding encoding, const Path& folder) {
+const Architecture& export_hf(const ModelSource& source, Encoding encoding, const Path& folder) {
   const std::string dtype = dtype_names(encoding).torch;
-  const ExportedModel model = choose_architecture(source, ExportFormat::hf);
-  Json config = write_hf_config(model);
+  const DescribedModel model = choose_architecture(source, ExportFormat::hf);
+  Json config;
+  write_hf_config(model, config);
   const Json kept = files_to_export(source);
   config.update(hf_file(kept, "config.json"));
   set_token_ids(source, config);
@@ -75,7 +75,7 @@ Architecture export_hf(const ModelSource& source, Encoding encoding, const Path&
   write_export(folder, files, "model.safetensors", [&](const ExportMark& mark, File file) {
     write_weights(source, model, encoding, mark, std::move(file));
   });
-  return model.architecture;
+  return *model.architecture;
 }
 
 }  // namespace dew

@@ -11,7 +11,8 @@
 namespace dew {
 
 /// The config's section. Its "files" maps each file's name to its JSON or text, and its "chat_template" is
-/// what dew read the Jinja as. "has_head" is false for an embedding model that was saved without one.
+/// what dew read the Jinja as. "has_head" is false for an embedding model that was saved without one,
+/// "multimodal" is true for the text model out of a larger one, and "model_type" may name the architecture.
 constexpr const char* kHfSection = "huggingface";
 
 /// The "files" of a folder, without local paths and access tokens.

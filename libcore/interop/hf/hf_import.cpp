@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -6,10 +8,10 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "interop/hf/generation_defaults.h"
-#include "interop/hf/hf_chat_template.h"
 #include "interop/hf/hf_config.h"
 #include "interop/hf/hf_files.h"
 #include "interop/importers.h"
+#include "tokenizer/formats/json_field.h"
 #include "tokenizer/formats/post_processor.h"
 #include "tokenizer/formats/tokenizer_folder.h"
 
@@ -62,7 +64,19 @@ std::optional<Encoding> encoding_of(std::string_view dtype) {
 
 /// Older releases also saved attention masks and RoPE frequencies, which follow from the config.
 bool is_buffer(std::string_view name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with(".inv_freq");
+  return name.ends_with(".attn.bias") || name.ends_with(".attention.bias") ||
+         name.ends_with(".masked_bias") || name.ends_with(".inv_freq");
+}
+
+/// The name that a multimodal model's tensor has in the text model. Nothing for one of the image encoder.
+std::optional<std::string> name_in_text_model(std::string name) {
+  if (name.starts_with("model.")) name.erase(0, name.find('.') + 1);
+  if (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.")) return std::nullopt;
+  return name.starts_with("language_model.") ? name.substr(name.find('.') + 1) : name;
+}
+
+std::string head_name(const Naming& naming) {
+  return fmt::format("{}.weight", naming.modules.at("head"));
 }
 
 /// torch.compile, DataParallel, FSDP and activation checkpointing each insert a wrapper into tensor names.
@@ -76,8 +90,14 @@ std::string without_wrappers(const std::string& name) {
   return path.substr(1);
 }
 
-/// A model saved without its head omits `base_prefix` from its names.
-void add_tensors(const Path& path, const std::string& base_prefix, ForeignTensors& tensors) {
+/// A model saved without its head omits the base from its names.
+std::string whole_name(const std::string& name, const Naming& naming) {
+  if (name == "lm_head.weight" || name == head_name(naming)) return head_name(naming);
+  return name.starts_with(naming.base) || name.starts_with("lm_head.") ? name
+                                                                       : std::string(naming.base) + name;
+}
+
+void add_tensors(const Path& path, const Naming& naming, bool is_multimodal, ForeignTensors& tensors) {
   const auto file = std::make_shared<File>(File::open_to_read(path));
   std::string prefix(kGitLfsPointer.size(), 0);
   file->read_at(0, prefix);
@@ -89,13 +109,13 @@ void add_tensors(const Path& path, const std::string& base_prefix, ForeignTensor
     throw DataError("{}: is compressed; decompress it with zstd -d", path.string());
   }
   for (const TensorEntry& entry : read_safetensors_header(reader).tensors) {
-    if (is_buffer(entry.name)) continue;
-    const std::string name = without_wrappers(entry.name);
-    const bool is_whole = name.starts_with(base_prefix) || name.starts_with("lm_head.");
+    const std::string unwrapped = without_wrappers(entry.name);
+    const std::optional<std::string> name = is_multimodal ? name_in_text_model(unwrapped) : unwrapped;
+    if (!name || is_buffer(entry.name)) continue;
     const Extent extent{.file = file, .offset = entry.offset, .bytes = entry.bytes};
     const ForeignTensor tensor{
         .extent = extent, .dtype = entry.dtype, .encoding = encoding_of(entry.dtype), .shape = entry.shape};
-    if (tensors.emplace(is_whole ? name : base_prefix + name, tensor).second) continue;
+    if (tensors.emplace(whole_name(*name, naming), tensor).second) continue;
     throw DataError("{}: the tensor {} is stored twice; fetch the folder again", path.string(),
                     shown(entry.name));
   }
@@ -116,13 +136,13 @@ bool have_same_bytes(const Extent& first, const Extent& second) {
 
 /// A tied matrix may be stored under either of its names, or both.
 void merge_tied_head(ForeignModel& model) {
-  const auto head = model.tensors.extract("lm_head.weight");
+  const auto head = model.tensors.extract(head_name(model.naming));
   if (head.empty()) return;
   const std::string name = pieces_of(model.config, model.naming).front().name;
   const auto [embedding, is_new] = model.tensors.emplace(name, head.mapped());
   if (is_new || have_same_bytes(embedding->second.extent, head.mapped().extent)) return;
-  throw DataError("{}: lm_head.weight differs from {}; set tie_word_embeddings to false in its config.json",
-                  model.folder.string(), name);
+  throw DataError("{}: {} differs from {}; set tie_word_embeddings to false in its config.json",
+                  model.path.string(), head.key(), name);
 }
 
 bool adds_bos(const Path& folder, const Json& files, const Tokenizer& tokenizer) {
@@ -156,8 +176,28 @@ Json read_generation(const Path& folder, const Json& files, const Tokenizer& tok
 
 }  // namespace
 
+Tokenizer read_hf_tokenizer(const Path& file) {
+  Tokenizer tokenizer = Tokenizer::load(file);
+  // The small Gemma 3 models share the multimodal ones' tokenizer, but have no row for its last token.
+  const auto last = static_cast<TokenId>(tokenizer.vocab_size() - 1);
+  if (!tokenizer.vocabulary().is_named(last) ||
+      tokenizer.vocabulary().name_of(last) != "<image_soft_token>" ||
+      read_optional_object(file.parent_path() / "config.json").value("vocab_size", Json()) != last)
+    return tokenizer;
+  const std::string json = tokenizer.serialize();
+  std::vector<std::string> others;
+  JsonField::parse(json, file.string(), [&](const JsonField& top) {
+    top["added_tokens"].for_each_element([&](const JsonField& token) {
+      if (token["id"].integer(0, kMaxVocabSize) != last) others.push_back(token.text());
+    });
+  });
+  const JsonMembers members = {{"added_tokens", fmt::format("[{}]", fmt::join(others, ","))}};
+  return Tokenizer::parse(with_members(json, file.string(), members), file.string(),
+                          tokenizer.marker_names());
+}
+
 ForeignModel read_hf_folder(const Path& folder, const Json& config) {
-  Json section = read_hf_config(config, folder / "config.json");
+  DescribedModel described = read_hf_config(config, folder / "config.json");
   const std::set<Path> weights = weight_files(folder, config);
   if (entry_exists(folder / "adapter_config.json")) {
     throw DataError(
@@ -172,26 +212,23 @@ ForeignModel read_hf_folder(const Path& folder, const Json& config) {
         "transformers",
         folder.string());
   }
-  const Tokenizer tokenizer = Tokenizer::load(*tokenizer_file);
-  const bool is_gpt2 = config["model_type"] == "gpt2";
+  const Tokenizer tokenizer = read_hf_tokenizer(*tokenizer_file);
+  const Naming& naming = described.architecture->hf_names;
+  const bool is_multimodal = config["model_type"] != described.architecture->name;
   ForeignTensors tensors;
-  for (const Path& file : weights) add_tensors(file, is_gpt2 ? "transformer." : "model.", tensors);
+  for (const Path& file : weights) add_tensors(file, naming, is_multimodal, tensors);
 
   Json kept = {{"files", read_hf_files(folder, config, tokenizer)}};
-  const std::optional<ChatTemplate> chat = infer_hf_chat_template(kept["files"], tokenizer, folder).chat;
-  if (chat) kept[kChatTemplateKey] = chat->to_json();
+  if (is_multimodal) kept["multimodal"] = true;
   // sentence-transformers saves no head, and needs none. The embedding takes its place.
-  if (section["tie_embeddings"] == false && !tensors.contains("lm_head.weight") &&
+  if (!described.config.tie_embeddings && !tensors.contains(head_name(naming)) &&
       kept["files"].contains("modules.json")) {
-    section["tie_embeddings"] = true;
+    described.config.tie_embeddings = true;
     kept["has_head"] = false;
   }
   ForeignModel model =
-      describe_model(folder, section, read_generation(folder, kept["files"], tokenizer), tokenizer, chat);
-  Json whole = parse_json(model.info.config, folder.string());
-  whole[kHfSection] = kept;
-  model.info.config = to_line(whole);
-  model.naming = is_gpt2 ? Naming::hf_gpt2 : Naming::hf_llama;
+      describe_published_model(folder, described, ExportFormat::hf,
+                               read_generation(folder, kept["files"], tokenizer), tokenizer, kept);
   model.tensors = std::move(tensors);
   if (model.config.tie_embeddings) merge_tied_head(model);
   return model;

@@ -7,9 +7,8 @@
 #include "interop/exporters.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/hf_folder.h"
-#include "interop/tensor_names.h"
+#include "interop/model_section.h"
 #include "model/lora/lora.h"
-#include "model/rope_angles.h"
 
 namespace dew {
 namespace {
@@ -17,10 +16,10 @@ namespace {
 /// Gathers PEFT's tensors and settings, one of transformers' modules at a time.
 class PeftAdapter {
  public:
-  PeftAdapter(const Adapter& adapter, const ExportedModel& base, Encoding encoding)
+  PeftAdapter(const Adapter& adapter, const DescribedModel& base, Encoding encoding)
       : adapter_(adapter),
         lora_(adapter.lora()),
-        is_gpt2_(base.architecture == Architecture::gpt2),
+        naming_(base.architecture->hf_names),
         ungrouped_(base.config.heads.kv != adapter.model().heads.kv),
         encoding_(encoding),
         config_({{"peft_type", "LORA"},
@@ -31,14 +30,16 @@ class PeftAdapter {
                  {"lora_alpha", lora_.alpha},
                  {"lora_dropout", 0.0},
                  {"bias", "none"},
-                 {"fan_in_fan_out", is_gpt2_},
+                 {"fan_in_fan_out", !naming_.transposed.empty()},
                  {"target_modules", Json::array()}}) {
-    for (const Piece& piece : pieces_of(base.config, is_gpt2_ ? Naming::hf_gpt2 : Naming::hf_llama)) {
+    for (const Piece& piece : pieces_of(base.config, naming_)) {
       const std::string module = piece.name.substr(0, piece.name.rfind('.'));
       const ParameterSpec* weight = adapter.find(piece.weight);
       if (weight == nullptr) continue;  // the export's own, such as a bias of zeros
       add_factors(piece, lora_parts(lora_, *weight), module);
-      if (const auto rows = trained_rows_of(lora_, *weight)) add_rows(rows->name, module);
+      if (const auto rows = trained_rows_of(lora_, *weight))
+        add_rows(rows->name,
+                 piece.role == Role::head ? "lm_head" : module);  // as GPT-NeoX's is called once loaded
     }
   }
 
@@ -50,8 +51,9 @@ class PeftAdapter {
   }
 
  private:
-  /// The row of dew's weight behind a row of the piece. GPT-2 has a key and a value head for each query head.
-  int64_t own_row(const Piece& piece, int64_t row) const {
+  /// The row of dew's weight behind a row of the piece, which may repeat key and value heads.
+  int64_t own_row(const Piece& piece, int64_t stored) const {
+    const int64_t row = piece.own_row(stored);
     const op::Heads& heads = adapter_.model().heads;
     const int64_t head = row / heads.dim;
     if (!ungrouped_ || piece.weight.find(".qkv.") == std::string::npos || head < heads.query)
@@ -59,7 +61,7 @@ class PeftAdapter {
     return (heads.query + (head - heads.query) / heads.group()) * heads.dim + row % heads.dim;
   }
 
-  /// GPT-2 fuses q, k and v too. Its module takes their ranks together, with a B of separate blocks.
+  /// A fused module takes the ranks of its parts together, with a B of separate blocks.
   void add_factors(const Piece& piece, std::vector<LoraPart> parts, const std::string& module) {
     std::erase_if(parts, [&](const LoraPart& part) {
       return part.first_row < own_row(piece, 0) || part.first_row > own_row(piece, piece.rows - 1);
@@ -82,9 +84,10 @@ class PeftAdapter {
     add_tensor(module + ".lora_A.weight", {rank, piece.cols}, a);
     add_tensor(module + ".lora_B.weight", {piece.rows, rank}, b);
 
-    // GPT-2 has two modules named c_proj.
+    // GPT-2, whose matrices are transposed, has two modules named c_proj.
     const size_t last_dot = module.rfind('.');
-    const std::string target = module.substr((is_gpt2_ ? module.rfind('.', last_dot - 1) : last_dot) + 1);
+    const std::string target =
+        module.substr((piece.transposed ? module.rfind('.', last_dot - 1) : last_dot) + 1);
     Json& targets = config_["target_modules"];
     if (std::count(targets.begin(), targets.end(), Json(target)) == 0) targets.push_back(target);
     if (parts.size() == 1) return;
@@ -112,7 +115,7 @@ class PeftAdapter {
 
   const Adapter& adapter_;
   LoraConfig lora_;
-  bool is_gpt2_;
+  const Naming& naming_;
   bool ungrouped_;
   Encoding encoding_;
   Json config_;
@@ -121,10 +124,10 @@ class PeftAdapter {
 };
 
 void check_positions(const ModelSource& tuned, const ModelSource& base) {
-  if (base.model_config().position != Position::rope ||
-      rope_angles(tuned.model_config(), 2) == rope_angles(base.model_config(), 2)) {
-    return;
-  }
+  ModelConfig rotating_as_tuned = base.model_config();
+  rotating_as_tuned.rope_theta = tuned.model_config().rope_theta;
+  rotating_as_tuned.rope_scaling = tuned.model_config().rope_scaling;
+  if (differences(base.model_config(), rotating_as_tuned).empty()) return;
   throw DataError(
       "{}: cannot be exported for PEFT: its RoPE settings differ from its base's, and an adapter cannot say "
       "that; try --format hf",
@@ -155,14 +158,15 @@ std::string shareable_base_name(const ModelSource& base, const Checkpoint& adapt
 
 }  // namespace
 
-Architecture export_peft(const ModelSource& whole, const Checkpoint& adapter, const ModelSource& base,
-                         Encoding encoding, const Path& folder) {
+const Architecture& export_peft(const ModelSource& whole, const Checkpoint& adapter, const ModelSource& base,
+                                Encoding encoding, const Path& folder) {
   check_positions(whole, base);
-  const ExportedModel model = choose_architecture(base, ExportFormat::hf);
+  const DescribedModel model = choose_architecture(base, ExportFormat::hf);
   const Adapter own(adapter);
   const PeftAdapter converted(own, model, encoding);
   Json config = converted.config();
-  const bool base_is_hf = is_directory(base.checkpoint().path()) && is_as_imported(base);
+  const bool base_is_hf = is_directory(base.checkpoint().path()) && is_as_imported(base) &&
+                          !hf_file(parse_json(base.config(), base.name()), kHfSection).contains("multimodal");
   if (base_is_hf) config["base_model_name_or_path"] = shareable_base_name(base, adapter);
 
   ExportedFiles files = hf_tokenizer_files(whole);
@@ -171,7 +175,7 @@ Architecture export_peft(const ModelSource& whole, const Checkpoint& adapter, co
                [&](const ExportMark& mark, File file) { converted.write_weights(mark, std::move(file)); });
   if (!base_is_hf)
     console::note("transformers needs its base too: dew-ckpt export {} --format hf -o DIR", base.name());
-  return model.architecture;
+  return *model.architecture;
 }
 
 }  // namespace dew

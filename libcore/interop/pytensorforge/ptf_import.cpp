@@ -51,6 +51,31 @@ Json read_ptf_generation(const Path& path, const Tokenizer& tokenizer) {
   return section;
 }
 
+std::string_view ptf_suffix(std::string_view module, bool is_bias) {
+  if (module.ends_with("embedding")) return ".embedding";
+  if (module.ends_with("norm")) return is_bias ? ".beta" : ".gamma";
+  if (module.starts_with("attention.")) return "";
+  return is_bias ? ".bias" : ".kernel";
+}
+
+Naming ptf_names() {
+  return {.blocks = "blocks.",
+          .modules = {{"token_embedding", "token_emb"},
+                      {"position_embedding", "pos_emb"},
+                      {"attention_norm", "norm1"},
+                      {"attention.q", "attn.Wq"},
+                      {"attention.k", "attn.Wk"},
+                      {"attention.v", "attn.Wv"},
+                      {"attention.out", "attn.Wo"},
+                      {"mlp_norm", "norm2"},
+                      {"mlp.up", "fc1"},
+                      {"mlp.down", "fc2"},
+                      {"final_norm", "final_norm"},
+                      {"head", "lm_head"}},
+          .transposed = {Role::matrix, Role::head},
+          .suffix = ptf_suffix};
+}
+
 void check_hash(const Path& path, const std::string& expected) {
   File file = File::open_to_read(path);
   Sha256 hash;
@@ -101,7 +126,7 @@ ForeignModel read_ptf_folder(const Path& folder, const Json& config) {
   ForeignModel model =
       describe_model(folder, section, read_ptf_generation(folder / "generation.json", tokenizer), tokenizer,
                      stored_chat_template(to_line(config), source));
-  model.naming = Naming::ptf;
+  model.naming = ptf_names();
   model.tensors = read_npz(weights);
   return model;
 }

@@ -101,14 +101,23 @@ TEST_CASE("a setting that dew cannot match is refused by name", "[interop]") {
       {"llama", R"({"quantization_config":{"bits":4}})", "quantization_config"},
       {"llama", R"({"auto_map":{"AutoModel":"a.B"}})", "auto_map"},
       {"llama", R"({"hidden_act":"gelu"})", "hidden_act"},
-      {"llama", R"({"rope_scaling":{"type":"yarn","factor":4}})", "yarn"},
+      {"llama", R"({"auto_map":{"AutoModelForCausalLM":"own.LlamaForCausalLM"}})", "auto_map"},
+      {"llama", R"({"model_type":"phi3","auto_map":{"AutoModelForCausalLM":"own.PhiO"}})", "auto_map"},
+      {"llama", R"({"model_type":"phi3","rope_scaling":{"type":"linear","factor":4}})", "linear"},
+      {"llama", R"({"rope_scaling":{"type":"longrope","short_factor":[1],"long_factor":[1]}})",
+       "short_factor"},
+      {"llama", R"({"model_type":"gemma3_text","use_bidirectional_attention":true})", "both directions"},
+      {"llama", R"({"model_type":"gemma3"})", "text_config is missing"},
+      {"llama", R"({"model_type":"smollm3","no_rope_layers":[1]})", "no_rope_layers"},
+      {"llama", R"({"num_hidden_layers":16000000})", "num_hidden_layers"},
       {"llama", R"({"rope_parameters":{"rope_type":"dynamic","factor":4}})", "dynamic"},
       {"llama", R"({"rope_parameters":{"partial_rotary_factor":0.5}})", "partial_rotary_factor"},
-      {"llama", R"({"model_type":"qwen2","use_sliding_window":true})", "use_sliding_window"},
-      {"llama", R"({"model_type":"qwen3","layer_types":["sliding_attention"]})", "layer_types"},
-      {"llama", R"({"sliding_window":15})", "set max_position_embeddings to 15"},
-      {"llama", R"({"model_type":"qwen2","use_sliding_window":true,"sliding_window":8})",
-       "sliding_window is 8"},
+      {"llama", R"({"model_type":"qwen3","layer_types":["sliding_attention"]})", "for 2 layers"},
+      {"llama", R"({"model_type":"qwen3","layer_types":["full_attention","linear_attention"]})",
+       "linear_attention"},
+      {"llama", R"({"model_type":"qwen2","layer_types":["full_attention","sliding_attention"]})",
+       "no sliding window"},
+      {"llama", R"({"sliding_window":15})", "sliding_window is 15"},
       {"llama", R"({"original_max_position_embeddings":8,"rope_scaling":{"rope_type":"llama3","factor":2,
                     "low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":4}})",
        "original_max_position_embeddings is 8"},
@@ -154,6 +163,41 @@ TEST_CASE("a setting that changes nothing is accepted and one that is left out i
   CHECK(folders.json("dew-ckpt info out.zst --json")["config"]["generation"]["top_k"] == 0);
 }
 
+TEST_CASE("a model keeps its architecture through training though Llama would express it", "[interop]") {
+  const Folders folders;
+  folders.change("llama", R"({"model_type":"mistral"})");
+  folders.must_run(
+      "seq 200 > text && dew-window text text -t changed -o data --context 8 && "
+      "echo {} | dew-train - --base changed --data data --set train.steps=1 -o run && "
+      "dew-ckpt export run --format hf -o tuned");
+  CHECK(folders.json("cat tuned/config.json")["model_type"] == "mistral");
+  CHECK(!folders.json("dew-ckpt info llama --json")["config"]["huggingface"].contains("model_type"));
+}
+
+TEST_CASE("a GGUF file is a model with its tokenizer and defaults and can be a LoRA base", "[interop]") {
+  const Folders folders;
+  folders.change("llama", R"({"do_sample":true,"temperature":0.6,"top_k":20,"eos_token_id":[256,7]})",
+                 "generation_config.json");
+  folders.must_run(
+      "dew-ckpt export changed --format gguf -o model.gguf && dew-ckpt diff model.gguf llama && "
+      "dew-ckpt import model.gguf -o out.zst && dew-ckpt diff out.zst llama && "
+      "dew-ckpt export out.zst --format gguf -o again.gguf && cmp model.gguf again.gguf");
+  CHECK(to_line(folders.json("dew-ckpt info model.gguf --json")["config"]["generation"]) ==
+        R"({"temperature":0.6,"top_k":20,"top_p":1.0,"min_p":0.0,"stop_ids":[7],"add_bos":false})");
+  CHECK(folders.must_run("printf ab | dew-tokenize encode -t model.gguf") == "97 98\n");
+  CHECK_THAT(folders.run("dew-ckpt verify model.gguf").err, contains("has no checksums"));
+  check_refusal(folders.run("dew-ckpt export model.gguf --format gguf -o model.gguf"), 2, {"an input"});
+
+  folders.must_run(
+      "dew-ckpt export llama --format gguf --dtype q8_0 -o small.gguf && seq 200 > text && "
+      "dew-window text text -t small.gguf -o data --context 8 && "
+      "dew-train lora --base small.gguf --data data --set train.steps=2 -o run && "
+      "dew-ckpt merge run:2 -o merged.zst && dew-ckpt export run --format hf -o tuned");
+  CHECK(folders.run("dew-ckpt diff merged.zst small.gguf").status == 3);
+  check_refusal(folders.run("dew-ckpt merge run:2 --base model.gguf -o other.zst"), 1,
+                {"model.gguf", "hash"});
+}
+
 TEST_CASE("a prompt opens with the post-processor's token once or the folder is refused", "[interop]") {
   const Folders folders;
   const std::string eos = to_line(folders.json("cat llama/tokenizer_config.json")["eos_token"]);
@@ -175,11 +219,10 @@ TEST_CASE("a prompt opens with the post-processor's token once or the folder is 
 TEST_CASE("what other programs take as a model is refused with the way on", "[interop]") {
   const Folders folders;
   folders.must_run(
-      R"(dew-ckpt export gpt2 --format gguf -o model.gguf && mkdir -p adapter hub/{blobs,snapshots} &&
+      R"(mkdir -p adapter hub/{blobs,snapshots} &&
                       echo {} > adapter/adapter_config.json && cp -r llama bare && rm bare/config.json)");
   for (const auto& [model, advice] :
-       std::vector<std::pair<std::string, std::string>>{{"model.gguf", "is a GGUF file"},
-                                                        {"llama/model.safetensors", "give the folder"},
+       std::vector<std::pair<std::string, std::string>>{{"llama/model.safetensors", "give the folder"},
                                                         {"adapter", "PEFT adapter"},
                                                         {"hub", "snapshots"},
                                                         {"bare", "has no config.json"},

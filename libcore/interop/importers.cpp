@@ -1,0 +1,43 @@
+#include "interop/importers.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "interop/hf/hf_chat_template.h"
+#include "interop/hf/hf_files.h"
+#include "interop/model_section.h"
+
+namespace dew {
+
+ForeignModel describe_model(const Path& path, Json model, const Json& generation, const Tokenizer& tokenizer,
+                            const std::optional<ChatTemplate>& chat) {
+  const std::string source = is_directory(path) ? path / "config.json" : path;
+  if (model["vocab_size"] < tokenizer.vocab_size()) {
+    throw DataError("{}: vocab_size is {}, but the tokenizer has {} ids; they do not belong together", source,
+                    to_line(model["vocab_size"]), tokenizer.vocab_size());
+  }
+  if (model["vocab_size"] == tokenizer.vocab_size()) model.erase("vocab_size");
+  Json whole = {{"model", model}, {"generation", generation}};
+  if (chat) whole[kChatTemplateKey] = chat->to_json();
+  const std::string config = to_line(whole);
+  return {.path = path,
+          .info = {.config = config, .codec = tokenizer},
+          .config = stored_model_config(config, source + ", under dew's keys",
+                                        {.vocab_size = tokenizer.vocab_size()})};
+}
+
+ForeignModel describe_published_model(const Path& path, const DescribedModel& described, ExportFormat format,
+                                      const Json& generation, const Tokenizer& tokenizer, Json kept) {
+  const std::optional<ChatTemplate> chat = infer_hf_chat_template(kept["files"], tokenizer, path).chat;
+  if (chat) kept[kChatTemplateKey] = chat->to_json();
+  ForeignModel model = describe_model(path, model_section(described.config), generation, tokenizer, chat);
+  const Architecture& architecture = *described.architecture;
+  model.naming = format == ExportFormat::hf ? architecture.hf_names : architecture.gguf_names;
+  keep_architecture({&architecture, model.config}, tokenizer, format, kept);
+  Json whole = parse_json(model.info.config, path.string());
+  whole[kHfSection] = kept;
+  model.info.config = to_line(whole);
+  return model;
+}
+
+}  // namespace dew
