@@ -6,6 +6,13 @@
 
 namespace dew {
 
+ModelConfig Architecture::with_block(ModelConfig model) const {
+  model.norm.kind = op::NormKind::rms;
+  model.gated = true;
+  if (block != nullptr) block(model);
+  return model;
+}
+
 std::span<const Architecture> architectures() {
   static const std::array kAll = {
       describe_qwen3(),   describe_qwen2(),      describe_llama(),   describe_mistral(), describe_granite(),

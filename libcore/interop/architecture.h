@@ -33,6 +33,9 @@ struct Architecture {
 
   Naming hf_names = hf_llama_names();
   Naming gguf_names = gguf_llama_names();
+
+  /// `model` with this architecture's kind of block, which decides the keys that it has.
+  ModelConfig with_block(ModelConfig model) const;
 };
 
 /// In the order in which an export tries them.

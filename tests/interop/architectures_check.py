@@ -343,7 +343,7 @@ def check(workshop, name, kind, settings, context):
     require(len(ids) > 2 * ORIGINAL_CONTEXT, f"{name}: the text is too short")
     text = workshop.new_path(".txt")
     text.write_text(TEXT, encoding="utf-8")
-    dew("window", "text", text, "-t", folder, "-o", data, "--context", len(ids) - 1, "--ratios", 1)
+    dew("window", "text", text, "-t", folder, "-o", data, "--context", len(ids) + 1, "--ratios", 1)
 
     logits = dew_logits(folder, TEXT)
     gaps = {

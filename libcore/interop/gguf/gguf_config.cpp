@@ -95,8 +95,7 @@ bool is_rope_tensor(std::string_view name) {
 
 ModelConfig read_gguf_config(const Architecture& architecture, const Json& settings,
                              const std::string& source) {
-  ModelConfig model;
-  if (architecture.block != nullptr) architecture.block(model);
+  ModelConfig model = architecture.with_block({});
   const std::string name(architecture.gguf_name);
   read_foreign_settings({{name, settings}}, source, [&](Settings& file) {
     file.section(name, [&](Settings& own) {
@@ -116,8 +115,7 @@ DescribedModel read_gguf_config(const GgufFile& file) {
 std::vector<std::string> write_gguf_config(const DescribedModel& model, Json& settings) {
   const Architecture& architecture = *model.architecture;
   settings = Json::object();
-  ModelConfig values = model.config;
-  if (architecture.block != nullptr) architecture.block(values);
+  ModelConfig values = architecture.with_block(model.config);
   GgufMapper keys(settings);
   architecture.gguf_keys(keys, values);
   return keys.faults();

@@ -39,8 +39,7 @@ ModelConfig read_hf_model(Settings& settings, const Json& object, const Architec
   require_usual(settings, "pruned_heads", Json::object(), "pruned heads");
   require_usual(settings, "add_cross_attention", false, "cross-attention");
   require_usual(settings, "is_causal", true, "attention in both directions");
-  ModelConfig model;
-  if (architecture.block != nullptr) architecture.block(model);
+  ModelConfig model = architecture.with_block({});
   HfMapper keys(settings, object);
   architecture.hf_keys(keys, model);
   return model;
@@ -76,8 +75,7 @@ DescribedModel read_hf_config(const Json& config, const std::string& source) {
 std::vector<std::string> write_hf_config(const DescribedModel& model, Json& config) {
   const Architecture& architecture = *model.architecture;
   config = {{"architectures", Json::array({architecture.hf_class})}, {"model_type", architecture.name}};
-  ModelConfig values = model.config;
-  if (architecture.block != nullptr) architecture.block(values);
+  ModelConfig values = architecture.with_block(model.config);
   HfMapper keys(config);
   architecture.hf_keys(keys, values);
   return keys.faults();
