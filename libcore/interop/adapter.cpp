@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "checkpoint/run_folder.h"
 #include "interop/model_folder.h"
+#include "interop/peft/peft_import.h"
 #include "io/json/settings.h"
 #include "model/lora/lora.h"
 #include "model/text_transformer.h"
@@ -99,6 +100,7 @@ std::span<const float> Adapter::values(const std::string& name) const {
 }
 
 Checkpoint open_adapter(const std::string& model) {
+  if (peft_folder(model)) throw DataError("{}: is already a PEFT folder", model);
   Checkpoint named = open_model(model);
   if (named.info().base) return named;
   if (train_setting(named, "lora").is_null())
@@ -173,7 +175,9 @@ void protect_base(const std::string& model, const std::string& given, const Path
   if (!exists(output, ignored)) return;
   Path base;
   try {
-    base = find_any_models(given.empty() ? default_base_place(open_adapter(model)) : given).back();
+    std::string place = given;
+    if (const std::optional<Path> folder = peft_folder(model)) place = peft_base_place(*folder, given);
+    base = find_any_models(place.empty() ? default_base_place(open_adapter(model)) : place).back();
   } catch (const DataError&) {
     return;  // it has no adapter, or no base at hand
   }

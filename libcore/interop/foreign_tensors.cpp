@@ -37,11 +37,7 @@ class PlainStream final : public ByteStream {
   int64_t end_;
 };
 
-/// A piece, and where it is stored.
-struct Source {
-  Piece piece;
-  ForeignTensor tensor;
-
+struct Source : PlacedTensor {
   bool is_flipped() const { return piece.transposed != tensor.column_major; }
   Encoding encoding() const { return tensor.encoding.value_or(Encoding::f32); }
   /// From the stored value `first` on.
@@ -195,30 +191,39 @@ std::unique_ptr<ByteStream> Extent::open(int64_t start) const {
   return stream;
 }
 
-Checkpoint as_checkpoint(ForeignModel model) {
+std::shared_ptr<const RowSource> foreign_rows(const std::vector<PlacedTensor>& tensors) {
   Sources sources;
+  for (const PlacedTensor& placed : tensors) sources[placed.piece.weight].push_back({placed});
+  return std::make_shared<ForeignRows>(std::move(sources));
+}
+
+std::vector<TensorEntry> converted_entries(const ModelConfig& config) {
+  std::vector<TensorEntry> entries;
+  for (const ParameterSpec& spec : language_model_parameters(config)) {
+    entries.push_back({.name = spec.name,
+                       .dtype = "F32",
+                       .shape = spec.dimensions(),
+                       .bytes = encoded_bytes(Encoding::f32, spec.shape.size())});
+  }
+  return entries;
+}
+
+Checkpoint as_checkpoint(ForeignModel model) {
+  std::vector<PlacedTensor> placed;
   std::set<const File*> files;
   int64_t file_bytes = 0;
   for (const Piece& piece : pieces_of(model.config, model.naming)) {
     ForeignTensor tensor = take_tensor(model, piece);
     if (files.insert(tensor.extent.file.get()).second) file_bytes += tensor.extent.file->size();
-    sources[piece.weight].push_back({piece, std::move(tensor)});
+    placed.push_back({piece, std::move(tensor)});
   }
   if (!model.tensors.empty()) {
     const auto& [name, tensor] = *model.tensors.begin();
     throw DataError("{}: the tensor {} has no place in the model that the {} describes",
                     tensor.extent.file->name().string(), shown(name), settings_of(model));
   }
-
-  std::vector<TensorEntry> entries;
-  for (const ParameterSpec& spec : language_model_parameters(model.config)) {
-    entries.push_back({.name = spec.name,
-                       .dtype = "F32",
-                       .shape = spec.dimensions(),
-                       .bytes = encoded_bytes(Encoding::f32, spec.shape.size())});
-  }
-  return {model.path, std::move(model.info), std::move(entries), file_bytes,
-          std::make_shared<ForeignRows>(std::move(sources))};
+  return {model.path, std::move(model.info), converted_entries(model.config), file_bytes,
+          foreign_rows(placed)};
 }
 
 Path listed_file(const Path& listing, const std::string& name) {

@@ -39,6 +39,15 @@ struct ForeignTensor {
 
 using ForeignTensors = std::map<std::string, ForeignTensor>;
 
+/// A piece, and the tensor that holds it, which has its shape and an encoding.
+struct PlacedTensor {
+  Piece piece;
+  ForeignTensor tensor;
+};
+
+/// Reads by the pieces' `weight` names, and leaves alone the rows that no piece covers.
+std::shared_ptr<const RowSource> foreign_rows(const std::vector<PlacedTensor>& tensors);
+
 /// What an importer finds in a folder or a GGUF file.
 struct ForeignModel {
   Path path;
@@ -47,6 +56,9 @@ struct ForeignModel {
   Naming naming;
   ForeignTensors tensors;
 };
+
+/// A language model's weights, as a Checkpoint lists them.
+std::vector<TensorEntry> converted_entries(const ModelConfig& config);
 
 /// A checkpoint that converts the model's tensors lazily. Throws for a tensor that is missing, unexpected, or
 /// of the wrong shape or type.

@@ -13,6 +13,9 @@ ForeignModel read_hf_folder(const Path& folder, const Json& config);
 /// A folder's tokenizer.json or vocab.json, as its model uses it.
 Tokenizer read_hf_tokenizer(const Path& file);
 
+/// Whether the folder's tokenizer, with the settings in its `files`, starts a prompt with BOS.
+bool hf_adds_bos(const Path& folder, const Json& files, const Tokenizer& tokenizer);
+
 ForeignModel read_gguf_model(const Path& path);
 
 /// The model that dew's "model" and "generation" sections describe, without tensors yet. `path` is a folder

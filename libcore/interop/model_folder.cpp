@@ -9,6 +9,7 @@
 #include "interop/gguf/gguf_tokenizer.h"
 #include "interop/importers.h"
 #include "interop/near_misses.h"
+#include "interop/peft/peft_import.h"
 #include "interop/pytensorforge/ptf_import.h"
 #include "tokenizer/formats/tokenizer_folder.h"
 
@@ -38,7 +39,7 @@ std::optional<Path> foreign_folder(const std::string& model, const Path& file) {
 }
 
 bool is_model_folder(const std::string& model) {
-  return foreign_folder(model, "config.json").has_value();
+  return foreign_folder(model, "config.json") || peft_folder(model);
 }
 
 bool is_foreign_model(const std::string& model) {
@@ -49,8 +50,8 @@ std::vector<Path> find_any_models(const std::string& model) {
   return is_model_folder(model) ? std::vector<Path>{model} : find_models(model);
 }
 
-Checkpoint open_model(const std::string& model) {
-  if (is_foreign_model(model)) return open_model_at(model);
+Checkpoint open_model(const std::string& model, const std::string& peft_base) {
+  if (is_foreign_model(model)) return open_model_at(model, peft_base);
   try {
     return open_model_at(find_model(model));
   } catch (const DataError&) {
@@ -59,7 +60,8 @@ Checkpoint open_model(const std::string& model) {
   }
 }
 
-Checkpoint open_model_at(const Path& path) {
+Checkpoint open_model_at(const Path& path, const std::string& peft_base) {
+  if (const std::optional<Path> folder = peft_folder(path)) return open_peft_folder(*folder, peft_base);
   if (is_gguf(path)) return as_checkpoint(read_gguf_model(path));
   const std::optional<Path> folder = foreign_folder(path, "config.json");
   if (!folder) return Checkpoint(path);
@@ -69,7 +71,7 @@ Checkpoint open_model_at(const Path& path) {
 
 bool has_weights_hash(const Path& path) {
   const std::optional<Path> folder = foreign_folder(path, "config.json");
-  return folder && is_ptf(read_json_file(*folder / "config.json"));
+  return folder && !peft_folder(path) && is_ptf(read_json_file(*folder / "config.json"));
 }
 
 std::optional<Path> folder_tokenizer_file(const std::string& model) {
@@ -82,7 +84,7 @@ std::optional<Path> folder_tokenizer_file(const std::string& model) {
 Tokenizer open_model_tokenizer(const std::string& model) {
   if (const auto file = folder_tokenizer_file(model)) return read_hf_tokenizer(*file);
   if (is_gguf(model)) return read_gguf_tokenizer(GgufFile(model));  // whatever its architecture
-  if (const auto folder = foreign_folder(model, "config.json")) {
+  if (const auto folder = foreign_folder(model, "config.json"); folder && !peft_folder(model)) {
     const Json config = read_json_file(*folder / "config.json");
     if (is_ptf(config)) return read_ptf_tokenizer(*folder, config);
   }

@@ -6,7 +6,7 @@
 
 #include "checkpoint/checkpoint.h"
 
-// Resolves a MODEL argument, including Hugging Face folders, GGUF files and PyTensorForge exports.
+// Resolves a MODEL argument, including Hugging Face and PEFT folders, GGUF files and PyTensorForge exports.
 namespace dew {
 
 /// The folder that `model` names, if it contains `file` and is not a run.
@@ -21,11 +21,12 @@ bool is_foreign_model(const std::string& model);
 /// The files that find_models() gives, or the one folder.
 std::vector<Path> find_any_models(const std::string& model);
 
-/// A checkpoint, or a folder or GGUF file converted to dew's names and settings.
-Checkpoint open_model(const std::string& model);
+/// A checkpoint, or a folder or GGUF file converted to dew's names and settings. A PEFT folder is merged into
+/// `peft_base`, or else into the base that it names.
+Checkpoint open_model(const std::string& model, const std::string& peft_base = "");
 
 /// The same for a path that find_any_models() gave.
-Checkpoint open_model_at(const Path& path);
+Checkpoint open_model_at(const Path& path, const std::string& peft_base = "");
 
 /// Whether it is a folder whose weights are checked against their hash as it is opened.
 bool has_weights_hash(const Path& path);

@@ -44,7 +44,7 @@ std::string extended(const std::string& config, const ModelConfig& model, const 
 }  // namespace
 
 ModelSource::ModelSource(const std::string& model, const ContextExtension& extension, const std::string& base)
-    : ModelSource(as_full_model(open_model(model), base), extension) {}
+    : ModelSource(as_full_model(open_model(model, base), base), extension) {}
 
 ModelSource::ModelSource(Checkpoint whole, const ContextExtension& extension)
     : checkpoint_(std::move(whole)),

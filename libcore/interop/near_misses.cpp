@@ -39,8 +39,7 @@ void explain_near_miss(const std::string& model) {
   refuse_if(is_like_hub_name(model),
             "no such checkpoint or folder; for a model on the hub, run 'dew-ckpt fetch' and give its folder");
   refuse_if(is_folder_weights(path), "is one file of a Hugging Face folder; give the folder");
-  refuse_if(path_exists(path / "adapter_config.json"),
-            "is a PEFT adapter, not a whole model; merge it into its base with PEFT's merge_and_unload");
+  refuse_if(path_exists(path / "adapter_model.safetensors"), "has no adapter_config.json; download that too");
   refuse_if(path_exists(path / "snapshots") && path_exists(path / "blobs"),
             "is in the hub's cache, but has no refs/main; give one of the folders in its snapshots");
   const bool has_weights =

@@ -6,7 +6,7 @@ set(names array_reader byte_stream checkpoint config config_file dataset decompr
   separated_text settings stretches tokenizer_reader units vocabulary word_level zstd_reader)
 list(APPEND names generation_defaults hf_files sentence_settings tokenizer_folder)
 list(APPEND names npy number_array "(image|table)/[a-z_]+")
-list(APPEND names "interop/(blocks|gguf|peft)/[a-z_]+" "interop/encoding")
+list(APPEND names "interop/(blocks|gguf|peft)/[a-z0-9_]+" "interop/(encoding|foreign_tensors)")
 list(APPEND names http/headers "hub/(gguf_choice|listing|selection)")
 list(JOIN names "|" names)
 list(FILTER parsers INCLUDE REGEX "/(${names})\\.cpp$")

@@ -33,6 +33,8 @@ void fuzz_npy(const Scratch& scratch, std::string_view input);
 
 // In foreign_models.cpp.
 void fuzz_gguf(const Scratch& scratch, std::string_view input);
+void fuzz_gguf_model(const Scratch& scratch, std::string_view input);
+void fuzz_peft(const Scratch& scratch, std::string_view input);
 
 // In hf_settings.cpp.
 void fuzz_hf_settings(const Scratch& scratch, std::string_view input);

@@ -33,8 +33,9 @@ def dew_ids(model, text):
     return [int(word) for word in printed.split()]
 
 
-def dew_logits(model, prompt):
-    return numpy.array(json.loads(dew("sample", "logits", model, "--prompt", prompt, "--device", "cpu")))
+def dew_logits(model, prompt, *options):
+    printed = dew("sample", "logits", model, "--prompt", prompt, "--device", "cpu", *options)
+    return numpy.array(json.loads(printed))
 
 
 def dew_greedy(model, prompt, count):

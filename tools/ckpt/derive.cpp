@@ -11,6 +11,7 @@
 #include "common/output_guard.h"
 #include "interop/adapter.h"
 #include "interop/model_folder.h"
+#include "interop/peft/peft_import.h"
 #include "io/json/json.h"
 
 namespace dew {
@@ -26,6 +27,7 @@ struct AverageArguments {
 struct CopyArguments {
   std::string model;
   std::string output;
+  std::string base;
   bool weights_only = false;
 };
 
@@ -76,7 +78,9 @@ ExitStatus average(const AverageArguments& arguments) {
     console::warn("{}: is the only model, so the average equals it", paths.front().string());
   }
   // The mean of adapters' factors is not the mean of their products.
-  const auto open = [&](const Path& path) { return as_full_model(open_model_at(path), arguments.base); };
+  const auto open = [&](const Path& path) {
+    return as_full_model(open_model_at(path, arguments.base), arguments.base);
+  };
   const std::vector<int64_t> steps = average_checkpoints(paths, output, kChunkValues, open);
   console::note("wrote {}: the mean of the weights at step{} {}", arguments.output,
                 steps.size() == 1 ? "" : "s", fmt::join(steps, ", "));
@@ -85,8 +89,8 @@ ExitStatus average(const AverageArguments& arguments) {
 
 ExitStatus copy(const CopyArguments& arguments) {
   const Path output = checkpoint_destination(arguments.output);
-  const Checkpoint input = open_model(arguments.model);
-  protect_base(arguments.model, "", output);
+  const Checkpoint input = open_model(arguments.model, arguments.base);
+  protect_base(arguments.model, arguments.base, output);
   copy_checkpoint(input, output, arguments.weights_only);
   console::note("wrote {}: {} {}", arguments.output, arguments.weights_only ? "the weights of" : "a copy of",
                 input.path().string());
@@ -110,6 +114,12 @@ bool is_merged(const Path& path) {
 
 ExitStatus merge(const MergeArguments& arguments) {
   const Path output = checkpoint_destination(arguments.output);
+  if (const std::optional<Path> folder = peft_folder(arguments.model)) {
+    copy_checkpoint(open_peft_folder(*folder, arguments.base), output, /*weights_only=*/true);
+    console::note("wrote {}: {} folded into {}", arguments.output, arguments.model,
+                  peft_base_place(*folder, arguments.base));
+    return ExitStatus::done;
+  }
   const Checkpoint adapter = open_adapter(arguments.model);
   const ModelSource base = open_base_of(adapter, arguments.base);
   copy_checkpoint(folded_into(base, adapter), output, /*weights_only=*/true);
@@ -122,7 +132,8 @@ ExitStatus merge(const MergeArguments& arguments) {
 void add_merge_command(Command tool) {
   Command command = tool.subcommand("merge", "Fold a LoRA adapter into its base, making a whole model");
   auto arguments = std::make_shared<MergeArguments>();
-  command.option("MODEL", arguments->model, "A LoRA run, or one of its checkpoints").required();
+  command.option("MODEL", arguments->model, "A LoRA run, one of its checkpoints, or a PEFT folder")
+      .required();
   add_output_option(command, arguments->output);
   add_base_option(command, arguments->base);
   guard_output(command, {"a merged model", is_merged});
@@ -152,6 +163,7 @@ void add_copy_command(Command tool) {
   auto arguments = std::make_shared<CopyArguments>();
   command.option("MODEL", arguments->model, kModelHelp).required();
   add_output_option(command, arguments->output);
+  add_peft_base_option(command, arguments->base);
   command.flag("--weights-only", arguments->weights_only, "Leave out what only a resume needs");
   guard_output(command, {.name = "a checkpoint", .matches = is_checkpoint, .works_in_place = true});
   command.examples({"dew-ckpt copy run:best --weights-only -o best.safetensors.zst",

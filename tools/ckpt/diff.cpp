@@ -63,8 +63,8 @@ void print_table(std::span<const WeightDifference> differences) {
 }
 
 ExitStatus diff(const DiffArguments& arguments) {
-  Checkpoint first = open_model(arguments.first);
-  Checkpoint second = open_model(arguments.second);
+  Checkpoint first = open_model(arguments.first, arguments.base);
+  Checkpoint second = open_model(arguments.second, arguments.base);
   if (!are_comparable_adapters(first, second)) {
     first = as_full_model(std::move(first), arguments.base);
     second = as_full_model(std::move(second), arguments.base);

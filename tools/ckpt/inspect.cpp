@@ -25,6 +25,7 @@ using Rows = std::vector<std::vector<std::string>>;
 
 struct InfoArguments {
   std::string model;
+  std::string base;
   bool tensors = false;
   bool json = false;
 };
@@ -122,7 +123,7 @@ void print_tensors(const Checkpoint& checkpoint) {
 }
 
 ExitStatus info(const InfoArguments& arguments) {
-  const Checkpoint checkpoint = open_model(arguments.model);
+  const Checkpoint checkpoint = open_model(arguments.model, arguments.base);
   if (arguments.json) {
     print_info_json(checkpoint, arguments.tensors);
   } else {
@@ -143,7 +144,7 @@ ExitStatus for_each_checkpoint(const ListingArguments& arguments,
   for (const Path& path : paths) {
     std::optional<std::string> failure;
     try {
-      visit(open_model_at(path));
+      visit(open_model_at(path, arguments.base));
     } catch (const DataError& error) {
       failure = error.what();
     }
@@ -225,6 +226,7 @@ void add_info_command(Command tool) {
   Command command = tool.subcommand("info", "Print a model's size, progress, tokenizer and settings");
   auto arguments = std::make_shared<InfoArguments>();
   command.option("MODEL", arguments->model, kModelHelp).required();
+  add_peft_base_option(command, arguments->base);
   command.flag("--tensors", arguments->tensors, "Also list every tensor");
   command.flag("--json", arguments->json, "Print one JSON object, with the whole training config");
   command.examples({"dew-ckpt info run", "dew-ckpt info run:best --tensors",
@@ -235,6 +237,7 @@ void add_info_command(Command tool) {
 void add_list_command(Command tool) {
   Command command = tool.subcommand("list", "List the checkpoints of a run");
   const auto arguments = add_listing_arguments(command);
+  add_peft_base_option(command, arguments->base);
   command.examples({"dew-ckpt list run", "dew-ckpt list run --json | jq .validation_loss"});
   command.on_run([arguments] { return list(*arguments); });
 }

@@ -152,7 +152,7 @@ void embed_items(const EmbedArguments& arguments, Command command, const Checkpo
 ExitStatus embed(const EmbedArguments& arguments, Command command) {
   constexpr PerTask<decltype(&embed_text)> kEmbed{
       .text = embed_text, .table = embed_table, .images = embed_items, .labelled_text = embed_items};
-  const Checkpoint checkpoint = open_model(arguments.model.model);
+  const Checkpoint checkpoint = arguments.model.open();
   kEmbed.of(checkpoint.info().codec)(arguments, command, checkpoint);
   return ExitStatus::done;
 }

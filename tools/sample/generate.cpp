@@ -128,7 +128,7 @@ ExitStatus generate(const GenerateArguments& arguments, Command command) {
                                                         .labelled_text = generate_text};
   if (!arguments.prompts) command.refuse({"--encoding"}, "is for --prompts");
   const RequestSettings flags = arguments.request.settings();
-  const Checkpoint checkpoint = open_model(arguments.model.model);
+  const Checkpoint checkpoint = arguments.model.open();
   kGenerate.of(checkpoint.info().codec)(arguments, command, flags, checkpoint);
   return ExitStatus::done;
 }

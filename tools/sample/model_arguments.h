@@ -42,6 +42,8 @@ struct ModelArguments {
     device.add_to(command);
   }
 
+  Checkpoint open() const { return open_model(model, base); }
+
   ModelSource source(Checkpoint opened) const {
     return ModelSource(as_full_model(std::move(opened), base), context.extension());
   }
@@ -73,7 +75,7 @@ struct ModelArguments {
 struct OpenModel {
   /// For the commands that continue text, or score it from left to right.
   explicit OpenModel(const ModelArguments& arguments)
-      : OpenModel(arguments, causal_source(arguments, open_model(arguments.model))) {}
+      : OpenModel(arguments, causal_source(arguments, arguments.open())) {}
   OpenModel(const ModelArguments& arguments, const ModelSource& source)
       : backend(arguments.device.open()), model(load_language_model(source, *backend, arguments.format())) {
     if (arguments.rounds_activations(model.weights)) model.weights.round_activations();

@@ -141,7 +141,7 @@ void score_dataset(const ScoreArguments& arguments, const Dataset& dataset, Scor
                                                           .table = score_by_objective,
                                                           .images = score_by_objective,
                                                           .labelled_text = score_by_objective};
-  const Checkpoint checkpoint = open_model(arguments.model.model);
+  const Checkpoint checkpoint = arguments.model.open();
   kScore.of(checkpoint.info().codec)(arguments, checkpoint, dataset, report);
 }
 

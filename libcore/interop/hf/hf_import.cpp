@@ -10,6 +10,7 @@
 #include "interop/hf/generation_defaults.h"
 #include "interop/hf/hf_config.h"
 #include "interop/hf/hf_files.h"
+#include "interop/hf/hf_tensors.h"
 #include "interop/importers.h"
 #include "tokenizer/formats/json_field.h"
 #include "tokenizer/formats/post_processor.h"
@@ -19,8 +20,6 @@ namespace dew {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int64_t kCompareBytes = 1 << 20;
 
 /// A broken symlink counts, so that opening it reports the error.
 bool entry_exists(const Path& path) {
@@ -56,82 +55,13 @@ std::set<Path> weight_files(const Path& folder, const Json& config) {
   return files;
 }
 
-std::optional<Encoding> encoding_of(std::string_view dtype) {
-  if (dtype == "F32") return Encoding::f32;
-  if (dtype == "F16") return Encoding::f16;
-  return dtype == "BF16" ? std::optional(Encoding::bf16) : std::nullopt;
-}
-
-/// Older releases also saved attention masks and RoPE frequencies, which follow from the config.
-bool is_buffer(std::string_view name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attention.bias") ||
-         name.ends_with(".masked_bias") || name.ends_with(".inv_freq");
-}
-
-/// The name that a multimodal model's tensor has in the text model. Nothing for one of the image encoder.
-std::optional<std::string> name_in_text_model(std::string name) {
-  if (name.starts_with("model.")) name.erase(0, name.find('.') + 1);
-  if (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.")) return std::nullopt;
-  return name.starts_with("language_model.") ? name.substr(name.find('.') + 1) : name;
-}
-
-std::string head_name(const Naming& naming) {
-  return fmt::format("{}.weight", naming.modules.at("head"));
-}
-
-/// torch.compile, DataParallel, FSDP and activation checkpointing each insert a wrapper into tensor names.
-std::string without_wrappers(const std::string& name) {
-  std::string path = "." + name;
-  for (const std::string_view wrapper :
-       {"._orig_mod.", ".module.", "._fsdp_wrapped_module.", "._checkpoint_wrapped_module."}) {
-    for (size_t at = path.find(wrapper); at != std::string::npos; at = path.find(wrapper))
-      path.erase(at, wrapper.size() - 1);
-  }
-  return path.substr(1);
-}
-
-/// A model saved without its head omits the base from its names.
-std::string whole_name(const std::string& name, const Naming& naming) {
-  if (name == "lm_head.weight" || name == head_name(naming)) return head_name(naming);
-  return name.starts_with(naming.base) || name.starts_with("lm_head.") ? name
-                                                                       : std::string(naming.base) + name;
-}
-
 void add_tensors(const Path& path, const Naming& naming, bool is_multimodal, ForeignTensors& tensors) {
-  const auto file = std::make_shared<File>(File::open_to_read(path));
-  std::string prefix(kGitLfsPointer.size(), 0);
-  file->read_at(0, prefix);
-  if (prefix.starts_with(kGitLfsPointer)) {
-    throw DataError("{}: is a Git LFS pointer, not the weights; run 'git lfs pull'", path.string());
-  }
-  const ZstdReader reader(path);
-  if (reader.size() != reader.stored_size()) {
-    throw DataError("{}: is compressed; decompress it with zstd -d", path.string());
-  }
-  for (const TensorEntry& entry : read_safetensors_header(reader).tensors) {
-    const std::string unwrapped = without_wrappers(entry.name);
-    const std::optional<std::string> name = is_multimodal ? name_in_text_model(unwrapped) : unwrapped;
-    if (!name || is_buffer(entry.name)) continue;
-    const Extent extent{.file = file, .offset = entry.offset, .bytes = entry.bytes};
-    const ForeignTensor tensor{
-        .extent = extent, .dtype = entry.dtype, .encoding = encoding_of(entry.dtype), .shape = entry.shape};
-    if (tensors.emplace(whole_name(*name, naming), tensor).second) continue;
+  for (const auto& [stored, tensor] : read_safetensors_tensors(path)) {
+    const std::optional<std::string> name = name_in_model(stored, naming, is_multimodal);
+    if (!name || tensors.emplace(*name, tensor).second) continue;
     throw DataError("{}: the tensor {} is stored twice; fetch the folder again", path.string(),
-                    shown(entry.name));
+                    shown(stored));
   }
-}
-
-bool have_same_bytes(const Extent& first, const Extent& second) {
-  const auto first_stream = first.open(0);
-  const auto second_stream = second.open(0);
-  std::string first_bytes(kCompareBytes, 0);
-  std::string second_bytes(kCompareBytes, 0);
-  for (int64_t done = 0; done < first.bytes; done += kCompareBytes) {
-    first_stream->read(first_bytes);
-    second_stream->read(second_bytes);
-    if (first_bytes != second_bytes) return false;
-  }
-  return first.bytes == second.bytes;
 }
 
 /// A tied matrix may be stored under either of its names, or both.
@@ -143,16 +73,6 @@ void merge_tied_head(ForeignModel& model) {
   if (is_new || have_same_bytes(embedding->second.extent, head.mapped().extent)) return;
   throw DataError("{}: {} differs from {}; set tie_word_embeddings to false in its config.json",
                   model.path.string(), head.key(), name);
-}
-
-bool adds_bos(const Path& folder, const Json& files, const Tokenizer& tokenizer) {
-  const std::vector<TokenId> opening = post_processor_tokens(tokenizer).before;
-  if (opening.empty())
-    return tokenizer.bos() && hf_file(files, "tokenizer_config.json").value("add_bos_token", Json()) == true;
-  if (opening.size() == 1 && opening.front() == tokenizer.bos()) return true;
-  throw DataError("{}: its tokenizer.json starts every text with {}, but dew adds only BOS{}",
-                  folder.string(), shown(tokenizer.decode(opening, /*keep_special=*/true)),
-                  opening.size() == 1 ? "; make that the bos_token in tokenizer_config.json" : "");
 }
 
 Json read_generation(const Path& folder, const Json& files, const Tokenizer& tokenizer) {
@@ -169,12 +89,22 @@ Json read_generation(const Path& folder, const Json& files, const Tokenizer& tok
     const bool is_known = id.is_number_integer() && id >= 0 && id < tokenizer.vocab_size();
     if (is_known && id != tokenizer.eos().value_or(kNoToken)) section["stop_ids"].push_back(id);
   }
-  section["add_bos"] = adds_bos(folder, files, tokenizer);
+  section["add_bos"] = hf_adds_bos(folder, files, tokenizer);
   read_generation_defaults(section, path, tokenizer.vocab_size());
   return section;
 }
 
 }  // namespace
+
+bool hf_adds_bos(const Path& folder, const Json& files, const Tokenizer& tokenizer) {
+  const std::vector<TokenId> opening = post_processor_tokens(tokenizer).before;
+  if (opening.empty())
+    return tokenizer.bos() && hf_file(files, "tokenizer_config.json").value("add_bos_token", Json()) == true;
+  if (opening.size() == 1 && opening.front() == tokenizer.bos()) return true;
+  throw DataError("{}: its tokenizer.json starts every text with {}, but dew adds only BOS{}",
+                  folder.string(), shown(tokenizer.decode(opening, /*keep_special=*/true)),
+                  opening.size() == 1 ? "; make that the bos_token in tokenizer_config.json" : "");
+}
 
 Tokenizer read_hf_tokenizer(const Path& file) {
   Tokenizer tokenizer = Tokenizer::load(file);
