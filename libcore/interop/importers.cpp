@@ -20,10 +20,10 @@ ForeignModel describe_model(const Path& path, Json model, const Json& generation
   Json whole = {{"model", model}, {"generation", generation}};
   if (chat) whole[kChatTemplateKey] = chat->to_json();
   const std::string config = to_line(whole);
-  return {.path = path,
-          .info = {.config = config, .codec = tokenizer},
-          .config = stored_model_config(config, source + ", under dew's keys",
-                                        {.vocab_size = tokenizer.vocab_size()})};
+  // Not inside the braces: GCC 12 destroys a nested aggregate twice if a later member's initialiser throws.
+  const ModelConfig checked =
+      stored_model_config(config, source + ", under dew's keys", {.vocab_size = tokenizer.vocab_size()});
+  return {.path = path, .info = {.config = config, .codec = tokenizer}, .config = checked};
 }
 
 ForeignModel describe_published_model(const Path& path, const DescribedModel& described, ExportFormat format,

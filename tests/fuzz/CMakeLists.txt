@@ -20,4 +20,5 @@ set_source_files_properties(../support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
 target_include_directories(fuzz PRIVATE ${libcore} ..)
 get_target_property(libraries core LINK_LIBRARIES)
 target_link_libraries(fuzz PRIVATE ${DEW_FUZZ_WITH} ${libraries})
-target_link_options(fuzz PRIVATE ${sanitizers})
+# The library's unity objects define the parsers again. The instrumented ones come first, and win.
+target_link_options(fuzz PRIVATE ${sanitizers} LINKER:--allow-multiple-definition)

@@ -1,4 +1,5 @@
 // Targets for the models that other programs write.
+#include <algorithm>
 #include <functional>
 #include <numeric>
 #include <sstream>
@@ -70,8 +71,10 @@ void fuzz_peft(const Scratch& scratch, std::string_view input) {
   for (std::string line; std::getline(lines, line);) {
     std::istringstream words(line);
     TensorEntry tensor{.dtype = "F32"};
-    if (!(words >> tensor.name)) continue;
-    for (uint16_t length = 0; tensor.shape.size() < 3 && words >> length;) tensor.shape.push_back(length);
+    if (!(words >> tensor.name) || tensor.name == "__metadata__" ||
+        std::ranges::count(tensors, tensor.name, &TensorEntry::name) > 0)
+      continue;
+    for (uint16_t length = 0; tensor.shape.size() < 2 && words >> length;) tensor.shape.push_back(length);
     tensor.bytes = 4 * tensor.elements();
     tensors.push_back(tensor);
   }

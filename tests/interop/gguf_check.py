@@ -16,7 +16,10 @@ WIDE_LLAMA = LLAMA | {"width": 256, "head_dim": 8, "ffn_width": 256, "tie_embedd
 EXPORTS = {
     "llama": (WIDE_LLAMA | {"layers": 9}, "q4_0 q4_k_m q6_k"),
     "gpt2": (GPT2 | {"layers": 3, "width": 256, "ffn_width": 96, "tie_embeddings": True}, "q4_0 q4_k_m q6_k"),
-    "narrow llama": (LLAMA | {"layers": 80, "width": 32, "heads": 2, "kv_heads": 1, "ffn_width": 40}, "q4_k_m"),
+    "narrow llama": (
+        LLAMA | {"layers": 80, "width": 32, "heads": 2, "kv_heads": 1, "ffn_width": 40},
+        "q4_k_m",
+    ),
 }
 READABLE = {"F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"}
 
@@ -38,7 +41,9 @@ class Contents:
         reader = gguf.GGUFReader(file)
         self.file_type = reader.fields["general.file_type"].contents()
         self.types = {tensor.name: tensor.tensor_type.name for tensor in reader.tensors}
-        self.values = {tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in reader.tensors}
+        self.values = {
+            tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in reader.tensors
+        }
 
     def squared_error(self, exact, kind):
         names = [name for name, own in self.types.items() if own == kind]

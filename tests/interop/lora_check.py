@@ -23,22 +23,28 @@ CASES = {
     "starcoder2": (GPT2 | {"position": "rope", "kv_heads": 2}, {"rank": 2}, False, False),
 }
 TIED = {"tie_word_embeddings": True}
+LONG = {"vocab_size": 5000, "intermediate_size": 2500}  # dew reads these matrices in several blocks
 ENDS = ["embed_tokens", "lm_head"]
 # Adapters that PEFT saves: the base's architecture and settings, LoraConfig's, and what else is done.
 SAVED = {
-    "some layers": ("llama", TIED, {"target_modules": ["q_proj", "up_proj"], "layers_to_transform": [1]}, ""),
+    "some layers": (
+        "llama",
+        TIED,
+        {"target_modules": ["q_proj", "up_proj"], "layers_to_transform": [1]},
+        "gguf",
+    ),
     "patterns": (
         "llama",
-        {},
+        LONG,
         {
             "use_rslora": True,
             "rank_pattern": {"k_proj": 5, r"^model\.layers\.0\..*down_proj": 2},
             "alpha_pattern": {"proj": 99, r"1\.self_attn\.[qv]_proj": 1.5, "q_proj": 20},
         },
-        "gguf",
+        "",
     ),
-    "tied embedding": ("llama", TIED, {"target_modules": ["embed_tokens", "o_proj"]}, "f16"),
-    "tied head": ("llama", TIED, {"target_modules": ["lm_head"]}, "bf16"),
+    "tied embedding": ("llama", TIED | LONG, {"target_modules": ["embed_tokens", "o_proj"]}, "f16"),
+    "tied head": ("llama", TIED | LONG, {"target_modules": ["lm_head"]}, "bf16"),
     "both ends, resized": ("llama", {}, {"target_modules": ENDS}, "grow"),
     "resized": ("llama", TIED, {}, "grow gguf"),
     "shrunk": ("llama", {"vocab_size": 448}, {}, "grow"),
@@ -48,9 +54,10 @@ SAVED = {
     "saved and tied": ("llama", TIED, {"modules_to_save": ENDS[:1], "ensure_weight_tying": True}, "grow"),
     "tied tokens": ("llama", TIED, {"trainable_token_indices": [400, 7]}, "grow"),
     "tokens": ("llama", {}, {"trainable_token_indices": {"embed_tokens": [400], "lm_head": [9, 3]}}, "grow"),
+    "late tokens": ("llama", TIED | LONG, {"trainable_token_indices": [4999, 2048, 2047]}, ""),
     "gpt2": ("gpt2", {}, {"fan_in_fan_out": True, "bias": "all", "modules_to_save": ["c_fc", "wpe"]}, "gguf"),
     "gpt_neox": ("gpt_neox", {}, {"lora_bias": True, "modules_to_save": ["lm_head"]}, "gguf"),
-    "phi3": ("phi3", {"num_key_value_heads": 2}, {}, "gguf"),
+    "phi3": ("phi3", {"num_key_value_heads": 2, "intermediate_size": 2500}, {}, "gguf"),
     "gemma2": (
         "gemma2",
         {"num_key_value_heads": 2, "head_dim": 8},
@@ -150,7 +157,9 @@ def check_saved(workshop, name, architecture, settings, lora, extras):
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(workshop.data / "tokenizer.json"))
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
     ids = dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"])
-    config = transformers.AutoConfig.for_model(architecture, **({"vocab_size": len(tokenizer)} | sizes | ids | settings))
+    config = transformers.AutoConfig.for_model(
+        architecture, **({"vocab_size": len(tokenizer)} | sizes | ids | settings)
+    )
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     shake(model.parameters())
     model.save_pretrained(base)
@@ -164,18 +173,24 @@ def check_saved(workshop, name, architecture, settings, lora, extras):
         tokenizer.save_pretrained(folder)
         model.resize_token_embeddings(len(tokenizer))
         prompt += "<new> is"
-    model = peft.get_peft_model(model, peft.LoraConfig(**({"r": 3, "target_modules": "all-linear"} | lora), task_type="CAUSAL_LM")).eval()
+    model = peft.get_peft_model(
+        model, peft.LoraConfig(**({"r": 3, "target_modules": "all-linear"} | lora), task_type="CAUSAL_LM")
+    ).eval()
     shake(parameter for parameter in model.parameters() if parameter.requires_grad)
     if dtype := {"f16": torch.float16, "bf16": torch.bfloat16}.get(extras):
         model.to(dtype)
     model.save_pretrained(folder, save_embedding_layers=False if "unsaved" in extras else "auto")
 
-    loaded = peft.AutoPeftModelForCausalLM.from_pretrained(folder, attn_implementation="eager") if dtype else model
+    loaded = (
+        peft.AutoPeftModelForCausalLM.from_pretrained(folder, attn_implementation="eager") if dtype else model
+    )
     wanted = loaded(torch.tensor([tokenizer.encode(prompt)])).logits[0, -1].numpy()
     bases = [[], ["--base", workshop.export(base, "gguf")]] if "gguf" in extras else [[]]
     size = max(gap(dew_logits(folder, prompt, "--allow-special", *option), wanted) for option in bases)
     # transformers adds a little noise to the mean that it gives a new row.
-    require(size < TOLERANCE * (10 if "unsaved" in extras else 1), f"{name}: the logits are {size} from PEFT's")
+    require(
+        size < TOLERANCE * (10 if "unsaved" in extras else 1), f"{name}: the logits are {size} from PEFT's"
+    )
     moved = gap(dew_logits(base, PROMPT)[:400], dew_logits(folder, PROMPT)[:400])
     require(moved > 0.05, f"{name}: the adapter moves the logits by only {moved}, which shows nothing")
     if "gguf" in extras and "grow" in extras:
