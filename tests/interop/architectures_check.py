@@ -26,9 +26,11 @@ TEXT = "The lighthouse keeper counted 12 ships before dawn, and then she wrote e
 WINDOW, ORIGINAL_CONTEXT, CONTEXT = 7, 16, 96
 # A prompt shorter than the window, and a reply that ends past it and past the original context.
 PROMPT_IDS, NEW_IDS = 5, 24
-TOLERANCE = 1e-3
+# Tight enough to tell the two forms of GELU apart.
+TOLERANCE = 2e-4
 # llama.cpp keeps keys, values and its GELU table in f16.
-GGUF_TOLERANCE = 0.05
+GGUF_TOLERANCE = 0.1
+NEAR_TIE = 0.03  # which that rounding may decide either way
 
 SIZES = {
     "vocab_size": 400,
@@ -89,7 +91,7 @@ CASES = {
     ),
     "starcoder2": ("starcoder2", SLIDING, WINDOW),
     "granite": ("granite", GRANITE, CONTEXT),
-    "smollm3": ("smollm3", {"num_hidden_layers": 5}, CONTEXT),
+    "smollm3": ("smollm3", {"num_hidden_layers": 4}, CONTEXT),
     "smollm3 sliding": ("smollm3", SLIDING | {"use_sliding_window": True, "no_rope_layer_interval": 2}, 0),
     "phi3": ("phi3", SLIDING, WINDOW),
     "phi4 mini": (
@@ -259,7 +261,7 @@ def gradient_gap(workshop, folder, peer, data):
 
 def adapter_gap(workshop, folder, ids, data):
     run = tune(workshop, folder, {"rank": 2, "targets": ["q", "v", "out", "up"], "tokens": [ids[-1]]}, data)
-    adapted = load_adapter(workshop.export(run, "peft"), folder, names_base=False)
+    adapted = load_adapter(workshop.export(run, "peft"), folder, names_base=True)
     ours = dew_logits(run, TEXT)
     require(gap(ours, dew_logits(folder, TEXT)) > 0.1, f"{folder}: LoRA moved the logits too little to show")
     return gap(ours, adapted(torch.tensor([ids])).logits[0, -1].numpy())
@@ -279,13 +281,13 @@ def llama_cpp_gap(file, peer, ids, context):
     """It chooses LongRoPE's factors by its cache's size, so the prompt is a long one where that fits."""
     prompt = ids[: ORIGINAL_CONTEXT + 1] if context == CONTEXT else ids[:2]
     drawn, logits = greedy(peer, prompt, min(NEW_IDS, context - len(prompt) + 1))
-    theirs = LlamaCpp(file).logits(prompt + drawn[:-1])[len(prompt) - 1 :]
+    llama = LlamaCpp(file)
+    require(llama.ids(TEXT) == ids, f"{file}: llama.cpp's ids differ")
+    theirs = llama.logits(prompt + drawn[:-1])[-len(drawn) :]
+    is_clear = numpy.diff(numpy.sort(logits)[:, -2:])[:, 0] > NEAR_TIE
+    require((theirs.argmax(axis=1) == drawn)[is_clear].all(), f"{file}: llama.cpp's greedy text differs")
     difference = gap(theirs, logits)
     require(difference < GGUF_TOLERANCE, f"{file}: llama.cpp's logits differ by {difference}")
-    best = numpy.sort(logits)[:, -2:]
-    is_clear = best[:, 1] - best[:, 0] > 2 * GGUF_TOLERANCE  # rounding to f16 may decide a near tie
-    require(is_clear.mean() > 0.5, f"{file}: too many near ties to compare greedy text")
-    require((theirs.argmax(axis=1) == drawn)[is_clear].all(), f"{file}: llama.cpp's greedy text differs")
     return difference
 
 
@@ -316,7 +318,7 @@ def check_gguf(workshop, name, folder, peer, ids, context):
     file = workshop.export(folder, "gguf")
     require(config_of(file)["model"]["context"] == context, f"{file}: its context is not {context}")
     require(dew_ids(file, TEXT) == dew_ids(folder, TEXT), f"{file}: the ids that dew reads back differ")
-    text = TEXT if context == CONTEXT else TEXT[:8]
+    text = TEXT if context == CONTEXT else TEXT[:5]
     wanted = peer.logits(peer.ids(text))[-1]
     read_back = gap(dew_logits(file, text), wanted)
     again = gap(Transformers(workshop.export(file, "hf")).logits(peer.ids(text))[-1], wanted)

@@ -26,6 +26,9 @@ GROUPED = {"layers": 2, "width": 64, "heads": 8, "kv_heads": 2}
 LLAMA = GROUPED | {"qk_norm": False}
 GPT2 = {"family": "gpt2", "layers": 2, "width": 64, "heads": 4}
 LLAMA3 = {"kind": "llama3", "factor": 8, "original_context": 32}
+LONGROPE = {"kind": "longrope", "short_factor": [1, 2, 3, 4], "long_factor": [2, 4, 8, 16], "attention_factor": 1.2}
+GEMMA = GROUPED | {"norm_placement": "sandwich", "activation": "geglu", "embedding_scale": 8}
+LINEAR = {"rope_scaling": {"kind": "linear", "factor": 4}}
 # Random weights, under which every setting shows in the logits. Each has the formats that express it.
 SETTINGS = {
     "qwen3 wide heads": (GROUPED | {"head_dim": 16, "tie_embeddings": True}, "hf gguf"),
@@ -39,6 +42,14 @@ SETTINGS = {
         "hf gguf",
     ),
     "gpt2 with rope": (GPT2 | {"position": "rope", "kv_heads": 2, "bias": ["mlp"]}, "hf gguf"),
+    "llama longrope": (LLAMA | {"rope_scaling": LONGROPE | {"original_context": 512}}, "hf gguf"),
+    "mistral": (LLAMA | {"window": 5, "layer_types": ["full", "sliding"]}, "hf"),
+    "gemma2 scaled": (
+        GEMMA | LINEAR | {"qk_norm": False, "tie_embeddings": True, "attention_cap": 3, "logit_cap": 5},
+        "hf gguf",
+    ),
+    "gemma3 without a window": (GEMMA | LINEAR | {"logit_cap": 5}, "hf gguf"),
+    "neox grouped": (GPT2 | {"position": "rope", "kv_heads": 2, "rope_dim": 6, "bias": False}, "hf gguf"),
     "gpt2 relu": (GPT2 | {"activation": "relu", "ffn_width": 40}, "hf"),
 }
 # llama.cpp keeps keys, values and its GELU table in f16. A wrong layout moves these logits by more than 1.

@@ -99,7 +99,7 @@ def load_adapter(folder, base_folder, names_base):
         warnings.simplefilter("always")
         if names_base:
             with contextlib.chdir(base_folder.parent):  # the adapter holds no absolute path
-                model = peft.AutoPeftModelForCausalLM.from_pretrained(folder)
+                model = peft.AutoPeftModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
         else:
             base = Transformers(base_folder).model
             rows = json.loads((folder / "adapter_config.json").read_text()).get("trainable_token_indices")
