@@ -15,7 +15,13 @@ import torch
 import transformers
 from model_peers import CORPUS, Transformers, dew, dew_greedy, dew_logits, gap, require
 
-PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-160m"]
+# With the tolerance of their logits. Pythia's are near 840, where rounding to f32 alone puts transformers'
+# eager and fused attention 3e-3 apart.
+PUBLISHED = {
+    "openai-community/gpt2": 1e-3,
+    "HuggingFaceTB/SmolLM2-135M-Instruct": 1e-3,
+    "EleutherAI/pythia-160m": 5e-3,
+}
 PROMPT = "The lighthouse keeper counted 12 ships before dawn, and then"
 SIZES = {
     "vocab_size": 400,
@@ -83,13 +89,13 @@ def perplexities(folder, peer, scratch):
     return score["perplexity"], math.exp(total / count)
 
 
-def compare(name, folder, scratch):
+def compare(name, folder, scratch, tolerance=1e-3):
     peer = Transformers(folder)
     # The file decides the ids: AutoTokenizer would put Qwen2's own pattern on a random Qwen2.
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     ids = tokenizer.encode(PROMPT).ids
     difference = gap(dew_logits(folder, PROMPT), peer.logits(ids)[-1])
-    require(difference < 1e-3, f"{name}: the logits differ by {difference}")
+    require(difference < tolerance, f"{name}: the logits differ by {difference}")
     require(
         dew_greedy(folder, PROMPT, 64)["ids"] == peer.greedy(ids, 64), f"{name}: the greedy tokens differ"
     )
@@ -158,9 +164,10 @@ def main():
         check_npz_forms(scratch)
         for case in RANDOM:
             check_random(*case, scratch)
-        for model in PUBLISHED:
+        for model, tolerance in PUBLISHED.items():
             files = ["config.json", "generation_config.json", "tokenizer*.json", "model.safetensors"]
-            compare(model, Path(huggingface_hub.snapshot_download(model, allow_patterns=files)), scratch)
+            folder = Path(huggingface_hub.snapshot_download(model, allow_patterns=files))
+            compare(model, folder, scratch, tolerance)
 
 
 if __name__ == "__main__":
