@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "base/error.h"
 #include "tokenizer/pretokenize/splitter.h"
@@ -14,6 +15,15 @@ namespace {
 
 bool is_from_system(const ChatMessage& message) {
   return message.role == ChatRole::system;
+}
+
+ChatSegments framed(ChatSegments prefix, std::string_view content, const ChatSegments& suffix) {
+  ChatSegments whole = std::move(prefix);
+  append_text(whole, content);
+  for (const ChatSegment& segment : suffix) {
+    segment.is_special ? whole.push_back(segment) : append_text(whole, segment.text);
+  }
+  return whole;
 }
 
 }  // namespace
@@ -40,16 +50,17 @@ ChatEncoder::ChatEncoder(ChatTemplate chat, const Tokenizer& tokenizer, const st
 
 ChatExample ChatEncoder::example(std::span<const ChatMessage> messages) {
   Parts parts = opening(messages);
+  std::string lead = chat_.joined_system(messages);
   std::vector<size_t> replies;  // in `parts`
   for (const ChatMessage& message : messages) {
     if (message.role != ChatRole::assistant) {
-      parts.push_back(part_of(message, &message == messages.data()));
+      parts.push_back(part_of(message, &message == messages.data(), lead));
       continue;
     }
     // A part of its own, so that training sees the same ids as inference does.
     parts.push_back(chat_.generation_prompt);
     replies.push_back(parts.size());
-    parts.push_back(framed(chat_.reply_opening().value(), message.content, chat_.assistant.suffix));
+    parts.push_back(framed(chat_.reply_opening().value(), chat_.content_of(message), chat_.assistant.suffix));
   }
   auto [ids, starts] = encode(std::move(parts));
   ChatExample example{.ids = std::move(ids)};
@@ -73,10 +84,14 @@ ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, int64_t bu
   const auto systems =
       std::find_if_not(messages.begin(), messages.end() - 1, is_from_system) - messages.begin();
   const int64_t first = std::ssize(parts) + systems;  // the first part that may be left out
-  for (const ChatMessage& message : messages) parts.push_back(part_of(message, &message == messages.data()));
+  const std::string joined = chat_.joined_system(messages);
+  std::string lead = joined;
+  for (const ChatMessage& message : messages)
+    parts.push_back(part_of(message, &message == messages.data(), lead));
   parts.push_back(chat_.generation_prompt);
 
-  // What is left is encoded again, since the first kept message may gain or lose a prefix space.
+  // What is left is encoded again, since the first kept message may gain a prefix space or the system
+  // message.
   for (int64_t dropped = 0;;) {
     auto [ids, starts] = encode(parts);
     const int64_t excess = std::ssize(ids) - budget;
@@ -87,8 +102,17 @@ ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, int64_t bu
           "the prompt needs {} tokens even without earlier turns, but the budget is {}; shorten it",
           ids.size(), budget);
     }
+    const auto message_at = [&](int64_t part) -> const ChatMessage& {
+      return messages[systems + dropped + part - first];
+    };
+    const auto can_start = [&](int64_t part) {
+      return starts[part] - starts[first] >= excess &&
+             (joined.empty() || message_at(part).role == ChatRole::user);
+    };
     int64_t kept = first + 1;
-    while (kept < last && starts[kept] - starts[first] < excess) ++kept;
+    while (kept < last && !can_start(kept)) ++kept;
+    lead = joined;
+    parts[kept] = part_of(message_at(kept), /*is_first=*/false, lead);
     parts.erase(parts.begin() + first, parts.begin() + kept);
     dropped += kept - first;
   }
@@ -115,22 +139,16 @@ std::optional<TokenId> ChatEncoder::closing_eos() const {
 
 ChatEncoder::Parts ChatEncoder::opening(std::span<const ChatMessage> messages) const {
   if (!chat_.opens_with_default_system(messages)) return {};
-  return {part_of({ChatRole::system, chat_.default_system.value()}, /*is_first=*/true)};
+  std::string no_lead;
+  return {part_of({ChatRole::system, chat_.default_system.value()}, /*is_first=*/true, no_lead)};
 }
 
-ChatSegments ChatEncoder::part_of(const ChatMessage& message, bool is_first) const {
+ChatSegments ChatEncoder::part_of(const ChatMessage& message, bool is_first, std::string& lead) const {
   const ChatFrame* frame = chat_.frame_at(message.role, is_first);
-  return frame != nullptr ? framed(frame->prefix, message.content, frame->suffix) : ChatSegments();
-}
-
-ChatSegments ChatEncoder::framed(ChatSegments prefix, std::string_view content,
-                                 const ChatSegments& suffix) const {
-  ChatSegments whole = std::move(prefix);
-  append_text(whole, chat_.trim_content ? without_outer_space(content) : content);
-  for (const ChatSegment& segment : suffix) {
-    segment.is_special ? whole.push_back(segment) : append_text(whole, segment.text);
-  }
-  return whole;
+  if (frame == nullptr) return {};
+  ChatSegments prefix = frame->prefix;
+  if (message.role == ChatRole::user) append_text(prefix, std::exchange(lead, ""));
+  return framed(std::move(prefix), chat_.content_of(message), frame->suffix);
 }
 
 /// A special token with lstrip takes the white space before it, even from earlier parts.

@@ -58,8 +58,8 @@ class ChatEncoder {
 
   /// The default system message, where it applies.
   Parts opening(std::span<const ChatMessage> messages) const;
-  ChatSegments part_of(const ChatMessage& message, bool is_first) const;
-  ChatSegments framed(ChatSegments prefix, std::string_view content, const ChatSegments& suffix) const;
+  /// `lead` goes before the content of a user's message, which takes it.
+  ChatSegments part_of(const ChatMessage& message, bool is_first, std::string& lead) const;
   void apply_lstrip(Parts& parts) const;
   /// After BOS, where the template has it.
   Encoded encode(Parts parts);

@@ -107,6 +107,13 @@ std::vector<std::string> read_stops(Settings& settings, const std::string& key) 
   return stops;
 }
 
+std::optional<std::string> read_optional_text(Settings& settings, const std::string& key) {
+  const Json* text = settings.raw(key);
+  if (text == nullptr) return std::nullopt;
+  if (!text->is_string()) settings.refuse(key, "must be text in quotes, or null");
+  return text->get<std::string>();
+}
+
 Json segments_json(const ChatSegments& segments) {
   Json list = Json::array();
   for (const auto& [text, is_special] : segments) {
@@ -173,10 +180,9 @@ ChatTemplate ChatTemplate::from_json(const Json& json, const std::string& source
   chat.stop_strings = read_stops(settings, "stop_strings");
   chat.output_lstrip = settings.boolean("output_lstrip", false);
   chat.trim_content = settings.boolean("trim_content", false);
-  if (const Json* text = settings.raw("default_system")) {
-    if (!text->is_string()) settings.refuse("default_system", "must be text in quotes, or null");
-    chat.default_system = text->get<std::string>();
-  }
+  chat.trim_replies = settings.boolean("trim_replies", false);
+  chat.system_separator = read_optional_text(settings, "system_separator");
+  chat.default_system = read_optional_text(settings, "default_system");
   const std::string later =
       settings.word("later_system", "keep", {kLaterSystemNames.begin(), kLaterSystemNames.end()});
   chat.later_system =
@@ -188,7 +194,8 @@ ChatTemplate ChatTemplate::from_json(const Json& json, const std::string& source
   chat.assistant = *std::move(assistant);
   if (!settings.has("generation_prompt")) chat.generation_prompt = chat.assistant.prefix;
   if (!chat.reply_opening()) settings.refuse("generation_prompt", "must start roles.assistant.prefix");
-  if (chat.default_system && !chat.system) settings.refuse("default_system", "needs roles.system");
+  if (chat.system_separator && chat.system) settings.refuse("system_separator", "excludes roles.system");
+  if (chat.default_system && !chat.takes_system()) settings.refuse("default_system", "needs roles.system");
   if (chat.later_system_frame && !chat.system) settings.refuse("roles.later_system", "needs roles.system");
   return chat;
 }
@@ -209,6 +216,8 @@ Json ChatTemplate::to_json() const {
                {"default_system", default_system ? Json(*default_system) : Json()}};
   // PyTensorForge's form has no such keys.
   if (trim_content) json["trim_content"] = true;
+  if (trim_replies) json["trim_replies"] = true;
+  if (system_separator) json["system_separator"] = *system_separator;
   if (later_system != LaterSystem::keep)
     json["later_system"] = kLaterSystemNames[static_cast<size_t>(later_system)];
   return json;
@@ -225,10 +234,10 @@ const ChatFrame* ChatTemplate::frame(ChatRole role) const {
 
 const ChatFrame* ChatTemplate::frame_at(ChatRole role, bool is_first) const {
   if (role != ChatRole::system) return frame(role);
-  if (!system)
+  if (!takes_system())
     throw DataError("the chat template '{}' has no system role; leave the system message out", name);
-  if (is_first) return &*system;
-  if (later_system == LaterSystem::refuse)
+  if (is_first) return frame(role);
+  if (!system || later_system == LaterSystem::refuse)
     throw DataError("the chat template '{}' takes a system message only as the first; move it there", name);
   if (later_system == LaterSystem::drop) return nullptr;
   return later_system_frame ? &*later_system_frame : &*system;
@@ -236,14 +245,32 @@ const ChatFrame* ChatTemplate::frame_at(ChatRole role, bool is_first) const {
 
 bool ChatTemplate::opens_with_default_system(std::span<const ChatMessage> messages) const {
   if (later_system != LaterSystem::replace_default && !messages.empty()) messages = messages.first(1);
-  return default_system && std::ranges::count(messages, ChatRole::system, &ChatMessage::role) == 0;
+  return system && default_system && std::ranges::count(messages, ChatRole::system, &ChatMessage::role) == 0;
 }
 
-std::string ChatTemplate::text_of(const ChatMessage& message, bool is_first) const {
+std::string ChatTemplate::joined_system(std::span<const ChatMessage> messages) const {
+  if (!system_separator || messages.empty()) return "";
+  const bool has_own = messages.front().role == ChatRole::system;
+  const std::optional<std::string> text = has_own ? messages.front().content : default_system;
+  if (!text) return "";
+  messages = messages.subspan(has_own ? 1 : 0);
+  if (messages.empty() || messages.front().role != ChatRole::user) {
+    throw DataError(
+        "the chat template '{}' joins the system message to the user's, so one of those must follow it",
+        name);
+  }
+  return *text + *system_separator;
+}
+
+std::string_view ChatTemplate::content_of(const ChatMessage& message) const {
+  const bool trims = trim_content || (trim_replies && message.role == ChatRole::assistant);
+  return trims ? without_outer_space(message.content) : std::string_view(message.content);
+}
+
+std::string ChatTemplate::text_of(const ChatMessage& message, bool is_first, std::string_view lead) const {
   const ChatFrame* around = frame_at(message.role, is_first);
   if (around == nullptr) return "";
-  const std::string_view content = trim_content ? without_outer_space(message.content) : message.content;
-  return fmt::format("{}{}{}", to_text(around->prefix), content, to_text(around->suffix));
+  return fmt::format("{}{}{}{}", to_text(around->prefix), lead, content_of(message), to_text(around->suffix));
 }
 
 std::optional<ChatSegments> ChatTemplate::reply_opening() const {

@@ -67,6 +67,9 @@ struct ChatTemplate {
   std::vector<std::string> stop_strings;
   bool output_lstrip = false;
   bool trim_content = false;  // white space is taken from both ends of every message
+  bool trim_replies = false;  // the same for the assistant's messages alone
+  /// In place of `system`: the system message and this text open the content of the user's first message.
+  std::optional<std::string> system_separator;
   std::optional<std::string> default_system;
   LaterSystem later_system = LaterSystem::keep;
   std::optional<ChatFrame> later_system_frame;  // where it differs from `system`
@@ -83,9 +86,15 @@ struct ChatTemplate {
   const ChatFrame* frame(ChatRole role) const;
   /// Null for a message that is dropped. One that the template refuses is a DataError without a location.
   const ChatFrame* frame_at(ChatRole role, bool is_first) const;
+  bool takes_system() const { return system || system_separator; }
+  /// Whether the default system message comes first, in a frame of its own.
   bool opens_with_default_system(std::span<const ChatMessage> messages) const;
+  /// With a `system_separator`, what opens the first message that is not the system's. Otherwise empty.
+  std::string joined_system(std::span<const ChatMessage> messages) const;
+  std::string_view content_of(const ChatMessage& message) const;
   /// The message in its frame, with special tokens by their names. The template must have its role.
-  std::string text_of(const ChatMessage& message, bool is_first = true) const;
+  /// `lead` goes before the content.
+  std::string text_of(const ChatMessage& message, bool is_first = true, std::string_view lead = {}) const;
   /// What the assistant's prefix has after the generation prompt, or nothing if it does not start with that.
   std::optional<ChatSegments> reply_opening() const;
   /// Each special token that it names, once.

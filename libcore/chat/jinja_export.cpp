@@ -40,7 +40,13 @@ std::string to_jinja(const ChatTemplate& chat) {
   };
 
   if (chat.add_bos) print(0, "bos_token");
-  if (chat.default_system) {
+  if (chat.system_separator) {
+    const std::string separator = jinja_string(*chat.system_separator);
+    tag(0, "set first_user = 1 if messages[0]['role'] == 'system' else 0");
+    tag(0,
+        fmt::format("set lead = (messages[0]['content'] + {}) if first_user == 1 else {}", separator,
+                    jinja_string(chat.default_system ? *chat.default_system + *chat.system_separator : "")));
+  } else if (chat.default_system) {
     tag(0, chat.later_system == LaterSystem::replace_default
                ? "if not messages | selectattr('role', 'equalto', 'system') | list"
                : "if messages[0]['role'] != 'system'");
@@ -49,13 +55,17 @@ std::string to_jinja(const ChatTemplate& chat) {
   }
   tag(0, "for message in messages");
   const auto print_in = [&](const ChatFrame& frame) {
-    print(4, fmt::format("{} + message['content']{} + {}", jinja_string(to_text(frame.prefix)),
-                         chat.trim_content ? " | trim" : "", jinja_string(to_text(frame.suffix))));
+    const bool has_lead = chat.system_separator && &frame == &chat.user;
+    const bool trims = chat.trim_content || (chat.trim_replies && &frame == &chat.assistant);
+    print(4, fmt::format("{} + {}message['content']{} + {}", jinja_string(to_text(frame.prefix)),
+                         has_lead ? "(lead if loop.index0 == first_user else '') + " : "",
+                         trims ? " | trim" : "", jinja_string(to_text(frame.suffix))));
   };
   std::string_view keyword = "if";
   const auto branch = [&](const std::string& condition) {
     tag(2, fmt::format("{} {}", std::exchange(keyword, "elif"), condition));
   };
+  if (chat.system_separator) branch("message['role'] == 'system' and loop.first");
   const bool refuses_later = chat.later_system == LaterSystem::refuse;
   if (chat.system && (refuses_later || chat.frame_at(ChatRole::system, false) != &*chat.system)) {
     branch("message['role'] == 'system' and not loop.first");

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/function_ref.h"
@@ -55,11 +56,15 @@ class JinjaProbe {
     opening = after(bos, opening);
     const std::string padded = " " + question_.content;
     chat.trim_content = render({{ChatRole::user, padded}}) == render({question_});
+    const ChatMessage padded_reply{ChatRole::assistant, " " + reply_.content};
+    chat.trim_replies = !chat.trim_content && render({question_, padded_reply, question_}) ==
+                                                  render({question_, reply_, question_});
     try {
       const std::vector<std::string> around = gaps({instruction_, question_});
       chat.system = {segments_of(after(bos, around[0])), segments_of(before(user_prefix, around[1]))};
     } catch (const DataError&) {
-      chat.system.reset();  // it refuses such a message, or folds it into the user's
+      chat.system.reset();  // it refuses such a message, or joins it to the user's
+      chat.system_separator = read_system_separator(chat);
     }
     if (chat.system && !opening.empty()) {
       chat.default_system =
@@ -93,7 +98,7 @@ class JinjaProbe {
                               Messages{loose_question, loose_reply, question_, reply_, question_}}) {
       compare(chat, messages);
       messages.insert(messages.begin(), {ChatRole::system, " Be brief.\n"});
-      if (chat.system) compare(chat, messages);
+      if (chat.takes_system()) compare(chat, messages);
     }
     const ChatEncoder encoder(chat, tokenizer_, "the tokenizer");
     return ChatTemplate::parse(chat.serialize(), "what it amounts to");
@@ -165,8 +170,23 @@ class JinjaProbe {
     std::string text = chat.add_bos ? bos_ : "";
     if (chat.opens_with_default_system(messages))
       text += chat.text_of({ChatRole::system, chat.default_system.value()});
-    for (const ChatMessage& message : messages) text += chat.text_of(message, &message == messages.data());
+    std::string lead = chat.joined_system(messages);
+    for (const ChatMessage& message : messages) {
+      text += chat.text_of(message, &message == messages.data(),
+                           message.role == ChatRole::user ? std::exchange(lead, "") : "");
+    }
     if (text + to_text(chat.generation_prompt) != render(messages)) refuse();
+  }
+
+  /// Nothing unless the system message goes, as it is, at the start of the user's first message.
+  std::optional<std::string> read_system_separator(ChatTemplate chat) const {
+    try {
+      chat.system_separator = gaps({instruction_, question_})[1];
+      compare(chat, {{ChatRole::system, " Be brief.\n"}, {ChatRole::user, " Well? "}, reply_, question_});
+      return chat.system_separator;
+    } catch (const DataError&) {
+      return std::nullopt;
+    }
   }
 
   std::optional<ChatFrame> read_later_system_frame(const ChatTemplate& chat) const {

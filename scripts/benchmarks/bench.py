@@ -44,6 +44,7 @@ WORKLOADS = {
     "lora-format": Workload(fine_tuning.reply_format, []),
     "slot-filling": Workload(slot_filling.default_fine_tunes, []),
     "encode": Workload(tokenizing.encode, corpora.MIXED_PACKAGES),
+    "encode-sentencepiece": Workload(tokenizing.encode_sentencepiece, corpora.MIXED_PACKAGES),
     "learn-bpe": Workload(tokenizing.learn_bpe, corpora.MIXED_PACKAGES),
     "scale": Workload(scaling.scale, corpora.MIXED_PACKAGES),
     "window-table": Workload(windowing.window_table, []),

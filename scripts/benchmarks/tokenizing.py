@@ -45,7 +45,16 @@ def gpt2_tokenizer() -> str:
 
 
 def encode(workload: str, bench: Bench) -> list[Comparison]:
-    tokenizer = gpt2_tokenizer()
+    return encode_with(workload, bench, gpt2_tokenizer(), ENCODERS)
+
+
+def encode_sentencepiece(workload: str, bench: Bench) -> list[Comparison]:
+    tokenizer = bench.peer("mistral_tokenizer.py").output.strip()
+    # The corpus spells <s> here and there, which the peers take for the token.
+    return encode_with(workload, bench, tokenizer, ["tokenizers", "gigatoken"], "--allow-special")
+
+
+def encode_with(workload: str, bench: Bench, tokenizer: str, peers: Iterable[str], *flags: str) -> list[Comparison]:
     documents = corpora.mixed()
     megabytes = sum(len(document.encode()) for document in documents) / 1e6
     corpus = corpora.write_jsonl(documents, bench.folder / "corpus.jsonl")
@@ -55,7 +64,8 @@ def encode(workload: str, bench: Bench) -> list[Comparison]:
         return hashlib.sha256(ids.read_bytes()).hexdigest()
 
     def run_dew() -> Sample:
-        finished = bench.dew("tokenize", "encode", "-t", tokenizer, corpus, "--format", "u16", output=ids)
+        options = ["--format", "u16", *flags]
+        finished = bench.dew("tokenize", "encode", "-t", tokenizer, corpus, *options, output=ids)
         return Sample(megabytes / finished.seconds, finished.peak_bytes, {"ids_sha256": digest()[:16]})
 
     def run_peer(peer: str) -> tuple[str, Sample]:
@@ -68,7 +78,7 @@ def encode(workload: str, bench: Bench) -> list[Comparison]:
         )
         return f"{peer} {report['version']}", sample
 
-    comparisons = in_turn(workload, "MB/s", bench, ENCODERS, run_dew, run_peer)
+    comparisons = in_turn(workload, "MB/s", bench, peers, run_dew, run_peer)
     limit = limits.read_bandwidth(bench, 1e6, held=megabytes * 1e6)
     return [replace(comparison, limits=[limit] * bench.rounds) for comparison in comparisons]
 

@@ -5,6 +5,8 @@ set(names array_reader byte_stream checkpoint config config_file dataset decompr
   foreign_files json json_documents json_field json_lines jsonl manifest model_config pre_tokenizer_reader rank_file regex_syntax safetensors
   separated_text settings stretches tokenizer_reader units vocabulary word_level zstd_reader)
 list(APPEND names generation_defaults hf_files sentence_settings tokenizer_folder)
+list(APPEND names character_ids decoder_reader metaspace metaspace_reader normalizer normalizer_reader pipeline_steps
+  scored_merges token_decoder tokenizer_class)
 list(APPEND names npy number_array "(image|table)/[a-z_]+")
 list(APPEND names "interop/(blocks|gguf|peft)/[a-z0-9_]+" "interop/(encoding|foreign_tensors)")
 list(APPEND names http/headers "hub/(gguf_choice|listing|selection)")

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "fuzz/targets.h"
 #include "interop/gguf/gguf_file.h"
+#include "interop/gguf/gguf_tokenizer.h"
 #include "interop/model_source.h"
 #include "support/paths.h"
 
@@ -39,6 +40,10 @@ void read_small_model(const ModelSource& model) {
 void fuzz_gguf(const Scratch& scratch, std::string_view input) {
   const GgufFile file(scratch.write("model.gguf", input));
   for (const std::string& key : file.keys()) read_key_as_any<bool, int64_t, double, std::string>(file, key);
+  if (file.has("tokenizer.ggml.tokens")) {
+    const Tokenizer tokenizer = read_gguf_tokenizer(file);
+    tokenizer.decode(tokenizer.encode("the  theme <s>caf\xc3\xa9", /*allow_special=*/true));
+  }
   for (const auto& [name, tensor] : file.tensors()) {
     const Encoding encoding = tensor.encoding.value();
     std::string bytes;

@@ -16,6 +16,7 @@
 #include "io/image/image_reader.h"
 #include "io/json/json.h"
 #include "support/paths.h"
+#include "tokenizer/corpus_encoder.h"
 #include "train/config/config.h"
 #include "train/config/config_file.h"
 
@@ -89,9 +90,16 @@ void fuzz_duration(const Scratch& /*scratch*/, std::string_view input) {
 
 void fuzz_tokenizer(const Scratch& scratch, std::string_view input) {
   const Tokenizer tokenizer = Tokenizer::load(scratch.write("tokenizer.json", input));
-  const std::string text = "It's the 12th theme,\n\n  caf\xc3\xa9 <eos>";
+  const std::string text =
+      "It's the 12th theme,\n\n  caf\xc3\xa9 <eos> the \xe2\x96\x81tail <eos>then at the very end";
   const std::vector<TokenId> ids = tokenizer.encode(text, /*allow_special=*/true);
   tokenizer.decode(ids, /*keep_special=*/true);
+  DocumentReader documents({.paths = {scratch.write("text", text)}, .format = InputFormat::raw});
+  std::vector<TokenId> streamed;
+  encode_corpus(
+      tokenizer, documents, {.allow_special = true, .block_bytes = 1},
+      [&](const EncodedPart& part) { streamed.insert(streamed.end(), part.ids.begin(), part.ids.end()); });
+  expect(streamed == ids, "a text has the same ids in blocks as whole");
   try {
     const Tokenizer stored = Tokenizer::parse(tokenizer.serialize(), "stored", tokenizer.marker_names());
     expect(stored.fingerprint() == tokenizer.fingerprint() && stored.encode(text, true) == ids,

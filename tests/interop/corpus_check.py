@@ -19,6 +19,7 @@ from huggingface_hub import hf_hub_download
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts/benchmarks"))
 import corpora
+import mistral_tokenizer
 
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 CHUNK_DOCUMENTS = 50
@@ -48,8 +49,7 @@ def expected_chunks(file, documents):
         yield first, *json.loads(entry.read_text())
 
 
-def compare(model, documents, corpus):
-    file = hf_hub_download(model, "tokenizer.json")
+def compare(model, file, documents, corpus):
     expected = list(expected_chunks(file, documents))
     command = [Path(sys.argv[1]) / "dew-tokenize", "encode", "-t", file, corpus, "--allow-special"]
     ids = subprocess.run([*command, "--format", "u16"], check=True, capture_output=True).stdout
@@ -69,7 +69,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         corpus = corpora.write_jsonl(documents, Path(folder) / "corpus.jsonl")
         for model in MODELS:
-            compare(model, documents, corpus)
+            compare(model, hf_hub_download(model, "tokenizer.json"), documents, corpus)
+        compare("Mistral 7B", str(mistral_tokenizer.sentencepiece()), documents, corpus)
 
 
 if __name__ == "__main__":

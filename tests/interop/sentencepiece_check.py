@@ -16,6 +16,7 @@ import gguf
 import tokenizers
 import torch
 import transformers
+from chat_check import conversation
 from model_peers import CORPUS, LlamaCpp, dew, require
 from tokenizer_forms import LEGACY, MARK, PHI3_NAMES, byte_level_forms, mistral_tokenizer, sentencepiece_forms, with_tokens
 from tokenizers_check import write_corpus
@@ -23,8 +24,9 @@ from tokenizers_check import write_corpus
 FRAGMENTS = [*" \n\r\t\xa0\u3000\0.>1\xe9\u65e5\U0001f642", " ", "  ", " " * 17, "\n\n", MARK, MARK * 2]
 FRAGMENTS += ["the", "ing", "</", "<0x41>", "<s>", "</s>", "<unk>", "<|end|>", "<eos>", "<tag>", "New York"]
 CONVERSATIONS = [
-    ["What is it?"],
-    [" \n Spaces,  naïve 日本語 🙂 ", "\n Yes. ", "And?\n"],
+    conversation("What is it?"),
+    conversation(" \n Spaces,  naïve 日本語 🙂 ", "\n Yes. ", "And?\n"),
+    conversation("Name a colour.", "Blue.", "Another?", system=" Be brief. "),
 ]
 
 
@@ -136,21 +138,25 @@ def check_chat(forms, scratch):
     gemma = turns(
         "<start_of_turn>user\n{}<end_of_turn>\n", "<start_of_turn>model\n{}<end_of_turn>\n", "<bos>", "<start_of_turn>model\n"
     )
+    joins_system = (
+        "{{ bos_token }}{% set ns = namespace(lead='') %}{% for message in messages %}"
+        "{% if message.role == 'system' %}{% set ns.lead = message.content + '\n\n' %}"
+        "{% elif message.role == 'user' %}[INST] {{ ns.lead + message.content }} [/INST]{% set ns.lead = '' %}"
+        "{% else %} {{ message.content | trim }}</s>{% endif %}{% endfor %}"
+    )
     both_sides = with_tokens(forms["Phi-3"], PHI3_NAMES, special=True, lstrip=True, rstrip=True)
     cases = {
         "TinyLlama": (forms["Mistral"], zephyr),
         "TinyLlama, legacy": (forms["Llama 2"], zephyr),
         "Mistral": (forms["Mistral"], mistral),
+        "a joined system message": (forms["Llama 2"], joins_system),
         "Phi-3": (forms["Phi-3"], phi),
         "lstrip and rstrip": (both_sides, phi),
         "Gemma": (forms["Gemma"], gemma),
     }
-    conversations = [
-        [{"role": ["user", "assistant"][turn % 2], "content": content} for turn, content in enumerate(contents)]
-        for contents in CONVERSATIONS
-    ]
-    lines = "".join(json.dumps({"messages": one}) + "\n" for one in conversations).encode()
     for name, (content, template) in cases.items():
+        conversations = CONVERSATIONS if template == joins_system else CONVERSATIONS[:2]
+        lines = "".join(json.dumps({"messages": one}) + "\n" for one in conversations).encode()
         markers = ["<bos>", "<eos>"] if name == "Gemma" else ["<s>", "</s>"]
         settings = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": markers[0], "eos_token": markers[1]}
         folder = write_folder(scratch, content, settings, template=template)
@@ -181,7 +187,7 @@ def check_gguf(forms, samples, plain):
         folder = write_folder(samples.scratch, content, {"tokenizer_class": "PreTrainedTokenizerFast"})
         file = folder / "model.gguf"
         dew("ckpt", "export", folder, "--format", "gguf", "-o", file)
-        encode, is_sentencepiece = llama_encoder(file), content["model"]["byte_fallback"]
+        encode, is_sentencepiece = llama_encoder(file), content["model"].get("byte_fallback")
         (samples if name == "Llama 2" else plain).compare(f"{name} in llama.cpp", folder, encode)
         (samples if is_sentencepiece else plain).compare(f"{name} from GGUF", file, encode)
         if name == "Phi-3":
@@ -219,7 +225,9 @@ def main():
         check_classes(forms, Samples(scratch, samples.texts[:300]))
         check_chat(forms, scratch)
         exported = {name: forms[name] for name in ["Mistral", "Llama 2", "Phi-3", "Gemma"]}
-        check_gguf(exported | byte_level, samples, plain)
+        # llama.cpp's rstrip takes only ASCII's white space.
+        ascii_spaced = [text.replace("\xa0", " ").replace("\u3000", " ") for text in samples.texts[:1000]]
+        check_gguf(exported | byte_level, Samples(scratch, ascii_spaced), plain)
         check_foreign_gguf(samples)
 
 

@@ -16,7 +16,7 @@ ChatTemplate with_system(ChatTemplate chat, const std::optional<std::string>& sy
   if (!system) return chat;
   if (system->empty()) {
     chat.default_system.reset();
-  } else if (chat.system) {
+  } else if (chat.takes_system()) {
     chat.default_system = system;
   } else {
     throw UsageError("--system: the chat template '{}' has no system role; leave it out", chat.name);

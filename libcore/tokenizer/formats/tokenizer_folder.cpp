@@ -117,8 +117,14 @@ class AddedTokens {
   AddedTokens(const JsonField& top, int64_t rows) : top_(top), rows_(rows) {
     if (top["added_tokens"].is_null()) return;
     top["added_tokens"].for_each_element([&](const JsonField& token) {
+      const int64_t id = token["id"].integer(0, kMaxVocabSize - 1);
+      // Gemma 3's text models share a tokenizer whose last token stands for an image, and have no row for it.
+      if (id >= rows && token["special"].boolean(false)) {
+        changed_ = true;
+        return;
+      }
       indexes_.emplace(token["content"].string(), entries_.size());
-      next_id_ = std::max(next_id_, token["id"].integer(0, kMaxVocabSize - 1) + 1);
+      next_id_ = std::max(next_id_, id + 1);
       entries_.push_back(parse_json(token.text(), "added_tokens"));
     });
   }
