@@ -37,7 +37,14 @@ def cached(name: str, make: Callable[[Path], bytes]) -> Path:
 def published(name: str) -> bytes:
     def download(work: Path) -> bytes:
         (work / "requirements.txt").write_text(f"mistral-common=={VERSION} --hash=sha256:{SHA256}\n")
-        options = ["--quiet", "--no-deps", "--dest", str(work), "--requirement", str(work / "requirements.txt")]
+        options = [
+            "--quiet",
+            "--no-deps",
+            "--dest",
+            str(work),
+            "--requirement",
+            str(work / "requirements.txt"),
+        ]
         subprocess.run([sys.executable, "-m", "pip", "download", *options], check=True, stdout=sys.stderr)
         return next(work.glob("*.whl")).read_bytes()
 

@@ -54,7 +54,9 @@ def encode_sentencepiece(workload: str, bench: Bench) -> list[Comparison]:
     return encode_with(workload, bench, tokenizer, ["tokenizers", "gigatoken"], "--allow-special")
 
 
-def encode_with(workload: str, bench: Bench, tokenizer: str, peers: Iterable[str], *flags: str) -> list[Comparison]:
+def encode_with(
+    workload: str, bench: Bench, tokenizer: str, peers: Iterable[str], *flags: str
+) -> list[Comparison]:
     documents = corpora.mixed()
     megabytes = sum(len(document.encode()) for document in documents) / 1e6
     corpus = corpora.write_jsonl(documents, bench.folder / "corpus.jsonl")

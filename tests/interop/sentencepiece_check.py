@@ -18,7 +18,15 @@ import torch
 import transformers
 from chat_check import conversation
 from model_peers import CORPUS, LlamaCpp, dew, require
-from tokenizer_forms import LEGACY, MARK, PHI3_NAMES, byte_level_forms, mistral_tokenizer, sentencepiece_forms, with_tokens
+from tokenizer_forms import (
+    LEGACY,
+    MARK,
+    PHI3_NAMES,
+    byte_level_forms,
+    mistral_tokenizer,
+    sentencepiece_forms,
+    with_tokens,
+)
 from tokenizers_check import write_corpus
 
 FRAGMENTS = [*" \n\r\t\xa0\u3000\0.>1\xe9\u65e5\U0001f642", " ", "  ", " " * 17, "\n\n", MARK, MARK * 2]
@@ -72,7 +80,9 @@ def check_files(forms, samples):
         file = samples.scratch / "form.json"
         file.write_text(json.dumps(content), encoding="utf-8")
         peer = tokenizers.Tokenizer.from_file(str(file))
-        rows = samples.compare(name, file, lambda text, peer=peer: peer.encode(text, add_special_tokens=False).ids)
+        rows = samples.compare(
+            name, file, lambda text, peer=peer: peer.encode(text, add_special_tokens=False).ids
+        )
         for ids in [rows[-1], rows[1], [1, *rows[3]]]:
             compare_text(name, file, peer, ids)
     print(f"{len(forms)} forms have tokenizers' ids for {len(samples.texts)} texts, and its text")
@@ -136,7 +146,10 @@ def check_chat(forms, scratch):
     mistral = turns(" [INST] {} [/INST]", " {}</s>", opening="<s>")
     phi = turns("<|user|>\n{}<|end|>\n", "<|assistant|>\n{}<|end|>\n", "<s>", "<|assistant|>\n", "</s>")
     gemma = turns(
-        "<start_of_turn>user\n{}<end_of_turn>\n", "<start_of_turn>model\n{}<end_of_turn>\n", "<bos>", "<start_of_turn>model\n"
+        "<start_of_turn>user\n{}<end_of_turn>\n",
+        "<start_of_turn>model\n{}<end_of_turn>\n",
+        "<bos>",
+        "<start_of_turn>model\n",
     )
     joins_system = (
         "{{ bos_token }}{% set ns = namespace(lead='') %}{% for message in messages %}"
@@ -158,7 +171,11 @@ def check_chat(forms, scratch):
         conversations = CONVERSATIONS if template == joins_system else CONVERSATIONS[:2]
         lines = "".join(json.dumps({"messages": one}) + "\n" for one in conversations).encode()
         markers = ["<bos>", "<eos>"] if name == "Gemma" else ["<s>", "</s>"]
-        settings = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": markers[0], "eos_token": markers[1]}
+        settings = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": markers[0],
+            "eos_token": markers[1],
+        }
         folder = write_folder(scratch, content, settings, template=template)
         peer = transformers.AutoTokenizer.from_pretrained(folder)
         options = ["--messages", "-", "--show-prompt", "--greedy", "--max-new-tokens", 1, "--device", "cpu"]
@@ -166,7 +183,10 @@ def check_chat(forms, scratch):
         for messages, line in zip(conversations, records, strict=True):
             ours = json.loads(line)["prompt_ids"]
             theirs = peer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-            require(ours == theirs, f"{name}: the prompt is {peer.convert_ids_to_tokens(theirs)}, and in dew {peer.convert_ids_to_tokens(ours)}")
+            require(
+                ours == theirs,
+                f"{name}: the prompt is {peer.convert_ids_to_tokens(theirs)}, and in dew {peer.convert_ids_to_tokens(ours)}",
+            )
     print(f"{len(cases)} chat templates give apply_chat_template's ids")
 
 
@@ -176,7 +196,11 @@ def llama_encoder(file):
     def encode(text):
         encoded = text.encode()
         ids = (ctypes.c_int32 * (2 * len(encoded) + 2))()
-        return ids[: llama.library.llama_tokenize(llama.vocabulary, encoded, len(encoded), ids, len(ids), False, True)]
+        return ids[
+            : llama.library.llama_tokenize(
+                llama.vocabulary, encoded, len(encoded), ids, len(ids), False, True
+            )
+        ]
 
     return encode
 
@@ -208,9 +232,21 @@ def check_foreign_gguf(samples):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    command = [Path(sys.prefix) / "bin/llama-tokenize", "-m", file, "--stdin", "--ids", "--no-bos", "--no-escape"]
-    printed = subprocess.run(command, input=samples.texts[-1].encode(), capture_output=True, check=True).stdout
-    require(samples.ids(file)[-1] == json.loads(printed), "a foreign GGUF file has other ids in llama-tokenize")
+    command = [
+        Path(sys.prefix) / "bin/llama-tokenize",
+        "-m",
+        file,
+        "--stdin",
+        "--ids",
+        "--no-bos",
+        "--no-escape",
+    ]
+    printed = subprocess.run(
+        command, input=samples.texts[-1].encode(), capture_output=True, check=True
+    ).stdout
+    require(
+        samples.ids(file)[-1] == json.loads(printed), "a foreign GGUF file has other ids in llama-tokenize"
+    )
     print("a foreign GGUF vocabulary has llama-tokenize's ids")
 
 

@@ -18,7 +18,12 @@ LEGACY = {"normalizer": {"type": "Sequence", "normalizers": [PREPEND, MARK_SPACE
 UNMARK = [{"type": "Replace", "pattern": {"String": MARK}, "content": " "}, {"type": "ByteFallback"}]
 GEMMA = {
     "normalizer": MARK_SPACES,
-    "pre_tokenizer": {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": False},
+    "pre_tokenizer": {
+        "type": "Split",
+        "pattern": {"String": " "},
+        "behavior": "MergedWithPrevious",
+        "invert": False,
+    },
     "decoder": {"type": "Sequence", "decoders": [*UNMARK, {"type": "Fuse"}]},
 }
 PHI3_NAMES = ["<|assistant|>", "<|system|>", "<|end|>", "<|user|>"]
@@ -52,7 +57,9 @@ def with_model(content, **settings):
 
 def phi3_form(mistral):
     content = with_tokens(mistral | LEGACY, ["</s>"], rstrip=True)
-    return with_tokens(with_tokens(content, ["<|endoftext|>"], special=True), PHI3_NAMES, special=True, rstrip=True)
+    return with_tokens(
+        with_tokens(content, ["<|endoftext|>"], special=True), PHI3_NAMES, special=True, rstrip=True
+    )
 
 
 def gemma_form(mistral):
@@ -69,18 +76,25 @@ def gemma_form(mistral):
 def sentencepiece_forms():
     mistral = json.loads(mistral_tokenizer.sentencepiece().read_bytes())
     old = metaspace(add_prefix_space=True)
-    some_bytes = {f"<gone{number}>" if name in ["<0x0A>", "<0xF0>"] else name: number for name, number in mistral["model"]["vocab"].items()}
+    some_bytes = {
+        f"<gone{number}>" if name in ["<0x0A>", "<0xF0>"] else name: number
+        for name, number in mistral["model"]["vocab"].items()
+    }
     return {
         "Mistral": mistral,
         "Llama 2": mistral | LEGACY,
-        "Llama 2 with normalized tokens": with_tokens(mistral | LEGACY, ["<tag>", "New York"], normalized=True),
+        "Llama 2 with normalized tokens": with_tokens(
+            mistral | LEGACY, ["<tag>", "New York"], normalized=True
+        ),
         "Phi-3": phi3_form(mistral),
         "Gemma": gemma_form(mistral),
         "always, with lstrip": with_tokens(mistral, ["<tag>"], lstrip=True, normalized=True)
         | {"pre_tokenizer": metaspace(prepend_scheme="always", split=False)},
         "the old Metaspace, with unk": with_model(mistral, byte_fallback=False, unk_token="<unk>")
         | {"pre_tokenizer": old, "decoder": old},
-        "some bytes, with unk unfused": with_model(mistral, vocab=some_bytes, unk_token="<unk>", fuse_unk=False),
+        "some bytes, with unk unfused": with_model(
+            mistral, vocab=some_bytes, unk_token="<unk>", fuse_unk=False
+        ),
     }
 
 
@@ -90,7 +104,12 @@ def byte_level_forms():
     pythia = Path(hf_hub_download("EleutherAI/pythia-160m", "tokenizer.json"))
 
     def cut_by(step, use_regex=False, ignore_merges=False):
-        byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": use_regex}
+        byte_level = {
+            "type": "ByteLevel",
+            "add_prefix_space": False,
+            "trim_offsets": True,
+            "use_regex": use_regex,
+        }
         steps = {"type": "Sequence", "pretokenizers": [step, byte_level]}
         return with_model(tekken, ignore_merges=ignore_merges) | {"pre_tokenizer": steps}
 
@@ -105,5 +124,3 @@ def byte_level_forms():
         "Granite": cut_by({"type": "Digits", "individual_digits": True}, use_regex=True),
         "Phi-4-mini": with_tokens(cut_by(matches(O200K)), PHI3_NAMES, special=True, rstrip=True),
     }
-
-

@@ -166,7 +166,8 @@ TEST_CASE("a folder's class and model type decide its SentencePiece pipeline") {
   const Scratch scratch;
   SentencePieceFile file = SentencePieceFile::words().legacy();
   const int64_t rows = file.tokenizer().vocab_size();
-  scratch.write("tokenizer.json", to_line(file.add("<image>", {{"special", true}}).json));
+  file.add("<image>", {{"special", true}}).json["model"]["vocab"].erase("<image>");  // as Gemma 3's
+  scratch.write("tokenizer.json", to_line(file.json));
   const auto tokens = [&](const std::string& type, const std::string& settings) {
     scratch.write("config.json", to_line({{"model_type", type}, {"vocab_size", rows}}));
     scratch.write("tokenizer_config.json", settings);

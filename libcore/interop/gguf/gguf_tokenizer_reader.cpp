@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cmath>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -114,8 +113,6 @@ class GgufTokenizerReader {
     characters.spellings = spellings_;
     characters.fuses_unknown = true;
     const std::vector<double> scores = for_each_token(kScores, 0.0);
-    if (std::ranges::any_of(scores, [](double score) { return std::isnan(score); }))
-      file_.refuse(kScores, "has a score that is not a number");
     // Old converters gave every token of a tokenizer.json the same score, and kept its merges.
     if (file_.has(kMerges) && std::ranges::adjacent_find(scores, std::not_equal_to()) == scores.end()) {
       read_merges();

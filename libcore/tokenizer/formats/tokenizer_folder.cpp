@@ -120,7 +120,7 @@ class AddedTokens {
       const int64_t id = token["id"].integer(0, kMaxVocabSize - 1);
       // Gemma 3's text models share a tokenizer whose last token stands for an image, and have no row for it.
       if (id >= rows && token["special"].boolean(false)) {
-        changed_ = true;
+        dropped_.emplace_back(token["content"].string());
         return;
       }
       indexes_.emplace(token["content"].string(), entries_.size());
@@ -155,7 +155,9 @@ class AddedTokens {
     return true;
   }
 
-  bool changed() const { return changed_; }
+  /// The special tokens of the file itself that the model has no row for.
+  const std::vector<std::string>& dropped() const { return dropped_; }
+  bool changed() const { return changed_ || !dropped_.empty(); }
   std::string text() const { return to_line(entries_); }
 
  private:
@@ -182,6 +184,7 @@ class AddedTokens {
   Json entries_ = Json::array();
   std::unordered_map<std::string, size_t> indexes_;    // in entries_, by name
   std::unordered_map<std::string_view, int64_t> ids_;  // of model.vocab, once a token is new
+  std::vector<std::string> dropped_;
   int64_t next_id_ = 0;
   bool changed_ = false;
 };
@@ -189,7 +192,7 @@ class AddedTokens {
 void add_folder_tokens(const Path& folder, const Json& settings, AddedTokens& tokens) {
   const std::vector<Json> roles = role_tokens(settings, folder / "tokenizer_config.json");
   const bool has_flags = settings.contains("added_tokens_decoder");
-  std::vector<std::string> left_out;
+  std::vector<std::string> left_out = tokens.dropped();
   for (auto& [id, entry] : listed_tokens(folder, settings)) {
     const Json name = entry["content"];
     if (!has_flags && tokens.has(entry)) continue;
@@ -198,7 +201,8 @@ void add_folder_tokens(const Path& folder, const Json& settings, AddedTokens& to
       entry["special"] = true;
       if (!has_flags) entry["normalized"] = false;
     }
-    if (!tokens.put(entry)) left_out.push_back(name.get<std::string>());
+    if (!tokens.put(entry) && std::ranges::count(tokens.dropped(), name.get<std::string>()) == 0)
+      left_out.push_back(name.get<std::string>());
   }
   if (!left_out.empty()) {
     console::warn(
