@@ -135,7 +135,8 @@ def turns(user, assistant, opening="", prompt="", ending=""):
     """A template in Jinja. Each frame has {} for the content."""
     frames = [repr(frame).replace("{}", "' + message.content + '") for frame in [user, assistant]]
     return (
-        f"{{{{ {opening!r} }}}}{{% for message in messages %}}{{% if message.role == 'user' %}}{{{{ {frames[0]} }}}}"
+        f"{{{{ {opening!r} }}}}{{% for message in messages %}}"
+        f"{{% if message.role == 'user' %}}{{{{ {frames[0]} }}}}"
         f"{{% else %}}{{{{ {frames[1]} }}}}{{% endif %}}{{% endfor %}}"
         f"{{{{ {prompt!r} if add_generation_prompt else {ending!r} }}}}"
     )
@@ -154,8 +155,8 @@ def check_chat(forms, scratch):
     joins_system = (
         "{{ bos_token }}{% set ns = namespace(lead='') %}{% for message in messages %}"
         "{% if message.role == 'system' %}{% set ns.lead = message.content + '\n\n' %}"
-        "{% elif message.role == 'user' %}[INST] {{ ns.lead + message.content }} [/INST]{% set ns.lead = '' %}"
-        "{% else %} {{ message.content | trim }}</s>{% endif %}{% endfor %}"
+        "{% elif message.role == 'user' %}[INST] {{ ns.lead + message.content }} [/INST]"
+        "{% set ns.lead = '' %}{% else %} {{ message.content | trim }}</s>{% endif %}{% endfor %}"
     )
     both_sides = with_tokens(forms["Phi-3"], PHI3_NAMES, special=True, lstrip=True, rstrip=True)
     cases = {
@@ -183,10 +184,7 @@ def check_chat(forms, scratch):
         for messages, line in zip(conversations, records, strict=True):
             ours = json.loads(line)["prompt_ids"]
             theirs = peer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-            require(
-                ours == theirs,
-                f"{name}: the prompt is {peer.convert_ids_to_tokens(theirs)}, and in dew {peer.convert_ids_to_tokens(ours)}",
-            )
+            require(ours == theirs, f"{name}: the prompt is {theirs}, and in dew {ours}")
     print(f"{len(cases)} chat templates give apply_chat_template's ids")
 
 
@@ -206,7 +204,7 @@ def llama_encoder(file):
 
 
 def check_gguf(forms, samples, plain):
-    """llama.cpp gives the export's ids, on plain text where it has other rules. dew reads it as llama.cpp does."""
+    """llama.cpp gives an export's ids, at least on plain text, and dew reads the file as llama.cpp does."""
     for name, content in forms.items():
         folder = write_folder(samples.scratch, content, {"tokenizer_class": "PreTrainedTokenizerFast"})
         file = folder / "model.gguf"
