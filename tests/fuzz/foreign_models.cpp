@@ -16,14 +16,14 @@ namespace {
 
 template <class... Types>
 void read_key_as_any(const GgufFile& file, const std::string& key) {
-  const auto attempt = [&](auto type) {
+  const auto attempt = [&]<class T>(std::type_identity<T>) {
     try {
-      file.get<decltype(type)>(key);
+      file.get<T>(key);
     } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): most types are not the key's
     }
   };
-  (attempt(Types{}), ...);
-  (attempt(std::vector<Types>{}), ...);
+  (attempt(std::type_identity<Types>()), ...);
+  (attempt(std::type_identity<std::vector<Types>>()), ...);
 }
 
 /// The weights are zeros, so that an input need hold only a header.

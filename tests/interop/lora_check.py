@@ -65,7 +65,10 @@ SAVED = {
         "",
     ),
 }
-TEMPLATE = "{% for m in messages %}<new>{{ m.role }}: {{ m.content }};{% endfor %}{% if add_generation_prompt %}<new>assistant: {% endif %}"
+TEMPLATE = (
+    "{% for m in messages %}<new>{{ m.role }}: {{ m.content }};{% endfor %}"
+    "{% if add_generation_prompt %}<new>assistant: {% endif %}"
+)
 
 
 def make_data(workshop, base, grows):
