@@ -160,7 +160,9 @@ def tokenizer_for(workshop, name):
     if name in SENTENCEPIECE:
         return sentencepiece_tokenizer(workshop.new_path(".json"), has_prefix="gemma" not in name)
     if name == "qwen2":
-        return workshop.dataset("--vocab-size", 400, "--pattern", "llama3", change=as_qwen2) / "tokenizer.json"
+        return (
+            workshop.dataset("--vocab-size", 400, "--pattern", "llama3", change=as_qwen2) / "tokenizer.json"
+        )
     return workshop.data / "tokenizer.json"
 
 
@@ -184,7 +186,9 @@ def as_version_4(config):
         rope = rope["full_attention"]
     config["rotary_emb_base" if kind == "gpt_neox" else "rope_theta"] = rope.pop("rope_theta")
     if "partial_rotary_factor" in rope:
-        config["rotary_pct" if kind == "gpt_neox" else "partial_rotary_factor"] = rope.pop("partial_rotary_factor")
+        config["rotary_pct" if kind == "gpt_neox" else "partial_rotary_factor"] = rope.pop(
+            "partial_rotary_factor"
+        )
     rope["type"] = rope.pop("rope_type")
     config["rope_scaling"] = None if rope["type"] == "default" else rope
     config.pop("layer_types", None)
@@ -220,7 +224,13 @@ def scoring_gap(folder, peer):
 
 
 def decoding_gap(model, prompt, drawn, logits):
-    request = {"prompt": prompt, "greedy": True, "ignore_eos": True, "max_new_tokens": NEW_IDS, "logprobs": 20}
+    request = {
+        "prompt": prompt,
+        "greedy": True,
+        "ignore_eos": True,
+        "max_new_tokens": NEW_IDS,
+        "logprobs": 20,
+    }
     (reply,) = sample("generate", model, "--prompts", "-", records=[request])
     require(reply["ids"] == drawn, f"{model}: the greedy ids are {reply['ids']}, not {drawn}")
     steps = zip(reply["top_logprobs"], log_softmax(logits), strict=True)
@@ -301,7 +311,10 @@ def with_keys(workshop, file, dropped, added):
     kind = reader.fields["general.architecture"].contents()
     writer = gguf.GGUFWriter(changed, kind)
     for key, field in reader.fields.items():
-        if not key.startswith(("GGUF.", "general.arch")) and key.removeprefix(f"{kind}.") not in [*dropped, *added]:
+        if not key.startswith(("GGUF.", "general.arch")) and key.removeprefix(f"{kind}.") not in [
+            *dropped,
+            *added,
+        ]:
             writer.add_key_value(key, field.contents(), *field.types)
     for key, value in added.items():
         writer.add_key_value(f"{kind}.{key}", value, gguf.GGUFValueType.get_type(value))
@@ -370,10 +383,14 @@ def check(workshop, name, kind, settings, context):
 def check_multimodal(workshop):
     """As Gemma 3 is published: the text model's config has only what differs from its class's defaults."""
     folder, tokenizer = workshop.new_path(), sentencepiece_tokenizer(workshop.new_path(".json"), False)
-    text = {key: SIZES[key] for key in ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"]}
+    text = {
+        key: SIZES[key] for key in ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"]
+    }
     text |= SLIDING | {"sliding_window_pattern": 2, "rope_scaling": {"rope_type": "linear", "factor": 8.0}}
     vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    save_random(transformers.Gemma3Config(text_config=copy.deepcopy(text), vision_config=vision), folder, tokenizer)
+    save_random(
+        transformers.Gemma3Config(text_config=copy.deepcopy(text), vision_config=vision), folder, tokenizer
+    )
     rewrite_json(folder / "config.json", lambda config: config.update(text_config=text))
     peer = Transformers(folder)
     ids = peer.ids(TEXT)

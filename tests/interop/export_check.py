@@ -26,7 +26,12 @@ GROUPED = {"layers": 2, "width": 64, "heads": 8, "kv_heads": 2}
 LLAMA = GROUPED | {"qk_norm": False}
 GPT2 = {"family": "gpt2", "layers": 2, "width": 64, "heads": 4}
 LLAMA3 = {"kind": "llama3", "factor": 8, "original_context": 32}
-LONGROPE = {"kind": "longrope", "short_factor": [1, 2, 3, 4], "long_factor": [2, 4, 8, 16], "attention_factor": 1.2}
+LONGROPE = {
+    "kind": "longrope",
+    "short_factor": [1, 2, 3, 4],
+    "long_factor": [2, 4, 8, 16],
+    "attention_factor": 1.2,
+}
 GEMMA = GROUPED | {"norm_placement": "sandwich", "activation": "geglu", "embedding_scale": 8}
 LINEAR = {"rope_scaling": {"kind": "linear", "factor": 4}}
 # Random weights, under which every setting shows in the logits. Each has the formats that express it.

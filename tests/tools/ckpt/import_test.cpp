@@ -122,6 +122,7 @@ TEST_CASE("a setting that dew cannot match is refused by name", "[interop]") {
                     "low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":4}})",
        "original_max_position_embeddings is 8"},
       {"gpt2", R"({"tie_word_embeddings":false})", "without its head"},
+      {"llama", R"({"num_key_value_heads":3})", "must divide"},
       {"llama", R"({"hidden_size":"32"})", "hidden_size"},
       {"llama", R"({"hidden_size":131072})", "has the shape [257, 32]"},
       {"llama", R"({"num_hidden_layers":3})", "has no tensor model.layers.2."},
