@@ -238,7 +238,7 @@ def decoding_gap(model, prompt, drawn, logits):
 
 
 def gradient_gap(workshop, folder, peer, data):
-    """Of the worst tensor, relative to its largest element. With a beta of 0, Adam's first moment is the gradient."""
+    """Of the worst tensor, relative to its largest element. With a beta of 0, Adam stores the gradient."""
     run, file = workshop.new_path(), workshop.new_path(".safetensors")
     config = {
         "optimizer": {"kind": "adamw", "betas": [0, 0.95], "clip": 0},

@@ -35,7 +35,7 @@ const Architecture& gguf_architecture(const GgufFile& file) {
 
 Json gguf_value(const GgufFile& file, const std::string& key) {
   const GgufKeys::Value& value = file.at(key);
-  const auto as = [&]<class T>(T) {
+  const auto as = [&]<class T>(const T&) {
     return value.is_array ? Json(file.get<std::vector<T>>(key)) : Json(file.get<T>(key));
   };
   if (value.count > kMaxGgufSettings || value.type == GgufType::array) return "a long or nested list";
