@@ -12,7 +12,7 @@ Architecture describe_starcoder2() {
       .hf_keys =
           [](HfMapper& keys, ModelConfig& model) {
             keys.sizes(model, {.kv_heads = 2, .context = 4096, .is_tied = true});
-            keys.activation("hidden_act", model, "gelu_pytorch_tanh");
+            keys.activation("hidden_act", model, "gelu_new");
             keys.number("norm_epsilon", model.norm.epsilon, 1e-5);
             keys.rope(model);
             keys.flag("use_bias", model.bias.mlp, true);

@@ -18,7 +18,7 @@ struct HfActivation {
   bool can_gate;
 };
 
-/// An export takes the first that fits.
+/// An export takes the class's default if that fits, and else the first that does.
 constexpr auto kHfActivations = std::to_array<HfActivation>({
     {"silu", op::Activation::silu, true},
     {"swish", op::Activation::silu, true},
@@ -76,7 +76,8 @@ void HfMapper::activation(const std::string& key, ModelConfig& model, std::strin
   for (const HfActivation& entry : kHfActivations) {
     if (model.gated && !entry.can_gate) continue;
     allowed.emplace_back(entry.name);
-    if (!is_reading() && entry.activation == model.activation) written().emplace(key, entry.name);
+    if (is_reading() || entry.activation != model.activation) continue;
+    if (entry.name == usual || !written().contains(key)) written()[key] = entry.name;
   }
   if (!is_reading()) return;
   model.activation =
