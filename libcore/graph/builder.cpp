@@ -179,8 +179,9 @@ void Builder::forward(const Op& op) {
   tape_.push_back({op, open_region_});
 }
 
-void Builder::recomputable(FunctionRef<void()> build) {
-  open_region_ = options_.recompute ? ++regions_ : 0;
+void Builder::recomputable(FunctionRef<void()> build, bool always) {
+  if (open_region_ != 0 || !(always || options_.recompute)) return build();
+  open_region_ = ++regions_;
   build();
   open_region_ = 0;
 }

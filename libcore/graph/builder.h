@@ -96,7 +96,8 @@ class Builder {
   /// A custom derivative for a `result` of emit(): the backward pass calls `backward` with its gradient.
   void set_backward(const Tensor& result, std::function<void(const Tensor&)> backward);
   /// Activation checkpointing: with options().recompute, the backward pass recomputes what `build` computes.
-  void recomputable(FunctionRef<void()> build);
+  /// With `always`, it does so in any case. Only what a backward op reads is recomputed.
+  void recomputable(FunctionRef<void()> build, bool always = false);
 
   /// What `build` computes has neither dropout nor gradients: a teacher's pass, or a reference model's.
   void without_gradients(WeightSet weights, FunctionRef<void()> build);

@@ -104,12 +104,19 @@ Mlp::Mlp(const ParameterScope& scope, const ModelConfig& config)
     : name_(scope.name()),
       activation_(config.activation),
       gated_(config.gated),
+      is_adapted_(config.lora.has_value()),
       up_(up_projection(scope, config)),
       down_(scope / "down", to_stream(config, config.ffn_width, config.bias.mlp), config.lora) {}
 
 Tensor Mlp::operator()(Builder& graph, const Tensor& x) const {
-  return down_(graph,
-               gated_ ? layers::gate(graph, name_, up_(graph, x), activation_) : up_(graph, x, activation_));
+  if (!gated_) return down_(graph, up_(graph, x, activation_));
+  const Tensor gate_up = up_(graph, x);
+  Tensor out;
+  // Under LoRA the gate's output is a fifth of the activations, and far cheaper to compute again than to
+  // keep.
+  graph.recomputable([&] { out = down_(graph, layers::gate(graph, name_, gate_up, activation_)); },
+                     is_adapted_);
+  return out;
 }
 
 StreamNorm::StreamNorm(const ParameterScope& scope, const ModelConfig& config)

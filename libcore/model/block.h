@@ -57,6 +57,7 @@ class Mlp {
   std::string name_;
   op::Activation activation_;
   bool gated_;
+  bool is_adapted_;
   LoraLinear up_, down_;
 };
 
