@@ -16,6 +16,7 @@ import decoding
 import fashion
 import fine_tuning
 import flights
+import quantised_lora
 import ranks
 import saving
 import scaling
@@ -43,6 +44,9 @@ WORKLOADS = {
     "lora": Workload(fine_tuning.speed, []),
     "lora-format": Workload(fine_tuning.reply_format, []),
     "slot-filling": Workload(slot_filling.default_fine_tunes, []),
+    "lora-q4": Workload(quantised_lora.learn, []),
+    "lora-q4-speed": Workload(quantised_lora.speed, []),
+    "lora-8b": Workload(quantised_lora.memory_at_8b, corpora.TUTORIAL_PACKAGES),
     "encode": Workload(tokenizing.encode, corpora.MIXED_PACKAGES),
     "encode-sentencepiece": Workload(tokenizing.encode_sentencepiece, corpora.MIXED_PACKAGES),
     "learn-bpe": Workload(tokenizing.learn_bpe, corpora.MIXED_PACKAGES),
@@ -51,6 +55,7 @@ WORKLOADS = {
     "flights": Workload(flights.next_destination, []),
     "fashion": Workload(fashion.three_objectives, [fashion.PACKAGE]),
     "decode": Workload(decoding.decode, corpora.TUTORIAL_PACKAGES),
+    "decode-q4": Workload(decoding.decode_q4, corpora.TUTORIAL_PACKAGES),
     "prefill": Workload(decoding.prefill, []),
     "decode-batch": Workload(decoding.decode_batch, []),
 }
@@ -58,7 +63,10 @@ WORKLOADS = {
 # The workloads whose data no package holds, with the option that names it.
 NEEDED_FILES = {
     "time-to-loss": ("text", "the tinyshakespeare text of karpathy/char-rnn"),
-    "slot-filling": ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),
+    **dict.fromkeys(
+        ["slot-filling", "lora-q4", "lora-q4-speed"],
+        ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),
+    ),
 }
 
 
@@ -81,7 +89,9 @@ def parse_options() -> argparse.Namespace:
     add("--torch-precision", choices=["best", *precisions], default="best", help=tried)
     add("--torch-mode", choices=["best", "eager", "compiled"], default="best", help=tried)
     add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, which time-to-loss needs")
-    add("--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, which slot-filling needs")
+    add(
+        "--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for slot-filling and lora-q4"
+    )
     add("--json", action="store_true", help="print one object for each comparison")
     add("--list-packages", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()

@@ -44,6 +44,13 @@ class Format:
 F32 = Format("f32", ("f32",), "f32", 4, 32)
 BF16 = Format("bf16", ("bf16", "f16", *F32.gguf_types), "bf16", 2, 6)
 Q8 = Format("q8", ("q8_0", *BF16.gguf_types), "int8", 1 + 2 / 64, 6)
+Q4 = Format(
+    "q4",
+    ("q4_0",),
+    "int8",
+    (5 / 8 * BLOCK_PARAMETERS + Q8.weight_bytes * (PARAMETERS - BLOCK_PARAMETERS)) / PARAMETERS,
+    3,
+)
 
 
 def download_model() -> str:
@@ -80,19 +87,27 @@ class Model:
             )
         return f"llama.cpp ({kernels}), {settings}"
 
-    def perplexity(self, weights: Format) -> float:
+    def perplexity(self, *options: object) -> float:
         text = self.bench.folder / "scored.txt"
         text.write_text(corpora.tutorial()[:SCORED_CHARACTERS], encoding="utf-8")
-        return self.bench.dew("sample", "score", *self.options(weights), text, "--json").report()[
-            "perplexity"
-        ]
+        return self.bench.dew("sample", "score", *options, text, "--json").report()["perplexity"]
 
     @cached_property
     def exact_perplexity(self) -> float:
-        return self.perplexity(F32)
+        return self.perplexity(*self.options(F32))
+
+    def q4_perplexity_facts(self) -> dict[str, float]:
+        """dew's has rounded activations, as in decoding. The Q4_0 file's is spared them."""
+        ours = self.perplexity(*self.options(Q4), "--activations", "rounded")
+        theirs = self.perplexity(self.gguf("q4_0"), "--weights", "f32", "--device", "cpu")
+        if ours > theirs:
+            raise BenchError(f"the perplexity in q4 is {ours:.3f}, and in Q4_0 only {theirs:.3f}")
+        return {"perplexity": ours, "of_q4_0": theirs, "of_f32": self.exact_perplexity}
 
     def perplexity_facts(self, weights: Format) -> dict[str, float]:
-        rounded = self.perplexity(weights)
+        if weights == Q4:
+            return self.q4_perplexity_facts()
+        rounded = self.perplexity(*self.options(weights))
         ratio = rounded / self.exact_perplexity
         if ratio > 1 + MOST_PERPLEXITY_GAIN:
             raise BenchError(f"the perplexity in {weights.name} is {ratio:.4f} times that in f32")
@@ -138,15 +153,16 @@ def in_turn(
 
 
 def tune_formats(
-    model: Model, trial: Callable[[Settings], Sample], micro_batches: list[int]
+    model: Model, trial: Callable[[Settings], Sample], micro_batches: list[int], formats: list[Format]
 ) -> dict[Format, list[Settings]]:
     """For each of dew's formats, the settings of llama.cpp that may be the fastest of no lower quality."""
     note("  trying llama.cpp's settings")
     tuned = {
-        kind: llama_peer.tune(model.bench, model.gguf(kind), trial, micro_batches) for kind in Q8.gguf_types
+        kind: llama_peer.tune(model.bench, model.gguf(kind), trial, micro_batches)
+        for kind in formats[-1].gguf_types
     }
     promising = {}
-    for weights in (F32, BF16, Q8):
+    for weights in formats:
         rates = {settings: rate for kind in weights.gguf_types for settings, rate in tuned[kind].items()}
         least = LEAST_IN_TRIAL * max(rates.values())
         promising[weights] = [settings for settings, rate in rates.items() if rate >= least]
@@ -160,7 +176,9 @@ def prefill(workload: str, bench: Bench) -> list[Comparison]:
         return llama_peer.measure(bench, settings, "-p", CONTEXT, "-n", 0, "-r", prompts)
 
     comparisons = []
-    for weights, promising in tune_formats(model, partial(llama, prompts=1), [128, 64]).items():
+    for weights, promising in tune_formats(
+        model, partial(llama, prompts=1), [128, 64], [F32, BF16, Q8]
+    ).items():
         dew = partial(model.generate, weights, "prefill", CONTEXT, PROMPTS)
         peak = partial(limits.arithmetic_peak, bench, weights.arithmetic, 2 * BLOCK_PARAMETERS)
         comparisons.append(in_turn(workload, model, weights, dew, Contenders(promising, llama), peak))
@@ -168,6 +186,14 @@ def prefill(workload: str, bench: Bench) -> list[Comparison]:
 
 
 def decode(workload: str, bench: Bench) -> list[Comparison]:
+    return decode_in([F32, BF16, Q8], workload, bench)
+
+
+def decode_q4(workload: str, bench: Bench) -> list[Comparison]:
+    return decode_in([Q4], workload, bench)
+
+
+def decode_in(formats: list[Format], workload: str, bench: Bench) -> list[Comparison]:
     model, tokens = Model(bench), CONTEXT - 1
 
     def llama(settings: Settings) -> Sample:
@@ -179,7 +205,7 @@ def decode(workload: str, bench: Bench) -> list[Comparison]:
         return llama_peer.measure(bench, settings, "-p", 0, "-n", TRIAL_TOKENS, "-d", depth, "-r", 1)
 
     comparisons = []
-    for weights, promising in tune_formats(model, trial, []).items():
+    for weights, promising in tune_formats(model, trial, [], formats).items():
         dew = partial(model.generate, weights, "decode", tokens, 1)
         limit = partial(read_limit, bench, weights)
         comparisons.append(in_turn(workload, model, weights, dew, Contenders(promising, llama), limit))

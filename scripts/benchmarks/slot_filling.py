@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -31,24 +32,35 @@ def read_pairs(file: Path, seed: int) -> list[tuple[str, str]]:
     return pairs
 
 
-def evaluate(bench: Bench, model: str | Path, pairs: list[tuple[str, str]]) -> Sample:
-    """The exact matches, and the perplexity of a page of Python's manual."""
+def training_pairs(folder: Path) -> list[tuple[str, str]]:
+    return read_pairs(folder / "train.json", seed=0)[TRAINING]
+
+
+def held_out_pairs(folder: Path) -> list[tuple[str, str]]:
+    return read_pairs(folder / "test.json", seed=1)[:REQUESTS]
+
+
+def exact_replies(bench: Bench, model: str | Path, pairs: list[tuple[str, str]], *options: str) -> Sample:
     requests = conversations.write([(request,) for request, _ in pairs], bench.folder / "requests.jsonl")
-    answered = bench.dew("sample", "chat", model, "--messages", requests, "--max-new-tokens", 64)
+    answered = bench.dew("sample", "chat", model, "--messages", requests, "--max-new-tokens", 64, *options)
     replies = [json.loads(line)["text"].strip() for line in answered.output.splitlines()]
     right = sum(reply == expected for reply, (_, expected) in zip(replies, pairs, strict=True))
+    return Sample(right, answered.peak_bytes)
+
+
+def evaluate(bench: Bench, model: str | Path, pairs: list[tuple[str, str]]) -> Sample:
+    """The exact matches, and the perplexity of a page of Python's manual."""
     page = bench.folder / "page.txt"
     page.write_text(topics["execmodel"][:4500], encoding="utf-8")
     perplexity = bench.dew("sample", "score", model, page, "--json").report()["perplexity"]
-    return Sample(right, answered.peak_bytes, {"perplexity": perplexity})
+    return replace(exact_replies(bench, model, pairs), facts={"perplexity": perplexity})
 
 
 def default_fine_tunes(workload: str, bench: Bench) -> list[Comparison]:
     assert bench.restaurants
     base, data, run = download_model(), bench.folder / "data", bench.folder / "run"
-    pairs = read_pairs(bench.restaurants / "train.json", seed=0)[TRAINING]
-    talks = conversations.write(pairs, bench.folder / "talks.jsonl")
-    held_out = read_pairs(bench.restaurants / "test.json", seed=1)[:REQUESTS]
+    talks = conversations.write(training_pairs(bench.restaurants), bench.folder / "talks.jsonl")
+    held_out = held_out_pairs(bench.restaurants)
     empty = bench.folder / "empty.json"
     empty.write_text("{}")
 

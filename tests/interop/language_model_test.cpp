@@ -173,6 +173,8 @@ TEST_CASE("the memory check counts the weights as they are held and names a form
   CHECK_THROWS_WITH(bytes_as(WeightFormat::automatic),
                     contains("its weights take " + format_bytes(bf16)) && contains("--weights q8"));
   backend.claimed.memory_bytes = q8 - 1;
+  CHECK_THROWS_WITH(bytes_as(WeightFormat::automatic), contains("--weights q4"));
+  backend.claimed.memory_bytes = bytes_as(WeightFormat::q4) - 1;
   CHECK_THROWS_WITH(bytes_as(WeightFormat::automatic), !contains("--weights"));
 }
 

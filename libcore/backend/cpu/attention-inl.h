@@ -94,10 +94,11 @@ inline Denominators exponentiate(const QueryBlock& block, Rows<float> scores, fl
   float* const end = scores[block.keys.size()];
   for (int64_t lane = 0; lane < block.width; lane += kLanes) {
     const Whole at{lane};
-    Vec maximum = splat(std::numeric_limits<float>::lowest());  // finite, for a query that sees no key
+    const Vec lowest = splat(std::numeric_limits<float>::lowest());  // finite, for a query that sees no key
+    Vec maximum = lowest;
     for (const float* row = scores.data; row < end; row += scores.stride)
       maximum = hn::Max(maximum, at.load(row));
-    maximum = maximum * splat(scale);
+    maximum = hn::Max(maximum * splat(scale), lowest);
     Vec sum = splat(0);
     for (float* row = scores.data; row < end; row += scores.stride) {
       const Vec term = exp(hn::MulSub(at.load(row), splat(scale), maximum));

@@ -161,8 +161,8 @@ void check(const Dropout& op, const Checker& need) {
 template <class RopeOp>
 void check_rope(const RopeOp& op, const Tensor& rows, const Checker& need) {
   need.packed("qkv", rows, op.heads);
-  need.that(op.angles.cols % 2 == 0 && op.angles.cols <= op.heads.dim,
-            "the rotated part of a head needs an even size");
+  need.that(op.angles.cols <= op.heads.dim, "the angles must fit in a head");
+  need.that(op.angles.cols % 2 == 0, "a rotated head needs an even size");
   need.maybe("angles", op.angles, kF32, op.angles.shape());
   need.when(bool{op.angles}, "positions", op.positions, kI32, {rows.rows, 1});
   need.when(op.short_length > 0, "bounds", op.bounds, kI32, {rows.rows, 2});

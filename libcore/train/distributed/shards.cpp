@@ -21,7 +21,7 @@ Shards::Shards(const ParameterLayout& layout, int64_t whole_end, World world) : 
 void Shards::assign_matrices(const ParameterLayout& layout, int64_t whole_end) {
   std::vector<Parameter> matrices;
   std::ranges::copy_if(layout.all(), std::back_inserter(matrices),
-                       [&](const Parameter& one) { return one.offset < whole_end; });
+                       [&](const Parameter& one) { return one.trainable && one.offset < whole_end; });
   std::multimap<int64_t, size_t, std::greater<>> by_cost;
   for (size_t index = 0; index < matrices.size(); ++index) {
     const Shape shape = matrices[index].shape;

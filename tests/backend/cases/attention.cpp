@@ -168,6 +168,11 @@ void add_tensor_core_cases(OpCases& cases, int64_t dim) {
   add({.heads = {1, 1, dim}, .length = 261, .causal = false, .window = 34});
   add({.heads = {2, 1, dim}, .length = 139, .bounds = Bounds::documents, .window = 9});
   add({.heads = {2, 1, dim}, .length = 70, .scoring = {.scale = 0.03F}});
+  add({.heads = {1, 1, dim},
+       .length = 20,
+       .bounds = Bounds::documents,
+       .spread = 0.25,
+       .scoring = {.scale = 2}});
   add({.heads = {1, 1, dim}, .length = 20, .scoring = {.cap = 1.5F}});
   add({.heads = {9, 3, dim}, .length = 3, .sequences = 4});
 }

@@ -22,7 +22,7 @@ std::vector<float> decode(LanguageModel model) {
     decoder.run(feeds);
     if (step == 0) {  // the second sequence moves into a larger cache
       decoder.reserve(48);
-      decoder.copy(16, feeds[1].start = 32, 3);
+      decoder.copy({16}, {feeds[1].start = 32}, 3);
     }
     for (size_t index = 0; index < feeds.size(); ++index) {
       Decoder::Feed& feed = feeds[index];
@@ -38,14 +38,18 @@ std::vector<float> decode(LanguageModel model) {
 }  // namespace
 
 TEST_CASE("decoding through the cache with graph replay gives the CPU's logits") {
-  const std::string model =
-      GENERATE(R"({"layers": 2, "width": 32, "heads": 2, "kv_heads": 1, "head_dim": 64, "context": 16})",
-               R"({"family": "gpt2", "layers": 2, "width": 24, "heads": 2, "context": 16})");
+  const std::string model = GENERATE(
+      R"({"layers": 2, "width": 32, "heads": 2, "kv_heads": 1, "head_dim": 64, "context": 16})",
+      R"({"family": "gpt2", "layers": 2, "width": 24, "heads": 2, "context": 16})",
+      R"({"layers": 2, "width": 32, "heads": 2, "kv_heads": 1, "context": 16, "window": 4, "rope_dim": 8,
+                   "layer_types": ["sliding", "full"], "qk_norm_over": "projection", "norm_placement": "sandwich",
+                   "activation": "gelu_erf", "attention_cap": 1, "logit_cap": 2, "attention_scale": 0.5})");
+  const WeightFormat format = GENERATE(WeightFormat::automatic, WeightFormat::q4);
   INFO(model);
   const Scratch scratch;
   save_random_model(scratch / "model", model);
   const auto decode_on = [&](const std::unique_ptr<Backend>& backend) {
-    return decode(load_language_model(ModelSource(scratch / "model"), *backend));
+    return decode(load_language_model(ModelSource(scratch / "model"), *backend, format));
   };
   cuda::shim::counters = {};
   const std::vector<float> replayed = decode_on(make_cuda_backend());

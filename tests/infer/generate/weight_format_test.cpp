@@ -112,7 +112,7 @@ TEST_CASE("packed f32 gives the bits of training's weights and smaller formats s
   const auto [gap, share] = gap_and_share(WeightFormat::q4);
   CHECK(gap > gap_and_share(WeightFormat::q8).first);
   CHECK(gap < 0.35);
-  CHECK(share < 0.3);
+  CHECK(share < gap_and_share(WeightFormat::q8).second);
 }
 
 TEST_CASE("rounded activations stay near and have the same bits in any chunks on every unit", "[packed]") {
