@@ -33,8 +33,11 @@ std::string extended(const std::string& config, const ModelConfig& model, const 
   }
   Json whole = parse_json(config, name);
   whole["model"]["context"] = static_cast<int64_t>(context);
-  whole["model"]["rope_scaling"] = {{"kind", extension.kind == RopeScaling::Kind::ntk ? "ntk" : "linear"},
-                                    {"factor", extension.factor}};
+  Json& scaling = whole["model"]["rope_scaling"];
+  scaling = {{"kind", extension.kind == RopeScaling::Kind::ntk ? "ntk" : "linear"},
+             {"factor", extension.factor}};
+  if (extension.kind == RopeScaling::Kind::yarn)
+    scaling.update({{"kind", "yarn"}, {"original_context", model.context}});
   // An export then gives the tokenizer the new context.
   if (hf_file(stored_hf_files(whole), "tokenizer_config.json").contains("model_max_length"))
     whole[kHfSection]["files"]["tokenizer_config.json"].erase("model_max_length");

@@ -14,7 +14,7 @@ namespace dew {
 
 /// Stretches a RoPE model's context by `factor`, with no training.
 struct ContextExtension {
-  RopeScaling::Kind kind = RopeScaling::Kind::none;  // none, linear or ntk
+  RopeScaling::Kind kind = RopeScaling::Kind::none;  // none, linear, ntk or yarn
   double factor = 1;
 };
 
