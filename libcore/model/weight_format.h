@@ -18,10 +18,11 @@ constexpr DType panel_type(WeightFormat format) {
   }
 }
 
-/// A model's format gives each matrix its own. q4 leaves 8 bits to the embedding and the head, which suffer
-/// most from fewer.
+/// A model's format gives each matrix its own. q4 leaves 8 bits to those that suffer most from fewer: the
+/// embedding, the head, and q, k and v where query heads share their values.
 inline WeightFormat format_of(const ParameterSpec& matrix, WeightFormat model) {
-  return model == WeightFormat::q4 && matrix.per_class ? WeightFormat::q8 : model;
+  const bool is_grouped_qkv = !matrix.parts.empty() && matrix.parts.back().rows < matrix.parts.front().rows;
+  return model == WeightFormat::q4 && (matrix.per_class || is_grouped_qkv) ? WeightFormat::q8 : model;
 }
 
 }  // namespace dew

@@ -44,12 +44,9 @@ class Format:
 F32 = Format("f32", ("f32",), "f32", 4, 32)
 BF16 = Format("bf16", ("bf16", "f16", *F32.gguf_types), "bf16", 2, 6)
 Q8 = Format("q8", ("q8_0", *BF16.gguf_types), "int8", 1 + 2 / 64, 6)
+Q4_PARAMETERS = BLOCK_PARAMETERS - 30 * 960 * 576  # all but q, k and v
 Q4 = Format(
-    "q4",
-    ("q4_0",),
-    "int8",
-    (5 / 8 * BLOCK_PARAMETERS + Q8.weight_bytes * (PARAMETERS - BLOCK_PARAMETERS)) / PARAMETERS,
-    3,
+    "q4", ("q4_0",), "int8", Q8.weight_bytes - (Q8.weight_bytes - 5 / 8) * Q4_PARAMETERS / PARAMETERS, 3
 )
 
 
