@@ -32,8 +32,8 @@ class JinjaProbe {
     const std::string assistant_suffix = suffix_of_last({question_, reply_}, between[2]);
     ChatTemplate chat{
         .name = "imported",
-        .user = {segments_of(after(assistant_suffix, between[2])), segments_of(user_suffix)},
-        .assistant = {segments_of(after(user_suffix, between[1])), segments_of(assistant_suffix)},
+        .user = ChatFrame{segments_of(after(assistant_suffix, between[2])), segments_of(user_suffix)},
+        .assistant = ChatFrame{segments_of(after(user_suffix, between[1])), segments_of(assistant_suffix)},
         .generation_prompt = segments_of(after(user_suffix, between[3]))};
     chat.output_lstrip = chat.generation_prompt != chat.assistant.prefix;
     const auto end = std::ranges::find_if(chat.assistant.suffix, &ChatSegment::is_special);

@@ -104,7 +104,7 @@ class TableDatasetWriter {
                            .max_target_offset = options_.max_target_offset,
                            .placement = options_.placement,
                            .schema = options_.like ? table_.plan().schema : fit_schema(),
-                           .splitting = {.by = std::string(name_of(method_))},
+                           .splitting = Manifest::Splitting{.by = std::string(name_of(method_))},
                            .sources = source_entries()};
     if (!is_given_split_) {
       manifest.splitting.ratios = options_.ratios.shares();

@@ -104,14 +104,14 @@ TEST_CASE(
 }
 
 TEST_CASE("a base held in bf16 trains as the same values do in f32") {
-  const LoraWorkshop shop(GENERATE("", "--set model.family=gpt2"));
+  const LoraWorkshop shop(GENERATE("", "--set model.tie_embeddings=true"));
   shop.must_run("dew-ckpt export base --format hf --dtype bf16 -o folder");
   const std::string options =
       "--data more --set train.init_from=folder --set train.precision=fp32 --set eval.prompts=The ";
   shop.must_run(shop.tune("packed", options) + " && " +
                 shop.tune("dense", options + "--set train.base_weights=f32"));
   CHECK(shop.experiment("packed")["config"]["train"]["base_weights"] == "bf16");
-  for (const int step : {7, 20})
+  for (const int step : {0, 5, 20})
     CHECK(shop.logged("packed", "val").at(step) ==
           Approx(shop.logged("dense", "val").at(step)).epsilon(1e-4));
   // The new tokens' rows are added to a packed table's results, and copied into a dense one.
