@@ -15,20 +15,16 @@
 namespace dew {
 namespace {
 
-WeightFormat stored_format(const Checkpoint& source, const ParameterSpec& matrix) {
-  switch (source.rows().storage(source.require(matrix.name, matrix.dimensions())).numbers) {
-    case StoredAs::q4: return WeightFormat::q4;
-    case StoredAs::q8: return WeightFormat::q8;
-    case StoredAs::bf16: return WeightFormat::bf16;
-    default: return WeightFormat::f32;
-  }
+WeightFormat held_format(const Checkpoint& source, const ParameterSpec& matrix, WeightFormat model) {
+  if (model >= WeightFormat::f32) return format_of(matrix, model);
+  const WeightFormat stored = stored_format(source, matrix, WeightFormat::f32);
+  return model == WeightFormat::automatic && stored >= WeightFormat::q8 ? WeightFormat::f32 : stored;
 }
 
 Weights empty_weights(const ModelSource& source, Backend& backend, WeightFormat format) {
   const bool on_host = backend.traits().host_addressable;
   const auto packing = [&](const ParameterSpec& matrix) -> std::optional<DType> {
-    const WeightFormat own = format == WeightFormat::automatic ? stored_format(source.checkpoint(), matrix)
-                                                               : format_of(matrix, format);
+    const WeightFormat own = held_format(source.checkpoint(), matrix, format);
     // A GPU unpacks a matrix before each product, which only saving memory is worth.
     return on_host || own >= WeightFormat::q8 ? std::optional(panel_type(own)) : std::nullopt;
   };
@@ -70,6 +66,16 @@ void read_and_upload(const RowSource& source, const TensorEntry& tensor, const P
 }
 
 }  // namespace
+
+WeightFormat stored_format(const Checkpoint& source, const ParameterSpec& matrix, WeightFormat for_f16) {
+  switch (source.rows().storage(source.require(matrix.name, matrix.dimensions())).numbers) {
+    case StoredAs::q4: return WeightFormat::q4;
+    case StoredAs::q8: return WeightFormat::q8;
+    case StoredAs::bf16: return WeightFormat::bf16;
+    case StoredAs::f16: return for_f16;
+    default: return WeightFormat::f32;
+  }
+}
 
 void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(const Parameter&)> wanted) {
   std::vector<const Parameter*> parameters;

@@ -22,14 +22,16 @@ struct LanguageModel {
   TextTransformer network{config};
 };
 
+/// The format nearest to the one that a matrix has in its file. f16, which has none, takes `for_f16`.
+WeightFormat stored_format(const Checkpoint& source, const ParameterSpec& matrix, WeightFormat for_f16);
+
 /// Loads the weights that `wanted` picks, by name, a few rows at a time. Those of a frozen set are looked up
 /// without the set's prefix.
 void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(const Parameter&)> wanted);
 /// All but the frozen sets.
 void read_masters(const Checkpoint& source, Weights& weights);
 
-/// `automatic` keeps what the file has quantised in 4 or 8 bits, and otherwise gives f32's results. A GPU
-/// computes in bf16 for the smaller formats.
+/// A GPU computes in bf16 for bf16, q8 and q4.
 LanguageModel load_language_model(const ModelSource& source, Backend& backend,
                                   WeightFormat format = WeightFormat::automatic);
 

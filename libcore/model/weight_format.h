@@ -6,8 +6,15 @@
 
 namespace dew {
 
-/// How frozen matrices are held. `automatic` follows their file.
-enum class WeightFormat : uint8_t { automatic, f32, bf16, q8, q4 };
+/// How frozen matrices are held. The first two follow their file.
+enum class WeightFormat : uint8_t {
+  automatic,  // the smallest format that holds a matrix exactly
+  as_stored,  // the same, but a quantised matrix stays in 4 or 8 bits
+  f32,
+  bf16,
+  q8,
+  q4,
+};
 
 constexpr DType panel_type(WeightFormat format) {
   switch (format) {

@@ -1,23 +1,31 @@
 #include "task/base_weights.h"
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
+#include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "model/text_transformer.h"
 
 namespace dew {
 namespace {
 
-constexpr std::array<const char*, 5> kFormatNames = {"auto", "f32", "bf16", "q8",
-                                                     "q4"};  // as in WeightFormat
+const Settings::Names<WeightFormat> kHeldFormats = {
+    // `auto` is left only where there is no base to ask.
+    {"auto", WeightFormat::f32},
+    {"f32", WeightFormat::f32},
+    {"bf16", WeightFormat::bf16},
+    {"q8", WeightFormat::q8},
+    {"q4", WeightFormat::q4}};
 
-/// `auto` is left only where there is no base to ask.
 WeightFormat read_format(Settings& settings, const std::string& key) {
-  const std::string name = settings.word(key, "auto", {kFormatNames.begin(), kFormatNames.end()});
-  return std::max(static_cast<WeightFormat>(std::ranges::find(kFormatNames, name) - kFormatNames.begin()),
-                  WeightFormat::f32);
+  return settings.choice(key, "auto", kHeldFormats);
+}
+
+std::string_view format_name(WeightFormat format) {
+  return std::ranges::find(kHeldFormats.begin() + 1, kHeldFormats.end(), format,
+                           &std::pair<std::string_view, WeightFormat>::second)
+      ->first;
 }
 
 bool is_frozen_matrix(const ParameterSpec& spec) {
@@ -29,16 +37,6 @@ std::string exception_key(const ParameterSpec& matrix) {
   std::string key = matrix.name.substr(0, matrix.name.rfind('.'));
   std::ranges::replace(key, '.', '/');
   return key;
-}
-
-/// f16 is held as bf16, which takes as little memory.
-WeightFormat held_as(StoredAs numbers) {
-  switch (numbers) {
-    case StoredAs::q4: return WeightFormat::q4;
-    case StoredAs::q8: return WeightFormat::q8;
-    case StoredAs::f32: return WeightFormat::f32;
-    default: return WeightFormat::bf16;
-  }
 }
 
 }  // namespace
@@ -71,20 +69,20 @@ Packing BaseWeights::packing(DType compute) const {
 void resolve_base_weights(Json& train, const ModelSource& base) {
   if (const Json given = train.value("base_weights", Json()); !given.is_null() && given != "auto") return;
   std::vector<std::pair<ParameterSpec, WeightFormat>> matrices;
-  std::array<int64_t, kFormatNames.size()> elements{};
+  std::map<WeightFormat, int64_t> elements;
   for (const ParameterSpec& spec : language_model_parameters(base.model_config())) {
     if (!spec.can_be_packed()) continue;
-    const WeightFormat format =
-        held_as(base.checkpoint().rows().storage(*base.checkpoint().find(spec.name)).numbers);
+    // bf16 takes as little memory as f16.
+    const WeightFormat format = stored_format(base.checkpoint(), spec, WeightFormat::bf16);
     matrices.emplace_back(spec, format);
-    elements[static_cast<size_t>(format)] += spec.shape.size();
+    elements[format] += spec.shape.size();
   }
-  const auto usual = std::ranges::max_element(elements) - elements.begin();
-  train["base_weights"] = kFormatNames[usual];
+  const WeightFormat usual =
+      std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
+  train["base_weights"] = format_name(usual);
   if (!train.value("base_exceptions", Json()).is_null()) return;
   for (const auto& [spec, format] : matrices) {
-    if (format != format_of(spec, static_cast<WeightFormat>(usual)))
-      train["base_exceptions"][exception_key(spec)] = kFormatNames[static_cast<size_t>(format)];
+    if (format != format_of(spec, usual)) train["base_exceptions"][exception_key(spec)] = format_name(format);
   }
 }
 

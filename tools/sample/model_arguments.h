@@ -65,7 +65,7 @@ struct ModelArguments {
   }
 
   WeightFormat format() const {
-    if (weights == "auto") return WeightFormat::automatic;
+    if (weights == "auto") return generates ? WeightFormat::as_stored : WeightFormat::automatic;
     if (weights == "q4") return WeightFormat::q4;
     if (weights == "q8") return WeightFormat::q8;
     return weights == "bf16" ? WeightFormat::bf16 : WeightFormat::f32;

@@ -7,6 +7,7 @@
 #include "backend/unit_twins.h"
 #include "graph/executor.h"
 #include "graph/logits.h"
+#include "interop/exporters.h"
 #include "interop/language_model.h"
 #include "model/text_transformer.h"
 #include "support/catch.h"
@@ -113,6 +114,25 @@ TEST_CASE("packed f32 gives the bits of training's weights and smaller formats s
   CHECK(gap > gap_and_share(WeightFormat::q8).first);
   CHECK(gap < 0.35);
   CHECK(share < gap_and_share(WeightFormat::q8).second);
+}
+
+TEST_CASE("a quantised GGUF file is exact in automatic, and stays small and near as it is stored",
+          "[packed]") {
+  const Scratch scratch;
+  save_random_model(scratch / "model", R"({"layers":2,"width":256,"heads":4,"ffn_width":256,"context":300})");
+  export_gguf(ModelSource(scratch / "model"), GENERATE(Encoding::q4_0, Encoding::q4_k, Encoding::q8_0),
+              scratch / "model.gguf");
+  const ModelSource source((scratch / "model.gguf").string());
+  const auto backend = make_cpu_backend();
+  const auto logits_and_bytes = [&](WeightFormat format) {
+    LanguageModel model = load_language_model(source, *backend, format);
+    return std::pair(all_logits(model.weights, model.config, kLength), model.weights.bytes());
+  };
+  const std::vector<float> exact = logits_and_bytes(WeightFormat::f32).first;
+  CHECK((logits_and_bytes(WeightFormat::automatic).first == exact));
+  const auto [near, bytes] = logits_and_bytes(WeightFormat::as_stored);
+  CHECK(relative_gap(near, exact) < 0.04);
+  CHECK(static_cast<double>(bytes) < 1.25 * static_cast<double>(source.checkpoint().file_bytes()));
 }
 
 TEST_CASE("rounded activations stay near and have the same bits in any chunks on every unit", "[packed]") {

@@ -158,6 +158,20 @@ TEST_CASE("train.base_weights is refused without LoRA, and auto stays what it wa
   CHECK(shop.experiment("run")["config"]["train"]["base_weights"] == "bf16");
 }
 
+TEST_CASE("auto holds each matrix of a GGUF base as the file does, also on resuming") {
+  const LoraWorkshop shop;
+  shop.must_run("dew-ckpt export base --format gguf --dtype q4_0 -o base.gguf");
+  const std::string options = "--set train.init_from=base.gguf --set schedule.kind=constant ";
+  shop.must_run(shop.tune("whole", options) + " && " + shop.tune("parts", options + "--set train.steps=7") +
+                " && " + shop.tune("parts", options));
+  shop.check_same_run("whole", "parts");
+  const Json train = shop.experiment("parts")["config"]["train"];
+  CHECK(train["base_weights"] == "q4");
+  CHECK(train["base_exceptions"]["token_embedding"] == "q4");
+  CHECK(shop.logged("whole", "val").at(0) ==
+        Approx(shop.report("dew-sample score base.gguf --data data")["loss"].get<double>()).epsilon(1e-3));
+}
+
 TEST_CASE("LoRA learns the rows of new tokens and of no others") {
   const LoraWorkshop shop;
   shop.must_run(shop.tune("start", "--data more --set optimizer.lr=0") + " && " +
