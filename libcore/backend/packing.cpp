@@ -28,11 +28,14 @@ uint16_t scale_of(const Group<float>& group) {
   return std::isnormal(exact) ? static_cast<uint16_t>((std::bit_cast<uint32_t>(exact) + 0xffffU) >> 16) : 0;
 }
 
-Group<int8_t> quantise(const Group<float>& group, float scale) {
+Group<int8_t> quantise(Group<float> group, float scale, Rounding rounding) {
   constexpr float kShifter = 0x1.8p23F;  // adding it leaves the nearest integer in the lowest bits
   Group<int8_t> quantised{};
   if (!std::isnormal(scale)) return quantised;
   const float inverse = 1 / scale;
+  if (rounding == Rounding::stochastic) {
+    for (float& value : group) value += dither_for(value) * scale;
+  }
   for (int64_t i = 0; i < kGroup; ++i)
     quantised[i] = static_cast<int8_t>(std::bit_cast<int32_t>(group[i] * inverse + kShifter));
   return quantised;
@@ -47,7 +50,7 @@ void spread(const T* from, int64_t count, const op::Panels& panels, int64_t row,
 }
 
 /// Packs up to kGroup elements of a row, from `col` on.
-void pack_group(const Tensor& matrix, int64_t row, int64_t col, const op::Panels& panels) {
+void pack_group(const Tensor& matrix, int64_t row, int64_t col, const op::Panels& panels, Rounding rounding) {
   const int64_t count = std::min(kGroup, matrix.cols - col);
   const float* from = matrix.as<float>() + row * matrix.cols + col;
   if (panels.values.dtype == DType::f32) return spread(from, count, panels, row, col);
@@ -60,16 +63,16 @@ void pack_group(const Tensor& matrix, int64_t row, int64_t col, const op::Panels
   }
   const Bf16 scale = scale_of(group);
   panels.scales.as<Bf16>()[panels.scale_index(row, col)] = scale;
-  spread(quantise(group, from_bf16(scale)).data(), kGroup, panels, row, col);
+  spread(quantise(group, from_bf16(scale), rounding).data(), kGroup, panels, row, col);
 }
 
 }  // namespace
 
-void pack(const Tensor& matrix, const op::Panels& panels) {
+void pack(const Tensor& matrix, const op::Panels& panels, Rounding rounding) {
   parallel_blocks(matrix.rows, kRows, [&](int64_t begin, int64_t end) {
-    if (panels.is_q4()) return pack_q4(matrix, begin, end, panels);
+    if (panels.is_q4()) return pack_q4(matrix, begin, end, panels, rounding);
     for (int64_t col = 0; col < matrix.cols; col += kGroup) {
-      for (int64_t row = begin; row < end; ++row) pack_group(matrix, row, col, panels);
+      for (int64_t row = begin; row < end; ++row) pack_group(matrix, row, col, panels, rounding);
     }
   });
 }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "backend/ops/panels.h"
+#include "base/rounding.h"
 
 namespace dew {
 
 /// Rounds and lays out an f32 `matrix` in `panels`. Both are in the host's memory, and `panels` holds zeros.
 /// A group of i8 or u4x2 that is not finite gets a scale that is not either. A group that has only 16 evenly
 /// spaced values, as a 4-bit file gives, keeps them in u4x2 but for rounding to bf16.
-void pack(const Tensor& matrix, const op::Panels& panels);
+void pack(const Tensor& matrix, const op::Panels& panels, Rounding rounding = Rounding::nearest);
 
 inline float element_of(const op::Panels& matrix, int64_t row, int64_t col) {
   const int64_t index = matrix.value_index(row, col);

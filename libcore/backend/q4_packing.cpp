@@ -110,7 +110,20 @@ Grid fit_grid(const Columns& x) {
   return {rounded, rounded_to_bf16(offset + (scale - rounded) * (kTopCode / 2.F))};
 }
 
-void pack_q4_groups(const Tensor& matrix, int64_t row, int64_t rows, int64_t col, const op::Panels& panels) {
+void dither_near_levels(Columns& x, const Grid& grid) {
+  Lanes squares = all(0);
+  for (const Lanes column : x) {
+    const Lanes miss = (column - grid.offset) * grid.inverse - grid.code_of(column);
+    squares += miss * miss;
+  }
+  for (int64_t lane = 0; lane < kSideBySide; ++lane) {
+    if (squares[lane] >= kNearLevels * kQ4Cols) continue;
+    for (Lanes& column : x) column[lane] += dither_for(column[lane]) * grid.scale[lane];
+  }
+}
+
+void pack_q4_groups(const Tensor& matrix, int64_t row, int64_t rows, int64_t col, const op::Panels& panels,
+                    Rounding rounding) {
   const int64_t cols = std::min(kQ4Cols, matrix.cols - col);
   Columns x;
   for (int64_t lane = 0; lane < kSideBySide; ++lane) {
@@ -119,6 +132,7 @@ void pack_q4_groups(const Tensor& matrix, int64_t row, int64_t rows, int64_t col
     for (int64_t i = 0; i < kQ4Cols; ++i) x[i][lane] = from[std::min(i, cols - 1)];
   }
   const Grid grid = fit_grid(x);
+  if (rounding == Rounding::stochastic) dither_near_levels(x, grid);
   for (int64_t first = 0; first < cols; first += 8) {
     IntLanes words{};
     for (int64_t i = 0; i < std::min<int64_t>(8, cols - first); ++i)
@@ -134,10 +148,10 @@ void pack_q4_groups(const Tensor& matrix, int64_t row, int64_t rows, int64_t col
 
 }  // namespace
 
-void pack_q4(const Tensor& matrix, int64_t begin, int64_t end, const op::Panels& panels) {
+void pack_q4(const Tensor& matrix, int64_t begin, int64_t end, const op::Panels& panels, Rounding rounding) {
   for (int64_t row = begin; row < end; row += kSideBySide) {
     for (int64_t col = 0; col < matrix.cols; col += kQ4Cols)
-      pack_q4_groups(matrix, row, std::min(kSideBySide, end - row), col, panels);
+      pack_q4_groups(matrix, row, std::min(kSideBySide, end - row), col, panels, rounding);
   }
 }
 

@@ -3,19 +3,18 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "interop/hf/hf_folder.h"
 #include "io/file/atomic.h"
 #include "io/json/json.h"
 
 namespace dew::hub {
 namespace {
 
-constexpr const char* kRecordName = ".dew-fetch.json";
-
 bool is_recorded(const FetchRecord& record, const std::filesystem::directory_entry& entry,
                  const std::string& name) {
   if (entry.is_symlink()) return false;
   if (!entry.is_directory())
-    return entry.is_regular_file() && (name == kRecordName || record.checksums.contains(name));
+    return entry.is_regular_file() && (name == kFetchRecord || record.checksums.contains(name));
   const auto inside = record.checksums.lower_bound(name + "/");
   return inside != record.checksums.end() && inside->first.starts_with(name + "/");
 }
@@ -23,9 +22,9 @@ bool is_recorded(const FetchRecord& record, const std::filesystem::directory_ent
 }  // namespace
 
 FetchRecord read_fetch_record(const Path& folder) {
-  if (!is_regular_file(folder / kRecordName)) return {};
+  if (!is_regular_file(folder / kFetchRecord)) return {};
   try {
-    const Json record = read_json_file(folder / kRecordName);
+    const Json record = read_json_file(folder / kFetchRecord);
     return {.repository = record.at("repository"),
             .commit = record.at("commit"),
             .checksums = record.at("files").get<std::map<std::string, std::string>>()};
@@ -68,7 +67,7 @@ void write_fetched_folder(const Path& folder, const FetchRecord& record,
     if (error) copy_file(source, target, error);
     if (error) throw DataError("{}: cannot write: {}", (folder / name).string(), error.message());
   }
-  output.create(kRecordName)
+  output.create(kFetchRecord)
       .write(to_document(
           {{"repository", record.repository}, {"commit", record.commit}, {"files", record.checksums}}));
   require_replaceable_fetch(folder);  // again, as time has passed

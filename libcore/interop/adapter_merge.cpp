@@ -60,8 +60,7 @@ class MergedRows final : public RowSource {
   TensorStorage storage(const TensorEntry& tensor) const override {
     if (is_own(tensor)) return {.position = std::numeric_limits<int64_t>::max()};
     TensorStorage storage = grown_.rows().storage(tensor);
-    // Eight bits hold a quantised matrix and its update about as exactly as the base was.
-    storage.numbers = storage.numbers <= StoredAs::q8 ? StoredAs::q8 : StoredAs::f32;
+    storage.numbers = StoredAs::f32;
     return storage;
   }
 

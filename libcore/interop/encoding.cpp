@@ -28,7 +28,7 @@ void widen(const char* bytes, std::span<float> values) {
 }
 
 template <uint16_t (*kNarrow)(float)>
-void narrow(std::span<const float> values, char* out) {
+void narrow(std::span<const float> values, char* out, Rounding /*rounding*/) {
   for (size_t index = 0; index < values.size(); ++index) {
     const uint16_t bits = kNarrow(values[index]);
     std::memcpy(out + 2 * index, &bits, 2);
@@ -39,7 +39,7 @@ void read_floats(const char* bytes, std::span<float> values) {
   std::memcpy(values.data(), bytes, values.size_bytes());
 }
 
-void write_floats(std::span<const float> values, char* out) {
+void write_floats(std::span<const float> values, char* out, Rounding /*rounding*/) {
   std::memcpy(out, values.data(), values.size_bytes());
 }
 
@@ -50,7 +50,7 @@ struct NumberFormat {
   int64_t block_bytes;
   float largest;
   void (*decode)(const char*, std::span<float>);
-  void (*encode)(std::span<const float>, char*);
+  void (*encode)(std::span<const float>, char*, Rounding);
 };
 
 template <class Block>
@@ -100,23 +100,23 @@ void decode_values(Encoding encoding, std::string_view bytes, std::span<float> v
   format_of(encoding).decode(bytes.data(), values);
 }
 
-std::string encode_values(Encoding encoding, std::span<const float> values) {
+std::string encode_values(Encoding encoding, std::span<const float> values, Rounding rounding) {
   std::string bytes(encoded_bytes(encoding, std::ssize(values)), 0);
   parallel_blocks(std::ssize(values), kEncodeBlock, [&](int64_t begin, int64_t end) {
     format_of(encoding).encode(values.subspan(begin, end - begin),
-                               bytes.data() + encoded_bytes(encoding, begin));
+                               bytes.data() + encoded_bytes(encoding, begin), rounding);
   });
   return bytes;
 }
 
-std::string encode_matrix(Encoding encoding, std::span<const float> values,
-                          std::span<const float> importance) {
-  if (encoding != Encoding::q6_k || importance.empty()) return encode_values(encoding, values);
+std::string encode_matrix(Encoding encoding, std::span<const float> values, std::span<const float> importance,
+                          Rounding rounding) {
+  if (encoding != Encoding::q6_k || importance.empty()) return encode_values(encoding, values, rounding);
   const int64_t cols = std::ssize(importance);
   std::string bytes(encoded_bytes(encoding, std::ssize(values)), 0);
   parallel_for(std::ssize(values) / cols, [&](int64_t row) {
     blocks::quantize_q6_k(values.subspan(row * cols, cols), importance,
-                          &bytes[encoded_bytes(encoding, row * cols)]);
+                          &bytes[encoded_bytes(encoding, row * cols)], rounding);
   });
   return bytes;
 }

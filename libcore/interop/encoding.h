@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/rounding.h"
+
 namespace dew {
 
 /// How other formats store numbers. Those from q8_0 on are GGUF's (blocks/block_formats.h).
@@ -22,13 +24,15 @@ int64_t encoded_bytes(Encoding encoding, int64_t values);
 
 void decode_values(Encoding encoding, std::string_view bytes, std::span<float> values);
 
-/// In parallel, with the same bytes on any number of threads. The values must fit.
-std::string encode_values(Encoding encoding, std::span<const float> values);
+/// In parallel, with the same bytes on any number of threads. The values must fit. Only the block formats
+/// heed `rounding`.
+std::string encode_values(Encoding encoding, std::span<const float> values,
+                          Rounding rounding = Rounding::nearest);
 
 /// The same for a matrix whose columns differ in `importance`, which is about 1 on average. Only q6_k heeds
 /// it.
-std::string encode_matrix(Encoding encoding, std::span<const float> values,
-                          std::span<const float> importance);
+std::string encode_matrix(Encoding encoding, std::span<const float> values, std::span<const float> importance,
+                          Rounding rounding = Rounding::nearest);
 
 /// Whether every value is finite, and stays so in the encoding.
 bool fits(Encoding encoding, std::span<const float> values);

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/progress.h"
+#include "interop/quantised_base.h"
 
 namespace dew {
 namespace {
@@ -101,6 +102,7 @@ void write_tensors(const ModelSource& source, const DescribedModel& model,
   Progress progress({.label = "exporting", .unit = "bytes", .total = total});
   const op::Heads& heads = source.model_config().heads;
   WeightCursor weights(source);
+  const RoundingChoice rounding(source.checkpoint());
   std::vector<float> scratch;
   for (const ExportedTensor& tensor : tensors) {
     const std::string& name = tensor.piece.weight;
@@ -113,8 +115,10 @@ void write_tensors(const ModelSource& source, const DescribedModel& model,
     }
     const bool is_head = name == (model.config.tie_embeddings ? "token_embedding.weight" : "head.weight");
     const bool is_weighed = is_head && tensor.encoding == Encoding::q6_k;
-    file.write(
-        encode_matrix(tensor.encoding, values, is_weighed ? head_importance(source) : std::vector<float>()));
+    const TensorEntry* stored = source.checkpoint().find(name);
+    file.write(encode_matrix(
+        tensor.encoding, values, is_weighed ? head_importance(source) : std::vector<float>(),
+        stored != nullptr ? rounding.of(*stored, bits_of(tensor.encoding)) : Rounding::nearest));
     file.write(std::string(round_up(tensor.bytes(), alignment) - tensor.bytes(), 0));
     progress.advance(tensor.bytes());
   }

@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "interop/quantised_base.h"
 #include "io/json/json.h"
 #include "model/text_transformer.h"
 #include "model/weight_loader.h"
@@ -54,14 +55,14 @@ void check_weights_fit(const ModelSource& source, const Weights& weights) {
 
 /// Only this thread may use the device, so all threads read some rows and it uploads them.
 void read_and_upload(const RowSource& source, const TensorEntry& tensor, const Parameter& parameter,
-                     const WeightLoader& loader) {
+                     const WeightLoader& loader, Rounding rounding) {
   const int64_t width = row_width(tensor);
   const int64_t step = round_up(divide_up(kChunkValues, width), op::Panels::kRows);
   std::vector<float> values;
   for (int64_t row = 0; row < tensor.shape.front(); row += step) {
     values.resize(std::min(step, tensor.shape.front() - row) * width);
     read_rows(source, tensor, row, values);
-    loader.store(parameter, row, values);
+    loader.store(parameter, row, values, rounding);
   }
 }
 
@@ -80,6 +81,8 @@ WeightFormat stored_format(const Checkpoint& source, const ParameterSpec& matrix
 void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(const Parameter&)> wanted) {
   std::vector<const Parameter*> parameters;
   std::vector<TensorEntry> tensors;
+  std::vector<Rounding> roundings;
+  const RoundingChoice rounding(source);
   for (const Parameter& parameter : weights.layout().all()) {
     if (!wanted(parameter)) continue;
     const std::string name =
@@ -87,16 +90,17 @@ void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(c
     // Before allocating for sizes that only the config claims.
     tensors.push_back(source.require(name, parameter.dimensions()));
     parameters.push_back(&parameter);
+    roundings.push_back(rounding.of(tensors.back(), parameter.panels.is_q4() ? 4 : 8));
   }
   const WeightLoader loader(weights);
   if (weights.backend().traits().host_addressable) {
     // Each thread packs a block of rows while that is in its cache.
     stream_rows(source.rows(), tensors, {.row_multiple = op::Panels::kRows}, [&](const RowBlock& block) {
-      loader.store(*parameters[block.tensor], block.first_row, block.values);
+      loader.store(*parameters[block.tensor], block.first_row, block.values, roundings[block.tensor]);
     });
   } else {
     for (size_t index = 0; index < tensors.size(); ++index)
-      read_and_upload(source.rows(), tensors[index], *parameters[index], loader);
+      read_and_upload(source.rows(), tensors[index], *parameters[index], loader, roundings[index]);
   }
   weights.round_masters();
 }

@@ -15,7 +15,8 @@ WeightLoader::WeightLoader(Weights& weights)
     packed_ = weights.memory().pool(pools::kPackedWeights, bytes);
 }
 
-void WeightLoader::store(const Parameter& parameter, int64_t first_row, std::span<float> values) const {
+void WeightLoader::store(const Parameter& parameter, int64_t first_row, std::span<float> values,
+                         Rounding rounding) const {
   const int64_t width = parameter.role == Role::vector ? 1 : parameter.shape.cols;
   const int64_t rows = std::ssize(values) / width;
   if (rows * width != std::ssize(values) || (first_row + rows) * width > parameter.shape.size() ||
@@ -29,13 +30,13 @@ void WeightLoader::store(const Parameter& parameter, int64_t first_row, std::spa
   }
   const Tensor matrix{.data = values.data(), .rows = rows, .cols = width};
   const op::Panels panels = panels_at(parameter, first_row, rows);
-  if (backend_.traits().host_addressable) return pack(matrix, panels);
+  if (backend_.traits().host_addressable) return pack(matrix, panels, rounding);
   std::vector<std::byte> codes(panels.values.bytes());
   std::vector<std::byte> scales(panels.scales.bytes());
   op::Panels on_host = panels;
   on_host.values.data = codes.data();
   on_host.scales.data = scales.data();
-  pack(matrix, on_host);
+  pack(matrix, on_host, rounding);
   backend_.upload(panels.values.data, codes);
   if (panels.scales) backend_.upload(panels.scales.data, scales);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/rounding.h"
 #include "model/weights.h"
 
 namespace dew {
@@ -16,7 +17,8 @@ class WeightLoader {
 
   /// Sets each row once. A vector's rows are its entries, and a packed matrix's start at a panel. Several
   /// threads may call it at once where the host can address the back end.
-  void store(const Parameter& parameter, int64_t first_row, std::span<float> values) const;
+  void store(const Parameter& parameter, int64_t first_row, std::span<float> values,
+             Rounding rounding = Rounding::nearest) const;
   /// Makes one row of a packed matrix zeros.
   void clear_row(const Parameter& parameter, int64_t row) const;
 

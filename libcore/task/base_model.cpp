@@ -60,8 +60,7 @@ Json resolved_model(const Checkpoint& base, const DataShape& shape) {
 void check_model(Json given, const Json& base, DataShape data, const std::string& source,
                  const std::string& base_name) {
   // These leave the weights' shapes and meaning alone.
-  constexpr std::array kFree = {"family",     "init",   "dropout",     "rope_theta",       "rope_scaling",
-                                "vocab_size", "window", "layer_types", "window_rope_theta"};
+  constexpr std::array kFree = {"family", "init", "dropout", "rope_theta", "rope_scaling", "vocab_size"};
   if (!given.is_object()) return;  // reading the config reports this
   given.erase("vocab_size");
   Settings settings(given, source, "model");

@@ -1,27 +1,11 @@
-#include "backend/packing.h"
 #include "model/fixture.h"
 #include "model/gradient_check.h"
 #include "model/text_transformer.h"
 #include "model/weight_loader.h"
+#include "support/as_packed.h"
 #include "support/catch.h"
 
 namespace dew::test {
-namespace {
-
-/// The values that a matrix has once it is packed.
-std::vector<float> as_packed(std::vector<float> values, Shape shape, DType dtype) {
-  op::Panels panels = op::Panels::of(shape, dtype);
-  std::vector<float> codes(panels.values.size());
-  std::vector<Bf16> scales(panels.scales.size());
-  panels.values.data = codes.data();
-  panels.scales.data = scales.data();
-  pack({.data = values.data(), .rows = shape.rows, .cols = shape.cols}, panels);
-  for (int64_t index = 0; index < shape.size(); ++index)
-    values[index] = element_of(panels, index / shape.cols, index % shape.cols);
-  return values;
-}
-
-}  // namespace
 
 TEST_CASE("an adapter has the same gradients on a packed base as on its values in a dense one") {
   const Fixture fixture(GENERATE("qwen3", "gpt2"));

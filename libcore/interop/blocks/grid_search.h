@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "base/rounding.h"
+
 // Choosing the evenly spaced grid to which a group of values is rounded.
 //
 // Four groups are searched at once, one in each lane of a vector. No operation crosses lanes, so every
@@ -155,12 +157,15 @@ class Groups {
   }
 
   /// Writes each value's level, counted from the lowest, in the order of the values.
-  void write_levels(const Grid& grid, uint8_t* levels) const {
+  void write_levels(const Grid& grid, Rounding rounding, uint8_t* levels) const {
     using Integers = int32_t __attribute__((vector_size(sizeof(Lanes))));
     const Lanes inverse = reciprocal(grid.step);
+    const Lanes dithers = rounding == Rounding::stochastic ? should_dither(grid) : Lanes{};
     for (int index = 0; index < kSize; ++index) {
-      const auto rounded =
-          __builtin_convertvector(level((values_[index] - grid.offset) * inverse) - lowest_, Integers);
+      Lanes steps = (values_[index] - grid.offset) * inverse;
+      for (int lane = 0; rounding == Rounding::stochastic && lane < kLanes; ++lane)
+        steps[lane] += dithers[lane] * dither_for(values_[index][lane]);
+      const auto rounded = __builtin_convertvector(level(steps) - lowest_, Integers);
       for (int lane = 0; lane < kLanes; ++lane)
         levels[lane * kSize + index] = static_cast<uint8_t>(rounded[lane]);
     }
@@ -174,6 +179,17 @@ class Groups {
 
   static Lanes gather(const float* first) {
     return Lanes{first[0], first[kSize], first[2 * kSize], first[3 * kSize]};
+  }
+
+  /// 1 or 0 in each lane. From 6 bits on the added error is small, and an update is often too large to tell.
+  Lanes should_dither(const Grid& grid) const {
+    const Lanes inverse = reciprocal(grid.step);
+    Lanes squares{};
+    for (const Lanes value : values_) {
+      const Lanes steps = (value - grid.offset) * inverse;
+      squares += (steps - level(steps)) * (steps - level(steps));
+    }
+    return squares < kNearLevels * kSize || highest_ - lowest_ >= 63 ? all_lanes(1) : Lanes{};
   }
 
   Lanes level(Lanes steps) const { return round_within(steps, lowest_, highest_); }

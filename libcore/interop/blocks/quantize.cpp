@@ -36,7 +36,7 @@ float largest_lane(Lanes lanes) {
 }
 
 /// Plain rounding, which gives llama.cpp's bytes. A search would gain little at 8 bits.
-void fill(Batch<Q8Block>& batch, const float* values) {
+void fill(Batch<Q8Block>& batch, const float* values, Rounding rounding) {
   for (Q8Block& block : batch) {
     Lanes largest{};
     for (int index = 0; index < 32; index += kLanes) {
@@ -47,10 +47,15 @@ void fill(Batch<Q8Block>& batch, const float* values) {
     const float scale = largest_lane(largest) / 127;
     const float inverse = std::isnormal(scale) ? 1 / scale : 0;
     block.scale = float_to_half(scale);
+    std::array<float, 32> own;
+    std::copy_n(values, 32, own.begin());
+    if (rounding == Rounding::stochastic) {
+      for (float& value : own) value += dither_for(value) * scale;
+    }
     std::array<int8_t, 32> levels;
     for (int index = 0; index < 32; ++index) {
       // std::round, in a form that is vectorised: the float below one half never carries too far.
-      const float steps = values[index] * inverse;
+      const float steps = own[index] * inverse;
       levels[index] = static_cast<int8_t>(steps + std::copysign(0x1.fffffep-2F, steps));
     }
     block.levels = levels;
@@ -72,7 +77,7 @@ void pack_levels(const uint8_t* levels, Block& block) {
 
 /// Q4_0, Q4_1, Q5_0 and Q5_1.
 template <class Block>
-void fill(std::array<Block, 8>& batch, const float* values) {
+void fill(std::array<Block, 8>& batch, const float* values, Rounding rounding) {
   constexpr bool kHasOffset = requires(Block block) {
     block.offset;
   };
@@ -91,14 +96,14 @@ void fill(std::array<Block, 8>& batch, const float* values) {
         grid.offset[lane] = half_to_float(block.offset);
       }
     }
-    groups.write_levels(grid, &levels[32 * first]);
+    groups.write_levels(grid, rounding, &levels[32 * first]);
   }
   for (int index = 0; index < 8; ++index) pack_levels(&levels[32 * index], batch[index]);
 }
 
 /// Q4_K and Q5_K. Each group gets its own best grid, and then the best that 6 bits can say near that.
 template <class Block>
-void fill(std::array<Block, 1>& batch, const float* values) {
+void fill(std::array<Block, 1>& batch, const float* values, Rounding rounding) {
   constexpr int kHighest = kHasFiveBits<Block> ? 31 : 15;
   Block& block = batch[0];
   const std::array halves = {Groups<32>(values, 0, kHighest), Groups<32>(values + 128, 0, kHighest)};
@@ -119,7 +124,7 @@ void fill(std::array<Block, 1>& batch, const float* values) {
         best.offer(trial, halves[half].error(trial));
       }
     }
-    halves[half].write_levels(best.grid, &levels[128 * half]);
+    halves[half].write_levels(best.grid, rounding, &levels[128 * half]);
     const Lanes scales = six_bits(best.grid.step * per_unit.step);
     const Lanes mins = six_bits(best.grid.offset * per_unit.offset);
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -136,7 +141,7 @@ void fill(std::array<Block, 1>& batch, const float* values) {
 }
 
 /// The groups' scales have 8 bits, which is fine enough to search among them directly.
-void fill(Batch<Q6KBlock>& batch, const float* values, const float* importance = nullptr) {
+void fill(Batch<Q6KBlock>& batch, const float* values, Rounding rounding, const float* importance = nullptr) {
   Q6KBlock& block = batch[0];
   const auto quarter_at = [&](int first) {
     Groups<16> groups(values + first, -32, 31);
@@ -163,7 +168,7 @@ void fill(Batch<Q6KBlock>& batch, const float* values, const float* importance =
       const Grid trial = {.step = eight_bits(covering + outward * static_cast<float>(more)) * unit};
       best.offer(trial, quarters[quarter].error(trial));
     }
-    quarters[quarter].write_levels(best.grid, &levels[64 * quarter]);
+    quarters[quarter].write_levels(best.grid, rounding, &levels[64 * quarter]);
     const Lanes scales = eight_bits(best.grid.step * per_unit);
     for (int lane = 0; lane < kLanes; ++lane)
       block.group_scales[kLanes * quarter + lane] = static_cast<int8_t>(scales[lane]);
@@ -181,16 +186,16 @@ void fill(Batch<Q6KBlock>& batch, const float* values, const float* importance =
 }  // namespace
 
 template <class Block>
-void quantize(std::span<const float> values, char* bytes) {
+void quantize(std::span<const float> values, char* bytes, Rounding rounding) {
   while (!values.empty()) {
     const size_t count = std::min<size_t>(values.size(), kBatchValues);
     Batch<Block> batch{};
     if (count == kBatchValues) {
-      fill(batch, values.data());
+      fill(batch, values.data(), rounding);
     } else {
       std::array<float, kBatchValues> padded{};
       std::ranges::copy(values, padded.begin());
-      fill(batch, padded.data());
+      fill(batch, padded.data(), rounding);
     }
     const size_t filled = count / Block::kValues * sizeof(Block);
     std::memcpy(bytes, batch.data(), filled);
@@ -199,21 +204,22 @@ void quantize(std::span<const float> values, char* bytes) {
   }
 }
 
-void quantize_q6_k(std::span<const float> values, std::span<const float> importance, char* bytes) {
+void quantize_q6_k(std::span<const float> values, std::span<const float> importance, char* bytes,
+                   Rounding rounding) {
   for (size_t first = 0; first < values.size(); first += kBatchValues, bytes += sizeof(Q6KBlock)) {
     Batch<Q6KBlock> batch{};
-    fill(batch, &values[first], &importance[first]);
+    fill(batch, &values[first], rounding, &importance[first]);
     std::memcpy(bytes, batch.data(), sizeof(Q6KBlock));
   }
 }
 
-template void quantize<Q8Block>(std::span<const float>, char*);
-template void quantize<Q4Block>(std::span<const float>, char*);
-template void quantize<Q4OffsetBlock>(std::span<const float>, char*);
-template void quantize<Q5Block>(std::span<const float>, char*);
-template void quantize<Q5OffsetBlock>(std::span<const float>, char*);
-template void quantize<Q4KBlock>(std::span<const float>, char*);
-template void quantize<Q5KBlock>(std::span<const float>, char*);
-template void quantize<Q6KBlock>(std::span<const float>, char*);
+template void quantize<Q8Block>(std::span<const float>, char*, Rounding);
+template void quantize<Q4Block>(std::span<const float>, char*, Rounding);
+template void quantize<Q4OffsetBlock>(std::span<const float>, char*, Rounding);
+template void quantize<Q5Block>(std::span<const float>, char*, Rounding);
+template void quantize<Q5OffsetBlock>(std::span<const float>, char*, Rounding);
+template void quantize<Q4KBlock>(std::span<const float>, char*, Rounding);
+template void quantize<Q5KBlock>(std::span<const float>, char*, Rounding);
+template void quantize<Q6KBlock>(std::span<const float>, char*, Rounding);
 
 }  // namespace dew::blocks

@@ -9,6 +9,7 @@
 #include "interop/hf/generation_defaults.h"
 #include "interop/hf/hf_chat_template.h"
 #include "interop/importers.h"
+#include "interop/quantised_base.h"
 #include "tokenizer/formats/post_processor.h"
 
 namespace dew {
@@ -109,7 +110,11 @@ ForeignModel read_gguf_model(const Path& path) {
   const DescribedModel described = read_gguf_config(file);
   const Tokenizer tokenizer = read_gguf_tokenizer(file);
   const Json generation = gguf_generation(file, tokenizer);
-  const Json kept = {{"files", gguf_as_hf_files(file, *described.architecture, tokenizer, generation)}};
+  Json kept = {{"files", gguf_as_hf_files(file, *described.architecture, tokenizer, generation)}};
+  int bits = bits_of(Encoding::f32);
+  for (const auto& [name, tensor] : file.tensors())
+    bits = std::min(bits, bits_of(tensor.encoding.value_or(Encoding::f32)));
+  if (bits <= bits_of(Encoding::q8_0)) kept[kQuantisedBitsKey] = bits;
   ForeignModel model =
       describe_published_model(file.path(), described, ExportFormat::gguf, generation, tokenizer, kept);
   model.tensors = file.tensors();

@@ -10,6 +10,9 @@
 // What the folders that dew writes for transformers and for PEFT have in common.
 namespace dew {
 
+/// In a folder that `dew-ckpt fetch` wrote: its repository, commit and checksums.
+constexpr auto kFetchRecord = ".dew-fetch.json";
+
 struct DtypeNames {
   std::string safetensors, torch;
 };

@@ -153,7 +153,9 @@ std::string shareable_base_name(const ModelSource& base, const Checkpoint& adapt
     if (path.is_relative() && equivalent(path, folder, ignored)) return path;
   }
   const Path inside = relative(folder, ignored);
-  return inside.empty() || *inside.begin() == ".." ? folder.filename() : inside;
+  if (!inside.empty() && *inside.begin() != "..") return inside;
+  const Json repository = read_optional_object(folder / kFetchRecord).value("repository", Json());
+  return repository.is_string() ? repository.get<std::string>() : folder.filename().string();
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ class EditedRows final : public RowSource {
     if (edit != nullptr && is_replaced(tensor, *edit) && edit->updates.empty() && edit->tokens.empty())
       return saved_->storage(tensor);
     // As for dew's own adapters: rounding to 4 bits again would wipe out much of the update.
-    storage.numbers = storage.numbers <= StoredAs::q8 ? StoredAs::q8 : StoredAs::f32;
+    storage.numbers = StoredAs::f32;
     storage.min_rows = std::max(storage.min_rows, kLeastUpdatedRows);
     return storage;
   }

@@ -10,6 +10,7 @@
 #include "interop/exporters.h"
 #include "interop/language_model.h"
 #include "model/text_transformer.h"
+#include "support/as_packed.h"
 #include "support/catch.h"
 #include "support/language_models.h"
 #include "support/scratch.h"
@@ -169,16 +170,7 @@ TEST_CASE("4-bit packing beats rounding between the ends, and keeps a 4-bit file
     std::vector<float> matrix(shape.size());
     for (int64_t index = 0; index < shape.size(); ++index)
       matrix[index] = element(index / shape.cols, index % shape.cols);
-    op::Panels panels = op::Panels::of(shape, DType::u4x2);
-    std::vector<uint8_t> codes(panels.values.size());
-    std::vector<Bf16> scales(panels.scales.size());
-    panels.values.data = codes.data();
-    panels.scales.data = scales.data();
-    pack({.data = matrix.data(), .rows = shape.rows, .cols = shape.cols}, panels);
-    std::vector<float> held(shape.size());
-    for (int64_t index = 0; index < shape.size(); ++index)
-      held[index] = element_of(panels, index / shape.cols, index % shape.cols);
-    return std::pair(held, matrix);
+    return std::pair(as_packed(matrix, shape, DType::u4x2), matrix);
   };
   const float size = GENERATE(1e-12F, 0.02F, 1e9F);
   const auto [rounded, normal] =
@@ -198,6 +190,29 @@ TEST_CASE("4-bit packing beats rounding between the ends, and keeps a 4-bit file
       repacked([](int64_t row, int64_t col) { return row == 5 && col == 40 ? NAN : 0.F; }).first;
   CHECK(std::ranges::count(harmed, 0.F) == shape.size() - 32);
   CHECK(std::isnan(harmed[5 * shape.cols + 40]));
+}
+
+TEST_CASE("stochastic packing keeps an update that nearest rounding loses", "[packed]") {
+  const Shape shape{64, 1024};
+  const DType dtype = GENERATE(DType::i8, DType::u4x2);
+  const auto held = [&](std::vector<float> matrix, Rounding rounding) {
+    return as_packed(std::move(matrix), shape, dtype, rounding);
+  };
+  std::vector<float> base(shape.size());
+  for (int64_t index = 0; index < shape.size(); ++index) base[index] = Random(1).normal(index);
+  base = held(base, Rounding::nearest);
+  const float size = dtype == DType::i8 ? 0.002F : 0.02F;  // a tenth of a step
+  std::vector<float> tuned = base;
+  for (int64_t index = 0; index < shape.size(); ++index) tuned[index] += size * Random(2).normal(index);
+  const auto share_kept = [&](Rounding rounding) {
+    const std::vector<float> rounded = held(tuned, rounding);
+    double kept = 0;
+    for (int64_t index = 0; index < shape.size(); ++index)
+      kept += (rounded[index] - base[index]) * (tuned[index] - base[index]);
+    return kept / (static_cast<double>(shape.size()) * size * size);
+  };
+  CHECK(share_kept(Rounding::nearest) < 0.4);
+  CHECK(share_kept(Rounding::stochastic) == Approx(1).margin(0.15));
 }
 
 TEST_CASE("8-bit packing is within half a step and keeps zeros and NaN", "[packed]") {

@@ -172,6 +172,32 @@ TEST_CASE("auto holds each matrix of a GGUF base as the file does, also on resum
         Approx(shop.report("dew-sample score base.gguf --data data")["loss"].get<double>()).epsilon(1e-3));
 }
 
+TEST_CASE("an update that is far below a quantised base's step survives quantising again") {
+  const LoraWorkshop shop(
+      "--set model.width=256 --set model.ffn_width=256 --set train.steps=2 --set model.init=gpt2");
+  const std::string dtype = GENERATE("q4_0", "q4_k_m", "q6_k", "q8_0");
+  shop.must_run(
+      fmt::format("dew-ckpt export base --format gguf --dtype {0} -o base.gguf && {1} && "
+                  "dew-ckpt export run --format gguf --dtype {0} -o run.gguf",
+                  dtype,
+                  shop.tune("run",
+                            "--set train.init_from=base.gguf --set model.width=256 --set model.ffn_width=256 "
+                            "--set train.steps=2 --set optimizer.lr=" +
+                                std::string(dtype == "q8_0" ? "3e-4" : "2e-3"))));
+  double kept = 0;
+  double whole = 0;
+  for (const char* name : {"blocks.0.mlp.gate_up.weight", "blocks.1.attention.qkv.weight"}) {
+    const std::vector<float> base = values_of(shop / "base.gguf", name);
+    const std::vector<float> tuned = values_of(shop / "run", name);
+    const std::vector<float> exported = values_of(shop / "run.gguf", name);
+    for (size_t index = 0; index < base.size(); ++index) {
+      kept += (exported[index] - base[index]) * (tuned[index] - base[index]);
+      whole += (tuned[index] - base[index]) * (tuned[index] - base[index]);
+    }
+  }
+  CHECK(kept / whole == Approx(1).margin(0.25));
+}
+
 TEST_CASE("LoRA learns the rows of new tokens and of no others") {
   const LoraWorkshop shop;
   shop.must_run(shop.tune("start", "--data more --set optimizer.lr=0") + " && " +
