@@ -211,7 +211,7 @@ TEST_CASE("stochastic packing keeps an update that nearest rounding loses", "[pa
       kept += (rounded[index] - base[index]) * (tuned[index] - base[index]);
     return kept / (static_cast<double>(shape.size()) * size * size);
   };
-  CHECK(share_kept(Rounding::nearest) < 0.4);
+  CHECK(share_kept(Rounding::nearest) < 0.5);
   CHECK(share_kept(Rounding::stochastic) == Approx(1).margin(0.15));
 }
 

@@ -162,8 +162,9 @@ TEST_CASE("auto holds each matrix of a GGUF base as the file does, also on resum
   const LoraWorkshop shop;
   shop.must_run("dew-ckpt export base --format gguf --dtype q4_0 -o base.gguf");
   const std::string options = "--set train.init_from=base.gguf --set schedule.kind=constant ";
-  shop.must_run(shop.tune("whole", options) + " && " + shop.tune("parts", options + "--set train.steps=7") +
-                " && " + shop.tune("parts", options));
+  shop.must_run(shop.tune("whole", options) + " && " + shop.tune("parts", options) +
+                " && rm parts/model.safetensors.zst parts/checkpoints/step-0000{14,20}.* && " +
+                shop.tune("parts", options));
   shop.check_same_run("whole", "parts");
   const Json train = shop.experiment("parts")["config"]["train"];
   CHECK(train["base_weights"] == "q4");
