@@ -208,9 +208,9 @@ class Session {
     const std::unique_ptr<Profile> profile = make_profile(job_, state.step);
     const auto refresh = [&] { status_->refresh(); };
     std::optional<TrainingLoop> loop;
-    loop.emplace(TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks, refresh,
-                       metrics.get(), launch_.pass, job_.stop, profile.get()},
-                      state);
+    loop.emplace(TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks,
+                                     refresh, metrics.get(), launch_.pass, job_.stop, profile.get()},
+                 state);
     try {
       const EvalSchedule::Results evaluations = loop->run();
       const RunState last = loop->state();

@@ -149,7 +149,8 @@ void RunCheckpoints::write_now(const RunState& state) {
 
 bool RunCheckpoints::copies_on_host() const {
   // An adapter is written in a fraction of a step, which is not worth the memory of a copy.
-  return parts_.weights.backend().traits().host_addressable && !parts_.config.model.lora && size_.bytes <= parts_.spare_bytes;
+  return parts_.weights.backend().traits().host_addressable && !parts_.config.model.lora &&
+         size_.bytes <= parts_.spare_bytes;
 }
 
 void RunCheckpoints::expect_save() {

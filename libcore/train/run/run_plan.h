@@ -16,8 +16,8 @@ DType choose_precision(const TrainConfig& config, const BackendTraits& device, c
                        Ranks& ranks);
 
 /// The micro-batch is `wanted`, or else the largest that fits on every rank; see fit_micro_batch(). Unless
-/// the config decides, blocks are recomputed where the smallest pass would otherwise take too much. Refuses a run
-/// that does not fit, and a batch that leaves a rank with nothing.
+/// the config decides, blocks are recomputed where the smallest pass would otherwise take too much. Refuses a
+/// run that does not fit, and a batch that leaves a rank with nothing.
 PassPlan plan_passes(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
                      Ranks& ranks);
 

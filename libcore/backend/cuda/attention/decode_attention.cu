@@ -162,9 +162,9 @@ int64_t workspace_bytes(const op::DecodeAttention& op) {
   return kEnoughBlocks * op.heads.dim * static_cast<int64_t>(sizeof(Partial));
 }
 
-void run(const op::DecodeAttention& given, const Context& context) {
-  op::DecodeAttention op = given;
-  op.scoring.scale = op.scoring.scale_for(op.heads);
+void run(const op::DecodeAttention& op, const Context& context) {
+  op::DecodeAttention scaled = op;
+  scaled.scoring.scale = op.scoring.scale_for(op.heads);
   const int64_t dim = op.heads.dim;
   const int64_t queries = op.qkv.rows * op.heads.query;
   const int64_t max_keys = op.window > 0 ? std::min(op.window, op.slots()) : op.slots();
@@ -179,7 +179,7 @@ void run(const op::DecodeAttention& given, const Context& context) {
     const LaunchShape shape{.grid = dim3(queries, count, divide_up(dim / N, lanes)),
                             .threads = kThreads,
                             .shared_bytes = sizeof(Partial) * kThreads * N};
-    launch(is_bf16 ? &attend<T, __nv_bfloat16, N> : &attend<T, T, N>, shape, context, op, lanes, splits);
+    launch(is_bf16 ? &attend<T, __nv_bfloat16, N> : &attend<T, T, N>, shape, context, scaled, lanes, splits);
     if (count > 1) launch(merge_splits<T>, threads_for(op.out.size()), context, op.out, splits, count, dim);
   });
 }
