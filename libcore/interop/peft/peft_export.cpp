@@ -9,6 +9,7 @@
 #include "interop/hf/hf_folder.h"
 #include "interop/model_section.h"
 #include "model/lora/lora.h"
+#include "tokenizer/formats/tokenizer_folder.h"
 
 namespace dew {
 namespace {
