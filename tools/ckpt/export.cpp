@@ -39,8 +39,9 @@ ExitStatus export_adapter(const ExportArguments& arguments) {
   ModelSource whole(folded_into(base, adapter), arguments.context.extension());
   whole.require_causal();
   override_chat_template(whole, arguments.chat_template);
+  const Path folder = arguments.output;
   const Architecture& architecture =
-      export_peft(whole, adapter, base, encoding_named(arguments.dtype), arguments.output);
+      export_peft(whole, adapter, base, encoding_named(arguments.dtype), folder);
   console::note("wrote {}: an adapter for a {} model in {}", arguments.output, architecture.name,
                 arguments.dtype);
   return ExitStatus::done;
