@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "interop/model_source.h"
 #include "tools/training_workshop.h"
@@ -115,8 +116,9 @@ TEST_CASE("a base held in bf16 trains as the same values do in f32") {
     CHECK(shop.logged("packed", "val").at(step) ==
           Approx(shop.logged("dense", "val").at(step)).epsilon(1e-4));
   // The new tokens' rows are added to a packed table's results, and copied into a dense one.
+  const auto are_near = [](float one, float other) { return std::abs(one - other) < 2e-4F; };
   for (const auto* name : {"token_embedding.weight", "blocks.0.mlp.down.weight"})
-    CHECK_THAT(values_of(shop / "packed", name), Catch::Approx(values_of(shop / "dense", name)).margin(2e-4));
+    CHECK(std::ranges::equal(values_of(shop / "packed", name), values_of(shop / "dense", name), are_near));
 }
 
 TEST_CASE("LoRA on a quantised base learns, resumes with the same bits, and merges into the exact base") {
