@@ -39,12 +39,14 @@ PassPlan plan_passes(const TrainConfig& config, const Weights& weights, std::opt
   const int64_t largest_share = divide_up(config.train.batch, ranks.count());
   PassPlan plan{.micro_batch = std::min(wanted.value_or(1), largest_share)};
   const auto options = [&] { return config.step_options(plan, ranks.world()); };
-  const auto needs = [&] { return memory_needs(*config.objective, weights, options()); };
   const BackendTraits& device = weights.backend().traits();
-  plan.recompute = config.train.recompute
-                       ? *config.train.recompute
-                       : ranks.least(should_recompute(config, device, needs()) ? 0 : 1) == 0;
-  if (needs().total() > device.memory_bytes) refuse_for_memory(config, weights, options());
+  plan.recompute = config.train.recompute.value_or(false);
+  MemoryNeeds needs = memory_needs(*config.objective, weights, options());
+  if (!config.train.recompute && ranks.least(should_recompute(config, device, needs) ? 0 : 1) == 0) {
+    plan.recompute = true;
+    needs = memory_needs(*config.objective, weights, options());
+  }
+  if (needs.total() > device.memory_bytes) refuse_for_memory(config, weights, options());
   if (!wanted) plan.micro_batch = fit_micro_batch(*config.objective, weights, options(), largest_share);
   plan.micro_batch = ranks.least(plan.micro_batch);
   return plan;

@@ -25,10 +25,10 @@ std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& c
                              Snapshot::Contents contents) {
   const bool resumable = contents != Snapshot::Contents::model;
   const auto is_averaged = [&](const Parameter& one) { return config.train.ema > 0 && one.trainable; };
-  const int64_t masters = resumable ? layout.trainable_size() : layout.size();
+  const int64_t masters = layout.trainable_size();
   std::vector<Place> places;
   for (const Parameter& one : layout.all()) {
-    if ((resumable && !one.trainable) || !one.frozen_set.empty()) continue;
+    if (!one.trainable) continue;
     places.push_back(is_averaged(one)
                          ? Place{one.name, &one, pools::kAverage, layout.trainable_size(), one.offset}
                          : Place{one.name, &one, pools::kWeights, masters, one.offset});

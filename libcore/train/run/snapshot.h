@@ -12,7 +12,7 @@ namespace dew {
 
 /// The tensors of a run's checkpoint in host memory, under their names in the file. With an EMA, that is
 /// stored under the weights' own names, so every reader of models gets it, and the raw weights count as
-/// optimiser state. A resumable snapshot leaves frozen weights out.
+/// optimiser state. Frozen weights are left out.
 class Snapshot {
  public:
   enum class Contents : uint8_t {
