@@ -127,7 +127,7 @@ class JinjaProbe {
     for (const ChatMessage& message : messages) {
       variables["messages"].push_back({{"role", name_of(message.role)}, {"content", message.content}});
     }
-    return program_.render(variables);
+    return program_.render(variables, Json::object(), {}).text;
   }
 
   /// The text before, between and after the contents.

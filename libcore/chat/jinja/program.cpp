@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "chat/jinja/expression.h"
+#include "chat/jinja/lexer.h"
 #include "chat/jinja/values.h"
 
 namespace dew::jinja {
@@ -127,10 +128,25 @@ class Renderer {
 
 }  // namespace
 
-std::string Program::render(const Json& variables) const {
+struct Syntax {
+  std::vector<Tag> tags;
+};
+
+Program::Program(std::string_view source) : syntax_(std::make_shared<Syntax>(Syntax{read_tags(source)})) {}
+
+Rendered Program::render(const Json& data, const Json& trusted, std::chrono::sys_days) const {
+  Json variables = data;
+  variables.update(trusted);
   Renderer renderer(variables);
-  renderer.run(tags_, 0);
-  return renderer.output;
+  renderer.run(syntax_->tags, 0);
+  return {renderer.output, {}, {}};
+}
+
+bool Program::has_generation_blocks() const { return mentions("endgeneration"); }
+
+bool Program::mentions(std::string_view name) const {
+  return std::ranges::any_of(syntax_->tags,
+                             [&](const Tag& tag) { return std::ranges::count(tag.tokens, name, &Token::text) > 0; });
 }
 
 }  // namespace dew::jinja
