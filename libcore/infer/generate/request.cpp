@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/console.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "tokenizer/unicode/unicode.h"
@@ -127,6 +128,13 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
   }
   truncate(model, request);
   return request;
+}
+
+void warn_of_cut_samples(int64_t cut, int64_t constrained) {
+  if (cut == 0) return;
+  console::warn(
+      "the length limit cut {} of {} constrained samples short, so they may not match; raise --max-new-tokens",
+      cut, constrained);
 }
 
 std::vector<TokenId> encode_prompt(const LanguageModel& model, std::string_view text) {

@@ -1,15 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "constraint/constraint_spec.h"
 #include "infer/generate/sampling.h"
 #include "interop/language_model.h"
 
 namespace dew {
+
+class Constraint;
 
 constexpr int64_t kMaxAlternatives = 100;
 constexpr int64_t kMaxPromptBytes = 64'000'000;
@@ -26,6 +30,7 @@ struct Request {
   int64_t count = 1;                // of samples
   bool is_reply = false;            // the text stands alone, where otherwise it continues the prompt
   bool strips_start = false;        // drops leading white space from the text
+  std::shared_ptr<const Constraint> constraint;  // null where the text is free
   // These only affect the printed result.
   std::string copied_members;    // of its record, as JSON, each with a comma before it
   int64_t dropped_messages = 0;  // of a conversation, to make it fit
@@ -54,6 +59,7 @@ struct RequestSettings {
   int64_t count = 1;
   bool truncate = false;
   bool allow_special = false;
+  std::optional<ConstraintSpec> constraint;
   /// Where they were written, for errors: "FILE: line 3". Empty for flags.
   std::string source;
 
@@ -75,6 +81,9 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
 
 /// prompt_ids(), refused where they are longer than the model's context.
 std::vector<TokenId> encode_prompt(const LanguageModel& model, std::string_view text);
+
+/// Warns that `cut` of the `constrained` samples reached the length limit, if any did.
+void warn_of_cut_samples(int64_t cut, int64_t constrained);
 
 /// The BOS that opens every text, if the model wants one.
 std::optional<TokenId> wanted_bos(const LanguageModel& model);
