@@ -26,6 +26,16 @@ ChatSegments framed(ChatSegments prefix, std::string_view content, const ChatSeg
   return whole;
 }
 
+/// Masks the replies that are only context out of the loss.
+void keep_learnt_replies(ChatExample& example, const std::vector<bool>& is_learnt) {
+  const std::vector<int64_t> ends = std::exchange(example.reply_ends, {});
+  for (size_t reply = 0; reply < ends.size(); ++reply) {
+    const auto first = example.weights.begin() + (reply == 0 ? 0 : ends[reply - 1]);
+    const auto end = reply + 1 == ends.size() ? example.weights.end() : example.weights.begin() + ends[reply];
+    is_learnt[reply] ? example.reply_ends.push_back(ends[reply]) : std::fill(first, end, 0);
+  }
+}
+
 }  // namespace
 
 ChatEncoder::ChatEncoder(ChatTemplate chat, const Tokenizer& tokenizer, const std::string& source)
@@ -78,7 +88,48 @@ ChatExample ChatEncoder::example(std::span<const ChatMessage> messages) {
   return example;
 }
 
-ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, int64_t budget) {
+std::vector<ChatExample> ChatEncoder::examples(std::span<const ChatMessage> messages,
+                                               const TemplateInputs& /*inputs*/,
+                                               const std::vector<bool>& is_learnt) {
+  ChatExample whole = example(messages);
+  if (!is_learnt.empty()) keep_learnt_replies(whole, is_learnt);
+  return {std::move(whole)};
+}
+
+ChatExample ChatEncoder::completion(std::span<const ChatMessage> prompt,
+                                    std::span<const ChatMessage> completion, const TemplateInputs& inputs) {
+  std::vector<ChatMessage> messages(prompt.begin(), prompt.end());
+  messages.insert(messages.end(), completion.begin(), completion.end());
+  std::vector<bool> is_learnt(std::ranges::count(prompt, ChatRole::assistant, &ChatMessage::role), false);
+  is_learnt.resize(std::ranges::count(messages, ChatRole::assistant, &ChatMessage::role), true);
+  return std::move(examples(messages, inputs, is_learnt).back());
+}
+
+ChatPrompt ChatEncoder::prompt_near(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
+                                    int64_t budget, int64_t limit) {
+  if (messages.empty()) throw DataError("has no message to answer");
+  std::vector<ChatMessage> required(messages.begin(),
+                                    std::find_if_not(messages.begin(), messages.end() - 1, is_from_system));
+  required.push_back(messages.back());
+  const int64_t needed = std::ssize(prompt(required, inputs, limit).ids);
+  return prompt(messages, inputs, std::max(budget, needed));
+}
+
+std::string ChatEncoder::text(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
+                              bool adds_generation_prompt) {
+  return tokenizer_.decode(adds_generation_prompt ? prompt(messages, inputs).ids : example(messages).ids,
+                           /*keep_special=*/true);
+}
+
+std::string_view ChatEncoder::without_suffix(std::string_view reply) const {
+  const ChatSegments& suffix = chat_.assistant.suffix;
+  if (!suffix.empty() && !suffix.front().is_special && reply.ends_with(suffix.front().text))
+    reply.remove_suffix(suffix.front().text.size());
+  return reply;
+}
+
+ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, const TemplateInputs& /*inputs*/,
+                               int64_t budget) {
   if (messages.empty()) throw DataError("the conversation has no messages");
   Parts parts = opening(messages);
   const auto systems =

@@ -15,8 +15,9 @@ namespace dew {
 
 struct ChatExample {
   std::vector<TokenId> ids;
-  std::vector<uint8_t> weights;     // the loss mask: for each of `ids`, 1 if it is a target
-  std::vector<int64_t> reply_ends;  // the count of ids up to the end of each reply, without the last EOS
+  std::vector<uint8_t> weights;  // the loss mask: for each of `ids`, 1 if it is a target
+  std::vector<int64_t>
+      reply_ends;  // the count of ids up to the end of each learnt reply, without the last EOS
 };
 
 struct ChatPrompt {
@@ -31,13 +32,33 @@ class ChatEncoder {
   /// Refuses a tokenizer that lacks the template's special tokens. `source` names it in that error.
   ChatEncoder(ChatTemplate chat, const Tokenizer& tokenizer, const std::string& source);
 
-  /// closing_eos() follows a final reply.
-  ChatExample example(std::span<const ChatMessage> messages);
+  /// What teaches each reply as the model would write it, in the context that it would see. That is one
+  /// example, unless the template renders a reply differently once others follow it. The last is the whole
+  /// conversation. `is_learnt` has a flag for each reply, or none for all.
+  std::vector<ChatExample> examples(std::span<const ChatMessage> messages, const TemplateInputs& inputs = {},
+                                    const std::vector<bool>& is_learnt = {});
+  /// One example of both, in which only the replies of `completion` are learnt.
+  ChatExample completion(std::span<const ChatMessage> prompt, std::span<const ChatMessage> completion,
+                         const TemplateInputs& inputs = {});
   /// Ends in the generation prompt. The oldest messages are left out until it has at most `budget` ids, but
   /// never the leading system messages or the last message.
-  ChatPrompt prompt(std::span<const ChatMessage> messages,
+  ChatPrompt prompt(std::span<const ChatMessage> messages, const TemplateInputs& inputs = {},
                     int64_t budget = std::numeric_limits<int64_t>::max());
+  /// The same within `budget`, or as near as the messages that cannot be left out allow, up to `limit`.
+  ChatPrompt prompt_near(std::span<const ChatMessage> messages, const TemplateInputs& inputs, int64_t budget,
+                         int64_t limit);
+  /// As transformers' apply_chat_template gives it, with special tokens by their names.
+  std::string text(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
+                   bool adds_generation_prompt);
 
+  /// For ConversationOptions::features.
+  TemplateFeatures features() const { return {}; }
+  /// Texts that end a reply, as stop_ids() do.
+  const std::vector<std::string>& stop_strings() const { return chat_.stop_strings; }
+  /// Whether white space at the start of a generated reply is the template's.
+  bool strips_reply_start() const { return chat_.output_lstrip; }
+  /// A generated reply without the text that the template itself puts before the end of a turn.
+  std::string_view without_suffix(std::string_view reply) const;
   const ChatTemplate& chat_template() const { return chat_; }
   /// The ids of the template's stop tokens.
   std::vector<TokenId> stop_ids() const;
@@ -56,6 +77,7 @@ class ChatEncoder {
     std::vector<int64_t> starts;  // of each part, and then the end
   };
 
+  ChatExample example(std::span<const ChatMessage> messages);
   /// The default system message, where it applies.
   Parts opening(std::span<const ChatMessage> messages) const;
   /// `lead` goes before the content of a user's message, which takes it.

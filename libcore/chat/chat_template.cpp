@@ -128,11 +128,6 @@ Json frame_json(const ChatFrame& frame) {
 
 }  // namespace
 
-std::string_view name_of(ChatRole role) {
-  constexpr std::array<std::string_view, 3> kNames = {"system", "user", "assistant"};
-  return kNames[static_cast<size_t>(role)];
-}
-
 void append_text(ChatSegments& segments, std::string_view text) {
   if (text.empty()) return;
   if (segments.empty() || segments.back().is_special) segments.emplace_back();
@@ -227,12 +222,19 @@ std::string ChatTemplate::serialize() const {
   return to_line(to_json());
 }
 
+void ChatTemplate::set_default_system(const std::string& text) {
+  if (!text.empty() && !takes_system())
+    throw UsageError("--system: the chat template '{}' has no system role; leave it out", name);
+  default_system = text.empty() ? std::nullopt : std::optional(text);
+}
+
 const ChatFrame* ChatTemplate::frame(ChatRole role) const {
   if (role == ChatRole::system) return system ? &*system : nullptr;
   return role == ChatRole::user ? &user : &assistant;
 }
 
 const ChatFrame* ChatTemplate::frame_at(ChatRole role, bool is_first) const {
+  if (role == ChatRole::tool) throw DataError("the chat template '{}' has no tool role", name);
   if (role != ChatRole::system) return frame(role);
   if (!takes_system())
     throw DataError("the chat template '{}' has no system role; leave the system message out", name);

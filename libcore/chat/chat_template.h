@@ -8,20 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/chat_message.h"
 #include "io/json/json.h"
 
 namespace dew {
 
-enum class ChatRole : uint8_t { system, user, assistant };
 constexpr std::array<ChatRole, 3> kChatRoles = {ChatRole::system, ChatRole::user, ChatRole::assistant};
-
-std::string_view name_of(ChatRole role);
-
-struct ChatMessage {
-  ChatRole role = ChatRole::user;
-  std::string content;
-  bool operator==(const ChatMessage&) const = default;
-};
 
 /// Text, or the name of a special token.
 struct ChatSegment {
@@ -81,6 +73,9 @@ struct ChatTemplate {
   Json to_json() const;
   /// On one line.
   std::string serialize() const;
+
+  /// For --system: `text` opens each conversation that does not open with a system message. Empty for none.
+  void set_default_system(const std::string& text);
 
   /// Null for a role that this template lacks.
   const ChatFrame* frame(ChatRole role) const;

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "chat/chat_template.h"
+#include "chat/chat_message.h"
 #include "io/json/json.h"
 
 // The one reader of conversations, for training and for sampling. docs/datasets.md lists the forms of record.
@@ -27,6 +27,8 @@ struct ConversationOptions {
   std::vector<std::string> ignored_fields;
   Reasoning reasoning = Reasoning::refuse;
   bool learns_empty = false;  // train on replies that are only white space
+  /// ChatEncoder::features(). A record that needs more is refused.
+  TemplateFeatures features;
 
   /// Whether the value under this key of a record can matter to its conversation.
   bool reads(std::string_view key) const;
@@ -41,6 +43,7 @@ struct UnlearntReplies {
 
 struct Conversation {
   std::vector<ChatMessage> messages;
+  TemplateInputs inputs;
   std::vector<bool> is_learnt;  // for each reply, whether it is trained on; all may be false
   UnlearntReplies unlearnt;
   std::vector<std::string> ignored_keys;  // "messages.name" for a key of a message
@@ -49,6 +52,7 @@ struct Conversation {
 /// A conversation up to where the assistant is to reply.
 struct ConversationPrompt {
   std::vector<ChatMessage> messages;
+  TemplateInputs inputs;
   std::vector<std::string> used_keys;     // of the record
   std::vector<std::string> ignored_keys;  // of its messages, as above
 };

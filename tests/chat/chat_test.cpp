@@ -50,16 +50,16 @@ TEST_CASE("chat templates give PyTensorForge's ids and weights and prompts", "[c
                           message["content"].get<std::string>()});
     }
     ChatEncoder encoder = chat_encoder(chat);
-    const ChatExample example = encoder.example(messages);
+    const ChatExample example = encoder.examples(messages).back();
     CHECK(to_line(example.ids) == to_line(wanted["train_ids"]));
     CHECK(to_line(example.weights) == to_line(wanted["train_weights"]));
     messages.pop_back();
     CHECK(to_line(encoder.prompt(messages).ids) == to_line(wanted["prompt_ids"]));
     const auto budget = wanted["budget"].get<int64_t>();
     if (wanted["prompt_in_budget"].is_string()) {
-      CHECK_THROWS_WITH(encoder.prompt(messages, budget), contains(fmt::format("budget is {}", budget)));
+      CHECK_THROWS_WITH(encoder.prompt(messages, {}, budget), contains(fmt::format("budget is {}", budget)));
     } else {
-      const ChatPrompt cut = encoder.prompt(messages, budget);
+      const ChatPrompt cut = encoder.prompt(messages, {}, budget);
       CHECK(to_line({{"ids", cut.ids}, {"dropped", cut.dropped}}) == to_line(wanted["prompt_in_budget"]));
     }
   }
@@ -73,7 +73,7 @@ TEST_CASE("chat content that spells special tokens changes no turn or weight", "
     const Tokenizer tokenizer = chat_tokenizer(chat);
     const auto outline = [&](const std::string& question) {
       const std::vector<ChatMessage> messages = {{ChatRole::user, question}, {ChatRole::assistant, "No."}};
-      const ChatExample example = chat_encoder(chat).example(messages);
+      const ChatExample example = chat_encoder(chat).examples(messages).back();
       CHECK_THAT(tokenizer.decode(example.ids), contains(question));
       std::vector<TokenId> marked;
       for (size_t at = 0; at < example.ids.size(); ++at) {
@@ -104,7 +104,8 @@ TEST_CASE("a turn that ends with EOS gets no second one", "[chat]") {
   ChatTemplate chat = ChatTemplate::load("chatml");
   const std::vector<ChatMessage> messages = {{ChatRole::user, "a"}, {ChatRole::assistant, "b"}};
   const auto text = [&] {
-    return chat_tokenizer(chat).decode(chat_encoder(chat).example(messages).ids, /*keep_special=*/true);
+    return chat_tokenizer(chat).decode(chat_encoder(chat).examples(messages).back().ids,
+                                       /*keep_special=*/true);
   };
   CHECK(text().ends_with("b<|im_end|>\n<eos>"));
   chat.assistant.suffix.front().text = "<eos>";

@@ -29,10 +29,10 @@ TEST_CASE("a conversation has the ids of its whole text, whatever the prefix and
     const Tokenizer tokenizer =
         (form % 3 == 0 ? file.legacy() : file.metaspace(form % 3 == 1 ? "first" : "always")).tokenizer();
     ChatEncoder encoder(chat, tokenizer, "tok.json");
-    CHECK(spelled(tokenizer, encoder.example(messages).ids) ==
+    CHECK(spelled(tokenizer, encoder.examples(messages).back().ids) ==
           spelled(tokenizer, tokenizer.encode(text, true)));
     const std::vector<TokenId> last = encoder.prompt(std::span(messages).last(1)).ids;
-    CHECK(encoder.prompt(messages, std::ssize(last)).ids == last);
+    CHECK(encoder.prompt(messages, {}, std::ssize(last)).ids == last);
   }
 }
 
@@ -44,10 +44,10 @@ TEST_CASE("a joined system message opens the first user's message that is kept",
       {ChatRole::system, "S"}, {ChatRole::user, "U "}, {ChatRole::assistant, " A "}, {ChatRole::user, "V"}};
   const ChatPrompt whole = encoder.prompt(messages);
   CHECK(tokenizer.decode(whole.ids, true) == "d S: U </s> n<a>A</s>d V</s> n<a>");
-  const ChatPrompt cut = encoder.prompt(messages, std::ssize(whole.ids) - 1);
+  const ChatPrompt cut = encoder.prompt(messages, {}, std::ssize(whole.ids) - 1);
   CHECK(tokenizer.decode(cut.ids, true) == "d S: V</s> n<a>");
   CHECK(cut.dropped == 2);
-  CHECK_THROWS_WITH(encoder.example(Conversation{messages[0], messages[2]}), contains("must follow"));
+  CHECK_THROWS_WITH(encoder.examples(Conversation{messages[0], messages[2]}).back(), contains("must follow"));
   CHECK_THROWS_WITH(encoder.prompt(Conversation{messages[1], messages[0], messages[1]}),
                     contains("only as the first"));
 

@@ -142,11 +142,13 @@ Rendered Program::render(const Json& data, const Json& trusted, std::chrono::sys
   return {renderer.output, {}, {}};
 }
 
-bool Program::has_generation_blocks() const { return mentions("endgeneration"); }
+bool Program::has_generation_blocks() const {
+  return mentions("endgeneration");
+}
 
 bool Program::mentions(std::string_view name) const {
-  return std::ranges::any_of(syntax_->tags,
-                             [&](const Tag& tag) { return std::ranges::count(tag.tokens, name, &Token::text) > 0; });
+  return std::ranges::any_of(
+      syntax_->tags, [&](const Tag& tag) { return std::ranges::count(tag.tokens, name, &Token::text) > 0; });
 }
 
 }  // namespace dew::jinja

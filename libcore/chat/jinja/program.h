@@ -27,15 +27,15 @@ struct Rendered {
 
 struct Syntax;
 
-/// A chat template, run as transformers runs it, in bounded time and memory. Every fault is a DataError without a
-/// file name. Copies share the parsed template, and any number of threads may render at once.
+/// A chat template, run as transformers runs it, in bounded time and memory. Every fault is a DataError
+/// without a file name. Copies share the parsed template, and any number of threads may render at once.
 class Program {
  public:
   explicit Program(std::string_view source);
 
-  /// `data` and `trusted` are objects of variables; a name in both is taken from `trusted`. Every string in `data`
-  /// is users' text, keys included, except the "role" of each of `messages` and the "type" of its content's parts.
-  /// `strftime_now` formats the start of `today`.
+  /// `data` and `trusted` are objects of variables; a name in both is taken from `trusted`. Every string in
+  /// `data` is users' text, keys included, except the "role" of each of `messages` and the "type" of its
+  /// content's parts. `strftime_now` formats the start of `today`.
   Rendered render(const Json& data, const Json& trusted, std::chrono::sys_days today) const;
 
   bool has_generation_blocks() const;

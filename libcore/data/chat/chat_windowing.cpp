@@ -74,16 +74,6 @@ Readers open_readers(const ChatDatasetOptions& options) {
   return readers;
 }
 
-/// Masks the replies that are only context out of the loss.
-void keep_learnt_replies(ChatExample& example, const std::vector<bool>& is_learnt) {
-  const std::vector<int64_t> ends = std::exchange(example.reply_ends, {});
-  for (size_t reply = 0; reply < ends.size(); ++reply) {
-    const auto first = example.weights.begin() + (reply == 0 ? 0 : ends[reply - 1]);
-    const auto end = reply + 1 == ends.size() ? example.weights.end() : example.weights.begin() + ends[reply];
-    is_learnt[reply] ? example.reply_ends.push_back(ends[reply]) : std::fill(first, end, 0);
-  }
-}
-
 std::vector<std::string> special_names_of(const Tokenizer& tokenizer) {
   std::vector<std::string> names;
   for (const TokenId id : tokenizer.vocabulary().specials) names.emplace_back(tokenizer.token_bytes(id));
@@ -292,8 +282,10 @@ class ChatDatasetWriter {
   }
 
   Encoded encode(const Conversation& conversation) {
-    ChatExample example = encoders_[thread_index()].encoder.example(conversation.messages);
-    keep_learnt_replies(example, conversation.is_learnt);
+    ChatExample example =
+        encoders_[thread_index()]
+            .encoder.examples(conversation.messages, conversation.inputs, conversation.is_learnt)
+            .back();
     auto& [ids, weights, reply_ends] = example;
     if (!weights.empty()) weights.front() = 0;  // the first token is never a target
     const int64_t first_learnt = std::ranges::find(weights, 1) - weights.begin();
@@ -328,8 +320,8 @@ class ChatDatasetWriter {
   Sha256::Digest digest_of(const Conversation& conversation) const {
     Sha256 hash;
     hash.add(std::to_string(options_.seed)).add(":");
-    for (const auto& [role, content] : conversation.messages) {
-      hash.add(name_of(role)).add(":").add(content).add("\n");
+    for (const ChatMessage& message : conversation.messages) {
+      hash.add(name_of(message.role)).add(":").add(message.content).add("\n");
     }
     return hash.finish();
   }

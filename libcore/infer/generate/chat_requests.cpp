@@ -13,14 +13,7 @@ namespace dew {
 namespace {
 
 ChatTemplate with_system(ChatTemplate chat, const std::optional<std::string>& system) {
-  if (!system) return chat;
-  if (system->empty()) {
-    chat.default_system.reset();
-  } else if (chat.takes_system()) {
-    chat.default_system = system;
-  } else {
-    throw UsageError("--system: the chat template '{}' has no system role; leave it out", chat.name);
-  }
+  if (system) chat.set_default_system(*system);
   return chat;
 }
 
@@ -56,21 +49,12 @@ int64_t ChatRequests::budget(const RequestSettings& settings) const {
   return context - std::min(make_request(model_, {0}, settings).max_new_tokens - 1, context / 2);
 }
 
-/// Messages that cannot be dropped may take room from the reply.
-ChatPrompt ChatRequests::fit(std::span<const ChatMessage> messages, int64_t budget) {
-  if (messages.empty()) throw DataError("has no message to answer");
-  const auto is_turn = [](const ChatMessage& message) { return message.role != ChatRole::system; };
-  std::vector<ChatMessage> required(messages.begin(),
-                                    std::find_if(messages.begin(), messages.end() - 1, is_turn));
-  required.push_back(messages.back());
-  const int64_t needed = std::ssize(encoder_.prompt(required, model_.config.context).ids);
-  return encoder_.prompt(messages, std::max(budget, needed));
-}
-
-Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestSettings& settings) {
+Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestSettings& settings,
+                           const TemplateInputs& inputs) {
   ChatPrompt prompt;
   try {
-    prompt = fit(messages, budget(settings));
+    // Messages that cannot be dropped may take room from the reply.
+    prompt = encoder_.prompt_near(messages, inputs, budget(settings), model_.config.context);
   } catch (const DataError& error) {
     if (settings.source.empty()) throw;
     throw DataError("{}: {}", settings.source, error.what());
@@ -81,15 +65,16 @@ Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestS
   request.max_new_tokens =
       std::min(request.max_new_tokens, model_.config.context - std::ssize(request.prompt) + 1);
   request.is_reply = true;
-  request.strips_start = chat_template().output_lstrip;
+  request.strips_start = encoder_.strips_reply_start();
   if (settings.ignore_eos) return request;
   std::ranges::copy(encoder_.stop_ids(), std::back_inserter(request.stop_ids));
-  std::ranges::copy(chat_template().stop_strings, std::back_inserter(request.stops));
+  std::ranges::copy(encoder_.stop_strings(), std::back_inserter(request.stops));
   return request;
 }
 
 Request ChatRequests::read(const Json& record, const std::string& place, const RequestSettings& flags,
-                           const ConversationOptions& options, bool is_text_row) {
+                           ConversationOptions options, bool is_text_row) {
+  options.features = encoder_.features();
   constexpr auto kExpectedKeys = std::to_array<std::string_view>({"messages", "system", "system_prompt"});
   ConversationPrompt prompt;
   try {
@@ -99,7 +84,7 @@ Request ChatRequests::read(const Json& record, const std::string& place, const R
   }
   const Json kept = request_record(record, options, is_text_row);
   std::string copied = copied_members(kept, place, prompt.used_keys, kExpectedKeys);
-  Request request = make(prompt.messages, read_line_settings(kept, place, flags));
+  Request request = make(prompt.messages, read_line_settings(kept, place, flags), prompt.inputs);
   request.copied_members = std::move(copied);
   ignored_keys_.add(prompt.ignored_keys);
   return request;

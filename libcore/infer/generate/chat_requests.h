@@ -22,10 +22,11 @@ class ChatRequests {
 
   /// Drops the oldest messages until the reply has room: max_new_tokens, up to half of the context. The reply
   /// ends where the context does.
-  Request make(std::span<const ChatMessage> messages, const RequestSettings& settings);
+  Request make(std::span<const ChatMessage> messages, const RequestSettings& settings,
+               const TemplateInputs& inputs = {});
   /// From one record of a file of conversations. A final assistant message is regenerated.
   Request read(const Json& record, const std::string& place, const RequestSettings& flags,
-               const ConversationOptions& options = {}, bool is_text_row = false);
+               ConversationOptions options = {}, bool is_text_row = false);
   /// Of the messages that read() has met. A record's own keys go to its results.
   const IgnoredKeys& ignored_keys() const { return ignored_keys_; }
 
@@ -34,11 +35,9 @@ class ChatRequests {
   int64_t tokens_in(std::span<const ChatMessage> messages) {
     return std::ssize(encoder_.prompt(messages).ids);
   }
-  const ChatTemplate& chat_template() const { return encoder_.chat_template(); }
+  const ChatEncoder& encoder() const { return encoder_; }
 
  private:
-  ChatPrompt fit(std::span<const ChatMessage> messages, int64_t budget);
-
   const LanguageModel& model_;
   ChatEncoder encoder_;
   IgnoredKeys ignored_keys_;

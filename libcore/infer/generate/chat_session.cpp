@@ -18,13 +18,8 @@ Request ChatSession::ask(std::string text) {
 }
 
 void ChatSession::record(std::string_view reply) {
-  // A model also generates the text that starts the template's suffix, which would then appear twice.
-  const ChatSegments& suffix = requests_.chat_template().assistant.suffix;
-  if (!suffix.empty() && !suffix.front().is_special && reply.ends_with(suffix.front().text)) {
-    reply.remove_suffix(suffix.front().text.size());
-  }
   messages_ = asked_;
-  messages_.push_back({ChatRole::assistant, std::string(reply)});
+  messages_.push_back({ChatRole::assistant, std::string(requests_.encoder().without_suffix(reply))});
 }
 
 bool ChatSession::undo() {

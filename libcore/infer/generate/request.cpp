@@ -133,7 +133,8 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
 void warn_of_cut_samples(int64_t cut, int64_t constrained) {
   if (cut == 0) return;
   console::warn(
-      "the length limit cut {} of {} constrained samples short, so they may not match; raise --max-new-tokens",
+      "the length limit cut {} of {} constrained samples short, so they may not match; raise "
+      "--max-new-tokens",
       cut, constrained);
 }
 
