@@ -30,6 +30,7 @@ std::string without_absolute_paths(const std::string& config) {
   if (config.find("\"/") == std::string::npos) return config;
   Json whole = parse_json(config, "the config");
   if (whole.contains("train")) shorten(whole["train"], "init_from");
+  if (whole.contains("objective")) shorten(whole["objective"], "teacher");
   if (const Json::json_pointer key("/eval/suites"); whole.contains(key) && whole[key].is_object()) {
     for (const auto& suite : whole[key].items()) {
       shorten(whole[key], suite.key());

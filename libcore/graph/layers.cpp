@@ -146,6 +146,20 @@ Tensor pool(Builder& graph, const std::string& name, const Tensor& x, const Tens
   return out;
 }
 
+Tensor segment_sum(Builder& graph, const std::string& name, const Tensor& x, const Tensor& segments,
+                   int64_t count) {
+  const Tensor sums = graph.batch_value(name, DType::f32, {count, x.cols});
+  graph.emit(op::Fill{.out = sums});
+  graph.emit(op::ScatterAdd{.x = x, .ids = segments, .table = sums});
+  if (!graph.needs_gradient(x)) return sums;
+  graph.set_backward(sums, [&graph, x, segments](const Tensor& d_sums) {
+    const Tensor d_x = graph.value_like("d_" + graph.info(x).name, x);
+    graph.emit(op::Gather{.table = d_sums, .ids = segments, .out = d_x});
+    graph.add_gradient(x, d_x);
+  });
+  return sums;
+}
+
 Tensor mean_pool(Builder& graph, const std::string& name, const Tensor& x, int64_t length) {
   const Tensor weights = graph.value(name + ".weights", x, 1, DType::f32);
   graph.emit(op::Fill{.out = weights, .value = 1 / static_cast<float>(length)});

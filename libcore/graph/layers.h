@@ -125,6 +125,10 @@ Tensor activate(Builder& graph, const std::string& name, const Tensor& x, op::Ac
 Tensor take_rows(Builder& graph, const std::string& name, const Tensor& x, const Tensor& rows);
 /// The weighted sum over each sequence of `length` rows.
 Tensor pool(Builder& graph, const std::string& name, const Tensor& x, const Tensor& weights, int64_t length);
+/// Row s is the sum of the rows r of `x`, which is f32, with segments[r] == s. Each example has `count`
+/// segments.
+Tensor segment_sum(Builder& graph, const std::string& name, const Tensor& x, const Tensor& segments,
+                   int64_t count);
 /// The mean over each sequence of `length` rows.
 Tensor mean_pool(Builder& graph, const std::string& name, const Tensor& x, int64_t length);
 /// Normalises each row to mean 0 and variance 1. No gradient flows back.

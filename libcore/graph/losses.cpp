@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/arithmetic.h"
-#include "base/error.h"
 #include "graph/logits.h"
 
 namespace dew::layers {
@@ -46,33 +45,6 @@ Tensor new_column(Builder& graph, const std::string& name, const Tensor& rows) {
 Scores new_scores(Builder& graph, const std::string& name, const Tensor& hidden) {
   return {.losses = new_column(graph, name + ".losses", hidden),
           .metrics = graph.options().training ? Tensor{} : new_column(graph, name + ".metrics", hidden)};
-}
-
-/// What a loss op is given for one chunk.
-struct LossOperands {
-  Tensor logits, weights, scale, losses;
-};
-
-/// For losses whose upstream gradient is known only later. The backward pass reruns the loss with each row's
-/// weight multiplied by it.
-Tensor differentiable_losses(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
-                             const Tensor& weights,
-                             const std::function<Op(const LossOperands&, Slicer)>& loss) {
-  const auto run = [&graph, name, hidden, head, loss](const Tensor& row_weights, const Tensor& scale) {
-    const Tensor losses = new_column(graph, name, hidden);
-    run_in_chunks(graph, name, hidden, head, /*backward=*/bool{scale},
-                  [&](const Tensor& logits, Slicer chunk) {
-                    return loss({logits, chunk(row_weights), scale, chunk(losses)}, chunk);
-                  });
-    return losses;
-  };
-  const Tensor losses = run(weights, {});
-  graph.set_backward(losses, [&graph, name, weights, run](const Tensor& d_losses) {
-    const Tensor scaled = graph.value_like("d_" + name + ".weights", weights);
-    graph.emit(op::Pool{.x = d_losses, .weights = weights, .out = scaled});
-    run(scaled, graph.constant("one", {1, 1}, std::array{1.F}));
-  });
-  return losses;
 }
 
 }  // namespace
@@ -128,36 +100,57 @@ Scores as_loss(Builder& graph, const std::string& name, const Tensor& losses, co
   return scores;
 }
 
-Tensor log_probabilities(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
-                         const Tensor& ids, const Tensor& weights) {
-  const auto loss = [ids, classes = head.classes](const LossOperands& own, Slicer chunk) -> Op {
-    return op::CrossEntropy{.logits = own.logits,
-                            .targets = chunk(ids),
-                            .weights = own.weights,
-                            .scale = own.scale,
-                            .losses = own.losses,
-                            .classes = classes};
-  };
-  return scale(graph, differentiable_losses(graph, name, hidden, head, weights, loss), -1);
+DistillationScores distillation(Builder& graph, const std::string& name, const Tensor& hidden,
+                                const Head& head, const Targets& targets, const SoftTargets& teacher) {
+  const DistillationScores scores{new_scores(graph, name, hidden),
+                                  new_scores(graph, name + ".divergence", hidden)};
+  run_in_chunks(graph, name, hidden, head, /*backward=*/true, [&](const Tensor& logits, Slicer chunk) -> Op {
+    const Logits wanted(graph, name + ".teacher_logits", chunk(teacher.hidden), teacher.head, logits.dtype);
+    // Each loss replaces its logits by their gradient, so each needs its own.
+    const Tensor copy = graph.value_like(name + ".logits", logits);
+    graph.emit(op::Copy{.x = logits, .out = copy});
+    graph.emit(op::KlDivergence{.logits = copy,
+                                .teacher = wanted.values(),
+                                .weights = chunk(targets.weights),
+                                .scale = teacher.scale,
+                                .losses = chunk(scores.divergence.losses),
+                                .classes = std::min(head.classes, teacher.head.classes),
+                                .temperature = teacher.temperature});
+    graph.emit(op::CrossEntropy{.logits = logits,
+                                .targets = chunk(targets.values),
+                                .weights = chunk(targets.weights),
+                                .scale = targets.scale,
+                                .losses = chunk(scores.cross_entropy.losses),
+                                .classes = head.classes});
+    return op::Axpby{.x = logits, .y = copy, .out = logits};
+  });
+  return scores;
 }
 
-Tensor kl_divergence(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
-                     const SoftTargets& teacher, const Tensor& weights) {
-  if (teacher.head.classes != head.classes)
-    throw InternalError("{}: the teacher has {} classes, and the model {}", name, teacher.head.classes,
-                        head.classes);
-  const auto loss = [&graph, name, teacher](const LossOperands& own, Slicer chunk) -> Op {
-    const Logits wanted(graph, name + ".teacher_logits", chunk(teacher.hidden), teacher.head,
-                        own.logits.dtype);
-    return op::KlDivergence{.logits = own.logits,
-                            .teacher = wanted.values(),
-                            .weights = own.weights,
-                            .scale = own.scale,
-                            .losses = own.losses,
-                            .classes = teacher.head.classes,
-                            .temperature = teacher.temperature};
+Tensor log_probabilities(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
+                         const Tensor& ids, const Tensor& weights) {
+  const auto run = [&graph, name, hidden, head, ids](const Tensor& row_weights, const Tensor& scale) {
+    const Tensor losses = new_column(graph, name, hidden);
+    run_in_chunks(graph, name, hidden, head, /*backward=*/bool{scale},
+                  [&](const Tensor& logits, Slicer chunk) -> Op {
+                    return op::CrossEntropy{.logits = logits,
+                                            .targets = chunk(ids),
+                                            .weights = chunk(row_weights),
+                                            .scale = scale,
+                                            .losses = chunk(losses),
+                                            .classes = head.classes};
+                  });
+    return losses;
   };
-  return differentiable_losses(graph, name, hidden, head, weights, loss);
+  const Tensor losses = run(weights, {});
+  // The upstream gradient is known only later, so the loss runs again with each row's weight multiplied by
+  // it.
+  graph.set_backward(losses, [&graph, name, weights, run](const Tensor& d_losses) {
+    const Tensor scaled = graph.value_like("d_" + name + ".weights", weights);
+    graph.emit(op::Pool{.x = d_losses, .weights = weights, .out = scaled});
+    run(scaled, graph.constant("one", {1, 1}, std::array{1.F}));
+  });
+  return scale(graph, losses, -1);
 }
 
 }  // namespace dew::layers

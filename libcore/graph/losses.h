@@ -31,22 +31,26 @@ Scores logistic_loss(Builder& graph, const std::string& name, const Tensor& logi
 /// Takes any f32 [rows, 1] as the rows' losses. It reads no target values.
 Scores as_loss(Builder& graph, const std::string& name, const Tensor& losses, const Targets& targets);
 
-// Composable losses: each gives an f32 [rows, 1] for further ops. It is weighted by `weights`, f32 [rows,
-// 1], and a row of weight 0 may hold anything. The backward pass recomputes the logits.
-
-/// log p(ids[row])
-Tensor log_probabilities(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
-                         const Tensor& ids, const Tensor& weights);
-
-/// Another model's predictions over the same classes.
+/// A teacher's predictions. Where one model pads its vocabulary further, the other's classes count.
 struct SoftTargets {
   Tensor hidden;
   Head head;
   float temperature = 1;  // divides both models' logits
+  Tensor scale;           // as in Targets
 };
 
-/// KL(teacher || model). No gradient reaches the teacher.
-Tensor kl_divergence(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
-                     const SoftTargets& teacher, const Tensor& weights);
+struct DistillationScores {
+  Scores cross_entropy;
+  Scores divergence;  // KL(teacher || model)
+};
+
+/// Both losses from one pass over each model's logits, in a graph for training.
+DistillationScores distillation(Builder& graph, const std::string& name, const Tensor& hidden,
+                                const Head& head, const Targets& targets, const SoftTargets& teacher);
+
+/// weights[row] * log p(ids[row]) as f32 [rows, 1], for further ops. A row of weight 0 may hold anything. The
+/// backward pass recomputes the logits.
+Tensor log_probabilities(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
+                         const Tensor& ids, const Tensor& weights);
 
 }  // namespace dew::layers

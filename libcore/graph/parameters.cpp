@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "backend/backend.h"
 #include "base/arithmetic.h"
@@ -21,15 +22,17 @@ ParameterScope ParameterScope::frozen() const {
   return scope;
 }
 
-ParameterScope ParameterScope::frozen_set(const std::string& set) const {
+ParameterScope ParameterScope::frozen_set(const std::string& set, Packing packing) const {
   ParameterScope scope = (*this / set).frozen();
   scope.frozen_set_ = scope.name_;
+  scope.packing_ = std::move(packing);
   return scope;
 }
 
 ParameterSpec ParameterScope::declare(ParameterSpec spec) const {
   spec.name = (*this / spec.name).name_;
   spec.frozen_set = frozen_set_;
+  if (packing_ && spec.can_be_packed()) spec.held_as = packing_(spec);
   if (is_frozen_) {
     spec.trainable = false;
     spec.initial_deviation = 0;
@@ -73,7 +76,8 @@ const Parameter& ParameterLayout::at(const std::string& name) const {
 
 int64_t ParameterLayout::count() const {
   int64_t total = 0;
-  for (const Parameter& parameter : parameters_) total += parameter.shape.size();
+  for (const Parameter& parameter : parameters_)
+    total += parameter.frozen_set.empty() ? parameter.shape.size() : 0;
   return total;
 }
 

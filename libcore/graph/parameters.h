@@ -41,7 +41,10 @@ struct ParameterSpec {
   std::vector<FusedPart> parts;
   /// The second model that it belongs to, such as a teacher, or empty. Checkpoints leave it out.
   std::string frozen_set;
+  std::optional<DType> held_as;  // in a frozen set: the type of its panels, unless it stays in f32
 
+  /// Its name in the model that it is loaded from.
+  std::string source_name() const { return frozen_set.empty() ? name : name.substr(frozen_set.size() + 1); }
   /// Linear maps and the token embedding can be held as panels.
   bool can_be_packed() const { return role != Role::vector && (role != Role::embedding || per_class); }
   /// As stored in files: a vector has one dimension.
@@ -49,6 +52,9 @@ struct ParameterSpec {
     return role == Role::vector ? std::vector{shape.cols} : std::vector{shape.rows, shape.cols};
   }
 };
+
+/// The type of a matrix's panels, or nothing for one that stays dense.
+using Packing = std::function<std::optional<DType>(const ParameterSpec&)>;
 
 /// Where a layer declares its parameters, under a prefix such as "blocks.0.attention". The layer keeps what
 /// declare() returns and passes that to the graph, so no name is spelt twice.
@@ -66,7 +72,7 @@ class ParameterScope {
   /// Parameters declared there are not trained, and are loaded from another model.
   ParameterScope frozen() const;
   /// A frozen child for a second model. See ParameterSpec::frozen_set.
-  ParameterScope frozen_set(const std::string& set) const;
+  ParameterScope frozen_set(const std::string& set, Packing packing) const;
 
   /// Returns `spec` under its full name.
   ParameterSpec declare(ParameterSpec spec) const;
@@ -76,6 +82,7 @@ class ParameterScope {
   std::string name_;
   bool is_frozen_ = false;
   std::string frozen_set_;
+  Packing packing_;
 };
 
 struct Parameter : ParameterSpec {
@@ -86,9 +93,6 @@ struct Parameter : ParameterSpec {
   bool is_packed() const { return bool{panels.values}; }
   int64_t scales_offset() const { return offset + panels.values.bytes(); }
 };
-
-/// The type of a matrix's panels, or nothing for one that stays dense.
-using Packing = std::function<std::optional<DType>(const ParameterSpec&)>;
 
 /// Where each parameter is in a flat buffer. Trainable ones come first, ordered by role and shape, so that
 /// one op can update a whole role, and matrices of one shape form a stack.
@@ -105,7 +109,7 @@ class ParameterLayout {
   int64_t size() const { return size_; }
   int64_t trainable_size() const { return trainable_size_; }
   int64_t packed_bytes() const { return packed_bytes_; }
-  /// The number of parameters, without padding.
+  /// The number of parameters, without padding or frozen sets.
   int64_t count() const;
   int64_t trainable_count() const;
 

@@ -85,10 +85,8 @@ void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(c
   const RoundingChoice rounding(source);
   for (const Parameter& parameter : weights.layout().all()) {
     if (!wanted(parameter)) continue;
-    const std::string name =
-        parameter.name.substr(parameter.frozen_set.empty() ? 0 : parameter.frozen_set.size() + 1);
     // Before allocating for sizes that only the config claims.
-    tensors.push_back(source.require(name, parameter.dimensions()));
+    tensors.push_back(source.require(parameter.source_name(), parameter.dimensions()));
     parameters.push_back(&parameter);
     roundings.push_back(rounding.of(tensors.back(), parameter.panels.is_q4() ? 4 : 8));
   }

@@ -71,7 +71,7 @@ Tensor SelfAttention::operator()(Builder& graph, const Tensor& x, const Attentio
                                   {.qkv = qkv_(graph, x),
                                    .positions = inputs.positions,
                                    .angles = rope.angles,
-                                   .bounds = inputs.bounds,
+                                   .bounds = inputs.extents ? inputs.extents : inputs.bounds,
                                    .q_gain = graph.parameter(q_norm_, /*master=*/true),
                                    .k_gain = graph.parameter(k_norm_, /*master=*/true),
                                    .heads = heads_,

@@ -10,7 +10,8 @@ struct AttentionInputs {
   Tensor positions;    // i32 [tokens, 1]: the place in the sequence, or in the grid of patches
   int64_t length = 0;  // of every sequence; with a cache, the maximum sequence length
   bool causal = true;
-  Tensor bounds;  // optional i32 [tokens, 2]: each token attends only to [first, end), its own document
+  Tensor bounds;   // optional i32 [tokens, 2]: each token attends only to [first, end), its own document
+  Tensor extents;  // optional, where `bounds` is narrower than the document, whose length LongRoPE needs
 
   int64_t cache_slots = 0;  // tokens that the cache holds over all sequences; 0 for no cache
   Tensor cache_starts;      // i32 [tokens, 1]: the first cache slot of each token's sequence

@@ -1,14 +1,18 @@
 #include "objective/objective.h"
 
 #include <cmath>
+#include <utility>
 
 namespace dew {
 
+Tensor LossTerm::declare_scale(Builder& graph) const {
+  return graph.options().training ? graph.fixed_input(scale_input(), DType::f32, {1, 1}) : Tensor{};
+}
+
 layers::Targets LossTerm::declare_targets(Builder& graph, DType dtype, int64_t length, int64_t width) const {
-  return {
-      .values = graph.batch_input(targets_input(), dtype, {length, width}),
-      .weights = graph.batch_input(weights_input(), DType::f32, {length, 1}),
-      .scale = graph.options().training ? graph.fixed_input(scale_input(), DType::f32, {1, 1}) : Tensor{}};
+  return {.values = graph.batch_input(targets_input(), dtype, {length, width}),
+          .weights = graph.batch_input(weights_input(), DType::f32, {length, 1}),
+          .scale = declare_scale(graph)};
 }
 
 Metrics Objective::metrics(const Evaluation& evaluation) const {
@@ -25,9 +29,9 @@ bool Objective::can_rank_by(std::string_view metric) const {
   return metric == "loss" || metric == "perplexity" || metric == "bits_per_byte" || metric == "accuracy";
 }
 
-ParameterScope Objective::frozen_set(const std::string& name, const std::string& model) {
-  frozen_sets_[name] = model;
-  return scope().frozen_set(name);
+ParameterScope Objective::frozen_set(const std::string& name, FrozenModel model, Packing packing) {
+  frozen_sets_[name] = std::move(model);
+  return scope().frozen_set(name, std::move(packing));
 }
 
 }  // namespace dew

@@ -39,7 +39,9 @@ struct LossTerm {
   std::string scale_input() const { return name + ".scale"; }
   std::string targets_input() const { return name + ".targets"; }
   std::string weights_input() const { return name + ".weights"; }
-  /// Declares those inputs, for examples of `length` rows.
+  /// Absent outside training.
+  Tensor declare_scale(Builder& graph) const;
+  /// Declares all three inputs, for examples of `length` rows.
   layers::Targets declare_targets(Builder& graph, DType dtype, int64_t length, int64_t width = 1) const;
 };
 
@@ -50,6 +52,20 @@ struct EvalContext {
   FunctionRef<void()> pause;  // to be called between replays; it may throw
 };
 
+/// A second model that an objective keeps frozen beside its own, such as a teacher.
+struct FrozenModel {
+  std::string key;    // of the config, for errors
+  std::string model;  // a MODEL
+  std::string hash;   // of its weights
+};
+
+/// What a run's starting weights give as the first term's outputs. An objective that compares the model with
+/// its base then needs no copy of the base.
+struct BaseOutputs {
+  std::string base_hash;
+  std::map<const Split*, std::vector<float>> by_split;  // [examples, any width]
+};
+
 /// Turns a batch into a loss. It is independent of the back end, and the trainer uses only this interface.
 class Objective {
  public:
@@ -57,8 +73,10 @@ class Objective {
 
   /// All that its layers have declared.
   const std::vector<ParameterSpec>& parameters() const { return parameters_; }
-  /// The MODEL that each frozen set is loaded from, by the set's name.
-  const std::map<std::string, std::string>& frozen_sets() const { return frozen_sets_; }
+  /// By the set's name.
+  const std::map<std::string, FrozenModel>& frozen_sets() const { return frozen_sets_; }
+  /// Null unless it needs them. A run then fills them in for each of its splits, before its first step.
+  virtual BaseOutputs* base_outputs() { return nullptr; }
 
   /// Prepares to read a split, or throws if it cannot. Call it before any build().
   virtual void prepare(const Split& /*split*/) {}
@@ -91,12 +109,12 @@ class Objective {
 
   /// For the constructors of its layers.
   ParameterScope scope() { return ParameterScope(parameters_); }
-  /// The same for a second model, such as a teacher. Each launch of a run reads it from `model`.
-  ParameterScope frozen_set(const std::string& name, const std::string& model);
+  /// The same for a second model, which each launch of a run reads and holds as `packing` says.
+  ParameterScope frozen_set(const std::string& name, FrozenModel model, Packing packing);
 
  private:
   std::vector<ParameterSpec> parameters_;
-  std::map<std::string, std::string> frozen_sets_;
+  std::map<std::string, FrozenModel> frozen_sets_;
 };
 
 }  // namespace dew

@@ -157,9 +157,24 @@ void start_from_base(const Checkpoint& base, const Codec& codec, const ModelConf
   if (!note.empty()) console::note("{}", note);
 }
 
+ModelSource open_frozen_model(const FrozenModel& wanted) {
+  try {
+    ModelSource source(wanted.model);
+    if (const std::string hash = source.weights_hash(); hash != wanted.hash) {
+      throw DataError(
+          "{} has weights with the hash {:.16}, and the run needs {:.16}; name the model that it began with",
+          source.name(), hash, wanted.hash);
+    }
+    return source;
+  } catch (const DataError& error) {
+    throw DataError("{}: {}", wanted.key, error.what());
+  }
+}
+
 void read_frozen_sets(const Objective& objective, Weights& weights) {
   for (const auto& set : objective.frozen_sets()) {
-    read_masters(as_full_model(open_model(set.second), ""), weights,
+    const ModelSource source = open_frozen_model(set.second);
+    read_masters(source.checkpoint(), weights,
                  [&](const Parameter& parameter) { return parameter.frozen_set == set.first; });
   }
 }

@@ -29,6 +29,8 @@ std::string load_base(const Checkpoint& base, const Codec& codec, const ModelCon
 /// The same for a new run, whose adapter takes its trained rows from the base. Prints the note.
 void start_from_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model, Weights& weights);
 
+/// Refuses a model with other weights.
+ModelSource open_frozen_model(const FrozenModel& wanted);
 /// Reads the models that the objective keeps frozen beside its own.
 void read_frozen_sets(const Objective& objective, Weights& weights);
 

@@ -5,7 +5,6 @@
 #include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "objective/evaluator.h"
-#include "task/base_model.h"
 #include "task/task.h"
 
 namespace dew {
@@ -40,7 +39,6 @@ Metrics validate(const Checkpoint& checkpoint, Backend& backend, const Dataset& 
   const Validation validation(checkpoint, model, dataset, split, stride);
   Weights weights(backend, validation.objective().parameters());
   read_masters(as_full_model(checkpoint, ""), weights);
-  read_frozen_sets(validation.objective(), weights);
   return validation.run(weights);
 }
 

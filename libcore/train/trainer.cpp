@@ -13,6 +13,7 @@
 #include "io/file/folder_lock.h"
 #include "io/file/sha256.h"
 #include "task/base_model.h"
+#include "train/run/base_outputs.h"
 #include "train/run/preflight.h"
 #include "train/run/run_contents.h"
 #include "train/run/run_plan.h"
@@ -208,10 +209,11 @@ class Session {
     const std::unique_ptr<Profile> profile = make_profile(job_, state.step);
     const auto refresh = [&] { status_->refresh(); };
     std::optional<TrainingLoop> loop;
-    loop.emplace(TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks,
-                                     refresh, metrics.get(), launch_.pass, job_.stop, profile.get()},
-                 state);
     try {
+      provide_base_outputs(job_, suites_, model_, /*holds_base=*/state.step == 0);
+      loop.emplace(TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks,
+                                       refresh, metrics.get(), launch_.pass, job_.stop, profile.get()},
+                   state);
       const EvalSchedule::Results evaluations = loop->run();
       const RunState last = loop->state();
       loop.reset();  // the final merge can use its memory
@@ -220,7 +222,7 @@ class Session {
     } catch (const Stop& stop) {
       if (status_) status_->stopped(stop.reason);
       console::note("stopped by {} at step {} of {}, with nothing lost; the same command continues",
-                    stop.reason, loop->state().step, job_.config.train.steps);
+                    stop.reason, loop ? loop->state().step : state.step, job_.config.train.steps);
       return ExitStatus::stopped_early;
     }
   }

@@ -4,6 +4,7 @@
 #include "io/json/settings.h"
 #include "model/fixture.h"
 #include "objective/evaluator.h"
+#include "objective/fed.h"
 #include "objective/items/diffusion.h"
 #include "objective/items/jepa.h"
 #include "objective/table/event_objective.h"
@@ -17,28 +18,6 @@ namespace dew::test {
 namespace {
 
 constexpr int64_t kStoredEvents = 12;
-
-/// An objective whose examples come from a function.
-class Fed final : public Objective {
- public:
-  using Filler = std::function<Tally(Inputs&, int64_t item, int64_t example)>;
-  Fed(const Objective& inner, Filler filler)
-      : Objective(inner.parameters()), inner_(inner), filler_(std::move(filler)) {}
-
-  int64_t examples(const Split& /*split*/) const override { return 0; }
-  int64_t tokens_per_example() const override { return inner_.tokens_per_example(); }
-  std::vector<LossTerm> build(Builder& graph) const override { return inner_.build(graph); }
-  Tally fill(Inputs& inputs, std::span<const Example> examples) const override {
-    Tally tally;
-    for (int64_t item = 0; item < std::ssize(examples); ++item)
-      tally += filler_(inputs, item, examples[item].index);
-    return tally;
-  }
-
- private:
-  const Objective& inner_;
-  Filler filler_;
-};
 
 TableSchema shop_schema() {
   return {.columns = {{.name = "action", .labels = {"buy", "cart", "view"}},

@@ -19,6 +19,7 @@ struct Arguments {
   std::optional<std::string> run;
   std::vector<std::string> overrides;
   std::optional<std::string> base;
+  std::optional<std::string> teacher;
   DeviceOption device;
   std::optional<std::string> time_limit;
   std::optional<int64_t> trial;
@@ -63,6 +64,7 @@ Json config_layers(const Arguments& arguments, Ranks& ranks) {
 std::vector<std::string> overrides_of(const Arguments& arguments) {
   std::vector<std::string> overrides = arguments.overrides;
   if (arguments.base) overrides.push_back("train.init_from=" + to_line(*arguments.base));
+  if (arguments.teacher) overrides.push_back("objective.teacher=" + to_line(*arguments.teacher));
   return overrides;
 }
 
@@ -137,6 +139,8 @@ void define(Command command) {
       .option("--base", arguments->base,
               "Fine-tune this model (sets train.init_from); also where a LoRA run's base has moved to")
       .value_name("MODEL");
+  command.option("--teacher", arguments->teacher, "Distil this model (sets objective.teacher)")
+      .value_name("MODEL");
   arguments->device.add_to(command);
   command
       .option("--time-limit", arguments->time_limit,
@@ -167,6 +171,8 @@ void define(Command command) {
       {"dew-train tiny --data data -o run", "dew-train tiny --data data -o run --set train.epochs=3",
        "dew-train llama-135m --data web:3 --data books:1 -o run --time-limit 3h50m",
        "dew-train lora --data talks --base SmolLM2-135M-Instruct -o run",
+       "dew-train dpo --data pairs --base SmolLM2-135M-Instruct -o run",
+       "dew-train distill --data talks --base SmolLM2-135M-Instruct --teacher SmolLM2-1.7B-Instruct -o run",
        "echo {} | dew-train - --data talks --base SmolLM2-135M-Instruct -o run",
        "dew-train gpt2-124m --data data --dry-run", "mpirun -n 4 dew-train gpt2-124m --data data -o run",
        "dew-train sweep --trial 3 --data data -o runs/3",

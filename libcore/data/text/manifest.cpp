@@ -45,8 +45,9 @@ class ManifestParser : public ManifestFields {
                       .splitting = splitting(root),
                       .sources = sources(root)};
     number(window, "max_target_offset", 1, 1);
-    if (root.at("kind") == "chat") {
+    if (root.at("kind") != "text") {
       manifest.chat = chat(root.at("chat"));
+      manifest.chat->holds_pairs = root.at("kind") == kPreferencesKind;
       require(!manifest.has_eos, "eos");
       require(!manifest.has_bos, "bos");
     }
@@ -91,6 +92,7 @@ class ManifestParser : public ManifestFields {
     require(number(entry, "documents", 1) == result.document_ends.elements, "documents");
     if (manifest.chat) {
       result.chat = chat_split(entry, result, context);
+      require(!manifest.holds_pairs() || result.document_ends.elements == 2 * result.windows, "documents");
     } else {
       require(result.windows == count_windows(result.ids.elements, context, result.stride), "windows");
     }
@@ -157,7 +159,8 @@ Manifest parse_manifest(const Json& root, const Path& folder) {
     throw DataError("{}: holds images or labelled text, where a text dataset is needed", folder.string());
   if (root.value("kind", Json()) == Json(kShardKind))
     throw DataError("{}: is one shard of a dataset; join them all with dew-window merge", folder.string());
-  if (const Json kind = root.value("kind", Json()); kind != "text" && kind != "chat") {
+  if (const Json kind = root.value("kind", Json());
+      kind != "text" && kind != "chat" && kind != kPreferencesKind) {
     throw DataError("{}: holds data of the kind {}, which this dew cannot read; use a newer dew",
                     parser.file(), to_line(kind));
   }

@@ -17,6 +17,7 @@ constexpr int64_t kDatasetVersion = 2;
 constexpr int64_t kBosVersion = 2;
 constexpr const char* kManifestFile = "manifest.json";
 constexpr const char* kShardKind = "text-shard";
+constexpr const char* kPreferencesKind = "preferences";
 constexpr const char* kTokenizerFile = "tokenizer.json";
 
 /// A dataset's manifest.json, as docs/formats.md describes it.
@@ -62,6 +63,7 @@ struct Manifest {
     std::string template_json;
     std::string packing;  // "pack" or "pad"
     Dropped lost;
+    bool holds_pairs = false;  // each window is a chosen conversation and then a rejected one
   };
 
   /// The extra arrays and counts of a chat split.
@@ -93,7 +95,8 @@ struct Manifest {
   std::vector<SourceEntry> sources;
   std::vector<SplitEntry> splits;
 
-  const char* kind() const { return chat ? "chat" : "text"; }
+  bool holds_pairs() const { return chat && chat->holds_pairs; }
+  const char* kind() const { return holds_pairs() ? kPreferencesKind : chat ? "chat" : "text"; }
   /// Sixteen hex digits of a hash of the windows' content and layout.
   std::string fingerprint() const;
 };

@@ -36,6 +36,7 @@ TextSplit::TextSplit(const Path& folder, const Manifest& manifest, const Manifes
       eos_starts_next_(manifest.has_eos && !manifest.has_bos),
       bos_(manifest.has_bos ? tokenizer.bos().value_or(kNoToken) : kNoToken),
       bos_is_eos_(manifest.has_eos && tokenizer.eos() == bos_),
+      holds_pairs_(manifest.holds_pairs()),
       stride_(entry.stride),
       windows_(entry.windows),
       vocab_size_(tokenizer.vocab_size()),

@@ -26,6 +26,8 @@ class TextSplit final : public Split {
 
   /// Whether its documents are conversations. Each is within one window, and must not attend to the others.
   bool is_chat() const { return chat_.has_value(); }
+  /// Whether each window is a preference pair: the chosen conversation, then the rejected one.
+  bool holds_pairs() const { return holds_pairs_; }
   /// The maximum number of inputs in a window.
   int64_t max_inputs() const { return chat_ ? chat_->longest_window - 1 : context(); }
 
@@ -69,6 +71,7 @@ class TextSplit final : public Split {
   bool eos_starts_next_;  // EOS starts the next document
   TokenId bos_;           // kNoToken where documents have none
   bool bos_is_eos_;
+  bool holds_pairs_;
   int64_t stride_;
   int64_t windows_;
   int64_t vocab_size_;

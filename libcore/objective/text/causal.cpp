@@ -10,10 +10,6 @@
 namespace dew {
 namespace {
 
-LossTerm next_token() {
-  return {.name = "next_token"};
-}
-
 bool is_packed(const TextSplit& split) {
   return split.is_chat() && split.documents() > split.windows();
 }
@@ -37,6 +33,12 @@ void CausalObjective::repack(ChatPacking packing) {
 
 void CausalObjective::prepare(const Split& any) {
   const auto& split = any.as<TextSplit>();
+  if (split.holds_pairs()) {
+    throw UsageError(
+        "{}: holds preference pairs, which only objective.kind dpo takes; to learn the chosen replies alone, "
+        "make the dataset with dew-window chat",
+        split.folder().string());
+  }
   if (split.is_chat() && packing_) {
     repacked_.try_emplace(&split, split, *packing_);
     return;
@@ -61,14 +63,17 @@ int64_t CausalObjective::examples(const Split& split) const {
   return text.is_chat() ? text.windows() : text.pieces(length_);
 }
 
+CausalObjective::Tokens CausalObjective::declare_tokens(Builder& graph) const {
+  Tokens tokens{.ids = graph.batch_input("ids", DType::i32, {length_, 1}),
+                .attending = {.positions = graph.batch_input("positions", DType::i32, {length_, 1}),
+                              .length = length_}};
+  if (has_bounds_) tokens.attending.bounds = graph.batch_input("bounds", DType::i32, {length_, 2});
+  return tokens;
+}
+
 std::vector<LossTerm> CausalObjective::build(Builder& graph) const {
-  const auto column = [&](const std::string& name, DType dtype) {
-    return graph.batch_input(name, dtype, {length_, 1});
-  };
   LossTerm term = next_token();
-  const Tensor ids = column("ids", DType::i32);
-  AttentionInputs attending{.positions = column("positions", DType::i32), .length = length_};
-  if (has_bounds_) attending.bounds = graph.batch_input("bounds", DType::i32, {length_, 2});
+  const auto [ids, attending] = declare_tokens(graph);
   const layers::Targets targets = term.declare_targets(graph, DType::i32, length_);
 
   // Padding is on the right, so no scored position attends to it.

@@ -12,7 +12,7 @@ namespace dew {
 
 /// Next-token prediction. A window longer than the model's context is cut into several examples, so each
 /// target is still scored once. Conversations are never cut, and do not attend to each other.
-class CausalObjective final : public Objective {
+class CausalObjective : public Objective {
  public:
   /// `window_context` is that of the longest windows to train on. With `isolate_documents`, attention and
   /// loss stop at document boundaries, and each document's positions start at 0.
@@ -29,8 +29,20 @@ class CausalObjective final : public Objective {
   Tally fill(Inputs& inputs, std::span<const Example> examples) const override;
 
   /// Fills one slot from 2 to tokens_per_example() + 1 ids and their weights, as TextSplit::read gives them.
-  Tally fill_example(Inputs& inputs, int64_t slot, std::span<const TokenId> ids,
-                     std::span<const float> weights) const;
+  virtual Tally fill_example(Inputs& inputs, int64_t slot, std::span<const TokenId> ids,
+                             std::span<const float> weights) const;
+
+ protected:
+  struct Tokens {
+    Tensor ids;
+    AttentionInputs attending;
+  };
+
+  static LossTerm next_token() { return {.name = "next_token"}; }
+  Tokens declare_tokens(Builder& graph) const;
+  const TextTransformer& network() const { return network_; }
+  /// Gives attention each document's bounds, even where a slot holds only one.
+  void use_bounds() { has_bounds_ = true; }
 
  private:
   /// Examples per window.

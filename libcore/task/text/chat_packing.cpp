@@ -3,8 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
+#include "data/chat/packed_pairs.h"
 #include "data/chat/repacked_chat.h"
 #include "data/text/manifest.h"
+#include "io/json/settings.h"
+#include "objective/text/dpo.h"
 #include "task/base_model.h"
 
 namespace dew {
@@ -34,32 +37,66 @@ struct ChatSizes {
       ids += counts ? split->elements() : 0;
     }
   }
+
+  /// A pair counts as one conversation.
+  void add_pairs(const Dataset& dataset, bool is_trained_on, int64_t max_shared) {
+    for (const Split& any : dataset.all_splits()) {
+      const auto* split = dynamic_cast<const TextSplit*>(&any);
+      if (split == nullptr || !split->holds_pairs()) continue;
+      const bool counts = is_trained_on && split->name() == "train";
+      for (const int64_t rows : rows_of_pairs(*split, max_shared)) {
+        longest = std::max(longest, rows);
+        ids += counts ? rows : 0;
+      }
+      conversations += counts ? split->windows() : 0;
+    }
+  }
+
+  int64_t examples() const { return conversations + text_windows; }
 };
 
-ChatSizes chat_sizes(const Json& given, const Mixture& data) {
-  ChatSizes sizes;
-  for (const Mixture::Part& part : data.parts()) sizes.add(*part.dataset, true);
+/// Calls `visit(dataset, is_trained_on)` for the training data and the suites'.
+void for_each_dataset(const Json& given, const Mixture& data, FunctionRef<void(const Dataset&, bool)> visit) {
+  for (const Mixture::Part& part : data.parts()) visit(*part.dataset, true);
   for (const Json& suite : value_at(given, "/eval/suites")) {
     const Json folder = suite.is_object() ? suite.value("data", Json()) : suite;
     if (folder.is_string() && has_manifest(folder.get<std::string>()))
-      sizes.add(*Dataset::open(folder.get<std::string>()), false);
+      visit(*Dataset::open(folder.get<std::string>()), false);
   }
-  return sizes;
+}
+
+/// Windows that hold about one rank's share of a step.
+Json packing_for(const ChatSizes& sizes, const Recipe& recipe, int64_t ranks, int64_t max_length) {
+  const int64_t per_window = divide_up(recipe.examples_per_step(sizes.examples()), ranks);
+  const int64_t typical = std::min(divide_up(sizes.ids * per_window, sizes.conversations), kUsefulPackLength);
+  return {{"length", std::min(round_up(std::max(typical, sizes.longest), 16), max_length)},
+          {"conversations", per_window}};
 }
 
 }  // namespace
 
 int64_t choose_chat_packing(Json& given, const Mixture& data, const Recipe& recipe, int64_t ranks) {
-  const ChatSizes sizes = chat_sizes(given, data);
-  const int64_t examples = sizes.conversations + sizes.text_windows;
-  const int64_t per_window = divide_up(recipe.examples_per_step(examples), ranks);
-  const int64_t typical = std::min(divide_up(sizes.ids * per_window, sizes.conversations), kUsefulPackLength);
+  ChatSizes sizes;
+  for_each_dataset(given, data,
+                   [&](const Dataset& one, bool is_trained_on) { sizes.add(one, is_trained_on); });
   const Json context = value_at(given, "/model/context");
-  const int64_t length = std::min(round_up(std::max(typical, sizes.longest), 16),
-                                  context.is_number_integer() ? context.get<int64_t>() : kMaxModelContext);
-  if (const Json kind = value_at(given, "/objective/kind"); kind.is_null() || kind == "causal")
-    merge_defaults(given["train"], "pack", {{"length", length}, {"conversations", per_window}});
-  return examples;
+  const int64_t max_length = context.is_number_integer() ? context.get<int64_t>() : kMaxModelContext;
+  if (value_at(given, "/objective/kind") != "masked")
+    merge_defaults(given["train"], "pack", packing_for(sizes, recipe, ranks, max_length));
+  return sizes.examples();
+}
+
+int64_t choose_pair_packing(Json& given, const Mixture& data, const Recipe& recipe, int64_t ranks) {
+  ModelConfig model;
+  Settings(given, "the config").section("model", [&](Settings& part) {
+    model = read_model_config(part, {.vocab_size = data.codec().tokenizer().vocab_size()});
+  });
+  ChatSizes sizes;
+  for_each_dataset(given, data, [&](const Dataset& one, bool is_trained_on) {
+    sizes.add_pairs(one, is_trained_on, max_shared_rows(model));
+  });
+  merge_defaults(given["train"], "pack", packing_for(sizes, recipe, ranks, 2 * model.context));
+  return sizes.examples();
 }
 
 }  // namespace dew

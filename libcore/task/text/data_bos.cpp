@@ -3,12 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "data/text/text_dataset.h"
 
 namespace dew {
-namespace {
 
-/// The first dataset of documents that has BOS, or that lacks it.
 const TextDataset* find_text_dataset(const Mixture& data, bool with_bos) {
   for (const Mixture::Part& part : data.parts()) {
     const auto* text = dynamic_cast<const TextDataset*>(part.dataset.get());
@@ -16,8 +13,6 @@ const TextDataset* find_text_dataset(const Mixture& data, bool with_bos) {
   }
   return nullptr;
 }
-
-}  // namespace
 
 void inherit_bos_from_data(Json& config, const Mixture& data) {
   if (!config.is_object() || find_text_dataset(data, /*with_bos=*/true) == nullptr) return;

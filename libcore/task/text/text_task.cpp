@@ -10,10 +10,12 @@
 #include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "objective/text/causal.h"
+#include "objective/text/dpo.h"
 #include "objective/text/masked_text.h"
 #include "task/base_model.h"
 #include "task/text/chat_packing.h"
 #include "task/text/data_bos.h"
+#include "task/text/teacher.h"
 #include "task/text/text_model.h"
 #include "task/text/trained_tokens.h"
 
@@ -21,6 +23,10 @@ namespace dew {
 namespace {
 
 constexpr int64_t kMaxPacked = 1 << 20;
+
+bool holds_pairs(const Dataset& dataset) {
+  return dataset.as<TextDataset>().manifest().holds_pairs();
+}
 
 /// The dataset's template wins, since the model is trained on it.
 void record_chat_template(Settings& all, const std::string& source, const Mixture& data) {
@@ -42,6 +48,12 @@ void inherit_template(Json& given, const Json& base) {
   if (base.contains(kHfSection)) given[kHfSection] = base[kHfSection];
 }
 
+void record_reference(Json& given, const Checkpoint& base) {
+  Json& objective = given["objective"];
+  if (objective.is_null() || objective.is_object())
+    objective["reference_hash"] = ModelSource(base).weights_hash();
+}
+
 class TextTask final : public Task {
  public:
   DataShape data_shape(const Codec& codec, int64_t context) const override {
@@ -50,13 +62,24 @@ class TextTask final : public Task {
 
   void inherit_from_data(Json& given, const Mixture& data) const override {
     inherit_bos_from_data(given, data);
+    record_teacher(given, data);
+    if (!holds_pairs(data.main())) return;
+    if (value_at(given, "/train/init_from").is_null())
+      throw UsageError("DPO tunes a model that can already chat; name one with --base MODEL");
+    // The reference has none, so dropout would only add noise to the margins.
+    merge_defaults(given, "model", {{"dropout", 0}});
   }
 
   std::unique_ptr<Objective> read_objective(Settings& settings, const ModelConfig& model,
                                             const Dataset& dataset) const override {
     refuse_item_objectives(settings);
-    const auto read = settings.choice<decltype(&read_causal_objective)>(
-        "kind", "causal", {{"causal", read_causal_objective}, {"masked", read_masked_text_objective}});
+    const char* usual = holds_pairs(dataset) ? "dpo" : settings.has("teacher") ? "distill" : "causal";
+    const auto read =
+        settings.choice<decltype(&read_causal_objective)>("kind", usual,
+                                                          {{"causal", read_causal_objective},
+                                                           {"masked", read_masked_text_objective},
+                                                           {"dpo", read_dpo_objective},
+                                                           {"distill", read_distill_objective}});
     return read(settings, model, dataset);
   }
 
@@ -68,11 +91,15 @@ class TextTask final : public Task {
   void read_packing(Settings& train, const ModelConfig& model, const Mixture& data,
                     Objective& objective) const override {
     auto* causal = dynamic_cast<CausalObjective*>(&objective);
-    if (causal == nullptr || !data.chat_template() || !train.has("pack"))
+    auto* dpo = dynamic_cast<DpoObjective*>(&objective);
+    if ((causal == nullptr && dpo == nullptr) || !data.chat_template() || !train.has("pack"))
       return Task::read_packing(train, model, data, objective);
     train.section("pack", [&](Settings& settings) {
-      causal->repack({.length = settings.integer("length", objective.tokens_per_example(), 1, model.context),
-                      .conversations = settings.integer("conversations", kMaxPacked, 1, kMaxPacked)});
+      const int64_t longest = dpo != nullptr ? 2 * model.context : model.context;
+      const ChatPacking packing{
+          .length = settings.integer("length", objective.tokens_per_example(), 1, longest),
+          .conversations = settings.integer("conversations", kMaxPacked, 1, kMaxPacked)};
+      dpo != nullptr ? dpo->repack(packing) : causal->repack(packing);
     });
   }
 
@@ -107,8 +134,11 @@ class TextTask final : public Task {
     merge_defaults(given, "generation", stored.value("generation", Json()));
     require_bos_in_data(given, data);
     inherit_template(given, stored);
-    if (value_at(given, "/train/lora").is_object())
-      choose_trained_tokens(given["train"]["lora"], base.tokenizer(), data, source);
+    const bool is_lora = value_at(given, "/train/lora").is_object();
+    if (is_lora) choose_trained_tokens(given["train"]["lora"], base.tokenizer(), data, source);
+    // Without trained rows, an adapter leaves its base intact, and knows it by its hash already.
+    if (holds_pairs(data.main()) && (!is_lora || given["train"]["lora"]["tokens"] != 0))
+      record_reference(given, base);
   }
 
   /// The embedding and the head grow to the data's tokenizer, as grown_model() says.
@@ -129,6 +159,7 @@ class TextTask final : public Task {
   }
 
   Recipe recipe(const Mixture& data, FunctionRef<bool()> /*has_same_objective*/) const override {
+    if (holds_pairs(data.main())) return {.full_lr = 1e-5, .lora_lr = 1e-4, .epochs = 2, .batch_factor = 0.4};
     if (data.chat_template()) return {.full_lr = 7e-5, .lora_lr = 2e-4, .epochs = 3, .batch_factor = 0.4};
     return {.full_lr = 7e-5, .lora_lr = 2e-4, .epochs = 2, .batch_factor = 0.25};
   }
@@ -136,7 +167,8 @@ class TextTask final : public Task {
   std::optional<int64_t> choose_packing(Json& given, const Mixture& data, const Recipe& recipe,
                                         int64_t ranks) const override {
     if (!data.chat_template()) return std::nullopt;
-    return choose_chat_packing(given, data, recipe, ranks);
+    return holds_pairs(data.main()) ? choose_pair_packing(given, data, recipe, ranks)
+                                    : choose_chat_packing(given, data, recipe, ranks);
   }
 };
 

@@ -18,6 +18,7 @@ std::set<int64_t> special_tokens_in(const Mixture& data) {
   std::set<int64_t> found;
   for (const Mixture::Part& part : data.parts()) {
     const auto& split = part.dataset->split("train").as<TextSplit>();
+    if (split.holds_pairs()) continue;  // DPO starts from a model that knows its template
     std::vector<TokenId> ids(split.context() + 1);
     std::vector<float> weights(ids.size());
     const int64_t stride = divide_up(split.elements(), kMaxIdsRead);

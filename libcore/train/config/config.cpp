@@ -96,7 +96,7 @@ bool has_validation(const Mixture& data) {
 bool may_change(const std::string& key) {
   constexpr std::array kFree = {"eval",         "checkpoint",      "train.steps",       "train.epochs",
                                 "train.tokens", "train.log_every", "train.micro_batch", "train.recompute",
-                                "generation",   kChatTemplateKey,  kHfSection};
+                                "generation",   kChatTemplateKey,  kHfSection,          "objective.teacher"};
   return std::ranges::count(kFree, key) > 0;
 }
 

@@ -25,6 +25,15 @@ int64_t bytes_in_q4(const TrainConfig& config, const Weights& weights) {
       .bytes();
 }
 
+int64_t bytes_with_set_in_q4(const TrainConfig& config, const Weights& weights, const std::string& set) {
+  std::vector<ParameterSpec> specs = config.objective->parameters();
+  for (ParameterSpec& spec : specs) {
+    if (spec.frozen_set == set) spec.held_as = panel_type(format_of(spec, WeightFormat::q4));
+  }
+  const DType compute = weights.compute();
+  return Weights(weights.backend(), specs, compute, config.train.base_weights.packing(compute)).bytes();
+}
+
 std::vector<Remedy> remedies_for(const TrainConfig& config, const Weights& weights,
                                  const StepOptions& options, const MemoryNeeds& needs) {
   std::vector<Remedy> remedies;
@@ -39,6 +48,9 @@ std::vector<Remedy> remedies_for(const TrainConfig& config, const Weights& weigh
     try_out("set train.recompute=true", [](StepOptions& step) { step.recompute = true; });
   if (config.objective->teacher_decay() == 0) remedies.push_back({"set train.ema=0", needs.average});
   if (!config.model.grid) remedies.push_back({"halve the length of the windows", needs.activations / 2});
+  for (const auto& [set, model] : config.objective->frozen_sets())
+    remedies.push_back({fmt::format("set {}_weights=q4", model.key),
+                        needs.weights - bytes_with_set_in_q4(config, weights, set)});
 
   const int64_t trained = needs.gradients + needs.optimizer + needs.average;
   if (config.model.lora) {

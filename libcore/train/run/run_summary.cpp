@@ -29,7 +29,8 @@ std::string describe_validation(const Objective& objective, const EvalSchedule::
   if (metrics->find("perplexity")) return text;
   int listed = 0;
   for (const Metrics::Scalar& scalar : metrics->scalars) {
-    const bool is_headline = scalar.name.starts_with("accuracy") || scalar.name.starts_with("mae");
+    const bool is_headline = scalar.name.starts_with("accuracy") || scalar.name.starts_with("mae") ||
+                             scalar.name == "reward_accuracy";
     if (!is_headline || ++listed > kMaxShown) continue;
     text += fmt::format(", {} {:.4g}", scalar.name, scalar.value);
     if (const std::optional<double> baseline = metrics->find("baseline_" + scalar.name))
