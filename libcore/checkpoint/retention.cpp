@@ -13,7 +13,8 @@ namespace {
 
 /// Where MEASURE starts in SUITE.MEASURE. Dataset names and column names may both contain dots.
 std::optional<size_t> measure_start(std::string_view name) {
-  constexpr std::array kOverall = {"loss", "perplexity", "bits_per_byte", "accuracy", "mae"};
+  constexpr std::array kOverall = {"loss", "perplexity",  "bits_per_byte", "accuracy",
+                                   "mae",  "exact_match", "valid_json"};
   constexpr std::array kPerColumn = {"loss/", "accuracy/", "mae/"};
   for (std::string_view rest = name;; rest.remove_prefix(rest.find('.') + 1)) {
     const auto has_prefix = [&](std::string_view prefix) { return rest.starts_with(prefix); };
@@ -36,19 +37,22 @@ MetricValues metrics_of(const CheckpointInfo& info) {
   return metrics;
 }
 
-std::optional<Metric> Metric::parse(const std::string& text) {
+std::optional<Metric> Metric::parse(const std::string& text, const std::string& answers_suite) {
   const std::optional<size_t> start = measure_start(text);
   if (!start) return std::nullopt;
-  return Metric{*start == 0 ? "val." + text : text};
+  if (*start > 0) return Metric{text};
+  const Metric of_validation{"val." + text};
+  return of_validation.is_of_answers() && !answers_suite.empty() ? Metric{answers_suite + "." + text}
+                                                                 : of_validation;
 }
 
 std::string Metric::suite() const {
   return name.substr(0, measure_start(name).value_or(0) - 1);
 }
 
-Metric Metric::read(Settings& settings, const std::string& key) {
+Metric Metric::read(Settings& settings, const std::string& key, const std::string& answers_suite) {
   const std::string text = settings.text(key).value_or(Metric().name);
-  const std::optional<Metric> metric = parse(text);
+  const std::optional<Metric> metric = parse(text, answers_suite);
   if (!metric) settings.refuse(key, fmt::format("must be {}, not {:.60}", kForm, to_line(text)));
   settings.record(key, metric->name);
   return *metric;
@@ -57,11 +61,11 @@ Metric Metric::read(Settings& settings, const std::string& key) {
 std::optional<double> Metric::cost(const MetricValues& metrics) const {
   const auto found = metrics.find(name);
   if (found == metrics.end()) return std::nullopt;
-  return measure().starts_with("accuracy") ? -found->second : found->second;
+  return measure().starts_with("accuracy") || is_of_answers() ? -found->second : found->second;
 }
 
 int64_t Metric::targets(const MetricValues& metrics) const {
-  const auto found = metrics.find(suite() + ".targets");
+  const auto found = metrics.find(suite() + (is_of_answers() ? ".questions" : ".targets"));
   return found == metrics.end() ? 0 : std::llround(found->second);
 }
 
@@ -83,7 +87,7 @@ Catalogue read_catalogue(const RunFolder& run, FunctionRef<void(const Checkpoint
   return catalogue;
 }
 
-Retention Retention::read(Settings& settings, bool has_validation) {
+Retention Retention::read(Settings& settings, bool has_validation, const std::string& answers_suite) {
   constexpr int64_t kMax = 1'000'000'000;
   Retention rules;
   rules.keep_last = settings.integer("keep_last", rules.keep_last, 0, kMax);
@@ -91,7 +95,7 @@ Retention Retention::read(Settings& settings, bool has_validation) {
   const Json* metric = settings.raw("best_metric");
   const bool has_score = has_validation || (metric != nullptr && *metric != Metric().name);
   rules.keep_best = settings.integer("keep_best", has_score ? 1 : 0, 0, kMax);
-  rules.best_metric = Metric::read(settings, "best_metric");
+  rules.best_metric = Metric::read(settings, "best_metric", answers_suite);
   return rules;
 }
 

@@ -27,15 +27,18 @@ MetricValues metrics_of(const CheckpointInfo& info);
 struct Metric {
   std::string name = "val.loss";
 
-  /// A bare MEASURE means that of the validation split. Nothing if the measure is unknown.
-  static std::optional<Metric> parse(const std::string& text);
-  static Metric read(Settings& settings, const std::string& key);
+  /// A bare MEASURE means that of the validation split, or of `answers_suite` where it is a measure of
+  /// answers. Nothing if the measure is unknown.
+  static std::optional<Metric> parse(const std::string& text, const std::string& answers_suite = "");
+  static Metric read(Settings& settings, const std::string& key, const std::string& answers_suite);
   static constexpr auto kForm =
-      "loss, perplexity, bits_per_byte, accuracy or mae, or for a table's column loss/NAME, accuracy/NAME or "
+      "loss, perplexity, bits_per_byte, accuracy, mae, exact_match or valid_json, or for a table's column "
+      "loss/NAME, accuracy/NAME or "
       "mae/NAME, alone or after a suite's name and a dot";
 
   std::string suite() const;
   std::string measure() const { return name.substr(suite().size() + 1); }
+  bool is_of_answers() const { return measure() == "exact_match" || measure() == "valid_json"; }
   /// The metric's value, negated if necessary so that lower is better.
   std::optional<double> cost(const MetricValues& metrics) const;
   /// The number of targets that it was measured on, or 0 if unrecorded. Scores of different examples are not
@@ -70,7 +73,8 @@ struct Retention {
   Metric best_metric;
 
   /// From a config's `checkpoint` section. keep_best defaults to 1 if there is a score to rank by.
-  static Retention read(Settings& settings, bool has_validation = false);
+  static Retention read(Settings& settings, bool has_validation = false,
+                        const std::string& answers_suite = "");
   /// The rules stored in a checkpoint's config.
   static Retention of(const Checkpoint& checkpoint);
 

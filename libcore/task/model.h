@@ -8,6 +8,8 @@
 
 namespace dew {
 
+struct LanguageModel;
+
 struct PreviewRequest {
   const std::vector<std::string>& prompts;
   int64_t tokens = 0;  // the maximum length of a generated text
@@ -25,6 +27,8 @@ class Model {
   virtual void check_prompt(const std::string& /*prompt*/) const {}
   /// Uses a fixed seed, so that previews differ only through the weights.
   virtual std::vector<Preview> previews(const PreviewRequest& /*request*/) { return {}; }
+  /// Null unless it is a model of text.
+  virtual LanguageModel* language_model() { return nullptr; }
 };
 
 /// One that has no previews.

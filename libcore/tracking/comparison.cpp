@@ -166,7 +166,7 @@ std::vector<std::vector<std::string>> score_table(std::span<const RunRecord> run
                     count_text(run.parameters), score_text(run.last(kTrainingLines, "loss"))});
     for (const std::string& split : splits) {
       const BestScore* best = run.best(split == kValidationLines ? run.ranked_validation : split);
-      rows.back().push_back(best != nullptr ? fmt::format("{} ({})", score_text(best->loss), best->step)
+      rows.back().push_back(best != nullptr ? fmt::format("{} ({})", score_text(best->value), best->step)
                                             : "-");
     }
     if (by_bytes) rows.back().push_back(score_text(best_metric(run, "bits_per_byte")));

@@ -90,12 +90,16 @@ std::string tiles_html(const RunRecord& run) {
   const BestScore* best = run.best(kValidationLines);
   if (const auto loss = run.last(kValidationLines, "loss"); loss && best != nullptr) {
     add("Validation loss", number_text(*loss),
-        *loss == best->loss ? "the run's lowest"
-                            : fmt::format("best {} at step {}", number_text(best->loss), best->step));
+        *loss == best->value ? "the run's lowest"
+                             : fmt::format("best {} at step {}", number_text(best->value), best->step));
   }
   if (const auto perplexity = run.last(kValidationLines, "perplexity")) {
     const auto bits = run.last(kValidationLines, "bits_per_byte");
     add("Perplexity", number_text(*perplexity), bits ? number_text(*bits) + " bits per byte" : "");
+  }
+  for (const BestScore& score : run.best_scores) {
+    if (const auto share = run.last(score.split, "exact_match"))
+      add("Exact match", fmt::format("{:.2f}%", 100 * *share), "on " + score.split);
   }
   if (run.setting("schema.fingerprint") != nullptr) {
     for (const auto& [metric, note] :

@@ -18,12 +18,15 @@ struct MetricStyle {
   Chart::Scale scale = Chart::Scale::fitted;
 };
 
-constexpr std::array<MetricStyle, 10> kStyles = {
+constexpr std::array<MetricStyle, 13> kStyles = {
     {{"loss", "Loss"},
      {"lr", "Learning rate", Chart::Scale::from_zero},
      {"grad_norm", "Gradient norm"},
      {"tokens_per_s", "Tokens per second", Chart::Scale::from_zero},
      {"accuracy", "Accuracy"},
+     {"exact_match", "Exact match", Chart::Scale::from_zero},
+     {"valid_json", "Valid JSON", Chart::Scale::from_zero},
+     {"cut", "Replies cut by the length limit", Chart::Scale::from_zero},
      {"mae", "Mean absolute error"},
      {"feature_spread", "Spread of the features", Chart::Scale::from_zero},
      {"feature_rank", "Rank of the features", Chart::Scale::from_zero},
@@ -31,7 +34,8 @@ constexpr std::array<MetricStyle, 10> kStyles = {
      {"utilization", "Utilisation", Chart::Scale::from_zero}}};
 
 /// Counts, and metrics whose curves would only repeat another's.
-constexpr std::array<std::string_view, 4> kUndrawn = {"tokens", "targets", "perplexity", "tflops"};
+constexpr std::array<std::string_view, 6> kUndrawn = {
+    "tokens", "targets", "questions", "exact_match_stderr", "perplexity", "tflops"};
 
 /// The early drop in loss flattens the rest, so a second chart omits the first 1/kEarlyDivisor of the steps.
 constexpr int64_t kEarlyDivisor = 5;

@@ -113,19 +113,28 @@ void add_points(const LogLine& line, std::vector<Series>& all) {
   }
 }
 
+std::optional<double> metric_in(const LogLine& line, std::string_view name) {
+  const auto found = std::ranges::find(line.metrics, name, &LogLine::Value::name);
+  return found == line.metrics.end() ? std::nullopt : std::optional(found->value);
+}
+
 int64_t targets_of(const LogLine& line) {
-  const auto targets = std::ranges::find(line.metrics, "targets", &LogLine::Value::name);
-  return targets == line.metrics.end() ? 0 : std::llround(std::clamp(targets->value, 0.0, 1e18));
+  const double targets = metric_in(line, "targets").value_or(metric_in(line, "questions").value_or(0));
+  return std::llround(std::clamp(targets, 0.0, 1e18));
 }
 
 void keep_if_best(const LogLine& line, std::vector<BestScore>& scores) {
-  const auto loss = std::ranges::find(line.metrics, "loss", &LogLine::Value::name);
-  if (loss == line.metrics.end()) return;
+  const std::optional<double> loss = metric_in(line, "loss");
+  const std::optional<double> score = loss ? loss : metric_in(line, "exact_match");
+  if (!score) return;
   auto best = std::ranges::find(scores, line.split, &BestScore::split);
-  if (best == scores.end() ? scores.size() == kMaxSeries : best->loss <= loss->value) return;
-  if (best == scores.end()) best = scores.emplace(best);
-  *best = {
-      .split = std::string(line.split), .step = line.step, .loss = loss->value, .targets = targets_of(line)};
+  if (best == scores.end()) {
+    if (scores.size() == kMaxSeries) return;
+    best = scores.emplace(best);
+  } else if (loss ? best->value <= *score : best->value >= *score) {
+    return;
+  }
+  *best = {.split = std::string(line.split), .step = line.step, .value = *score, .targets = targets_of(line)};
   for (const auto& [name, value] : line.metrics) best->metrics.emplace_back(name, value);
 }
 

@@ -29,13 +29,13 @@ struct Series {
   Curve curve;
 };
 
-/// The evaluation of a split that had the lowest loss.
+/// The evaluation of a split that had the lowest loss or, for a suite of answers, the most exact matches.
 struct BestScore {
   std::string split;
   int64_t step = 0;
-  double loss = 0;
+  double value = 0;                                     // of that metric
   int64_t targets = 0;                                  // 0 where the log does not say
-  std::vector<std::pair<std::string, double>> metrics;  // the loss too
+  std::vector<std::pair<std::string, double>> metrics;  // that one too
 };
 
 /// The confusion matrix of a split's last evaluation.

@@ -11,7 +11,9 @@ namespace {
 
 bool is_path_setting(const std::string& key) {
   return key == "train.init_from" || (key.starts_with("data.") && key.ends_with(".path")) ||
-         (key.starts_with("eval.suites.") && (key.ends_with(".data") || std::ranges::count(key, '.') == 2));
+         (key.starts_with("eval.suites.") &&
+          (key.ends_with(".data") || key.ends_with(".answers") || key.ends_with(".json_schema") ||
+           std::ranges::count(key, '.') == 2));
 }
 
 /// In a message, a path starts a word and ends at a colon, semicolon, comma or quote.

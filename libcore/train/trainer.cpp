@@ -196,7 +196,7 @@ class Session {
     if (job_.ranks.leads()) experiment_ = Experiment::start(job_.run, launch_);
     RunState state;
     // A fine-tune evaluates its base first, as a baseline.
-    if (job_.config.train.init_from && !suites_.all().empty()) state.passes.emplace();
+    if (job_.config.train.init_from && !suites_.empty()) state.passes.emplace();
     return state;
   }
 
@@ -231,13 +231,13 @@ class Session {
   void finish(const RunState& state, const EvalSchedule::Results& evaluations) {
     const std::string reason = early_end(job_.config, state);
     if (!reason.empty()) console::note("ending at step {}: {}", state.step, reason);
-    const Json metrics = final_metrics(*job_.config.objective, state, evaluations);
+    const Json metrics = final_metrics(state, evaluations);
     status_->finished(metrics, reason);
     checkpoints_.save_final_model(state);
     std::string line =
         fmt::format("wrote {} after {}", job_.run.final_model().string(), format_duration(clock_.seconds()));
-    for (const std::string& clause :
-         {describe_validation(*job_.config.objective, evaluations), better_step_in(job_.run).value_or("")})
+    for (const std::string& clause : {describe_validation(evaluations), describe_answers(evaluations),
+                                      better_step_in(job_.run).value_or("")})
       line += clause.empty() ? "" : "; " + clause;
     console::note("{}", line);
   }
@@ -277,7 +277,7 @@ ExitStatus train(const TrainingJob& job) {
   Model& model = *owned_model;
   std::optional<Suites> suites;
   const auto preflight = [&](const Json* recorded) {
-    suites.emplace(config, job.data, recorded);
+    suites.emplace(config, job.data, model, recorded);
     check_plan(config, job.data, model);
     if (ranks.leads()) verify_data(job.data, *suites);
   };

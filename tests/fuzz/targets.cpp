@@ -10,7 +10,8 @@
 namespace dew::test {
 
 std::span<const FuzzTarget> fuzz_targets() {
-  static constexpr auto kTargets = std::to_array<FuzzTarget>({{"checkpoint", fuzz_checkpoint},
+  static constexpr auto kTargets = std::to_array<FuzzTarget>({{"answer", fuzz_answer},
+                                                              {"checkpoint", fuzz_checkpoint},
                                                               {"config", fuzz_config},
                                                               {"conversations", fuzz_conversations},
                                                               {"csv", fuzz_csv},
@@ -28,6 +29,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"manifest", fuzz_manifest},
                                                               {"npy", fuzz_npy},
                                                               {"peft", fuzz_peft},
+                                                              {"requests", fuzz_requests},
                                                               {"safetensors", fuzz_safetensors},
                                                               {"text", fuzz_text},
                                                               {"tokenizer", fuzz_tokenizer},

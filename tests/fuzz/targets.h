@@ -42,6 +42,10 @@ void fuzz_hf_settings(const Scratch& scratch, std::string_view input);
 // In hub_listing.cpp.
 void fuzz_hub_listing(const Scratch& scratch, std::string_view input);
 
+// In request_files.cpp.
+void fuzz_requests(const Scratch& scratch, std::string_view input);
+void fuzz_answer(const Scratch& scratch, std::string_view input);
+
 // In users_files.cpp.
 void fuzz_json(const Scratch& scratch, std::string_view input);
 void fuzz_config(const Scratch& scratch, std::string_view input);

@@ -1,5 +1,7 @@
 #include "support/language_models.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 #include <vector>
@@ -33,10 +35,11 @@ void save_random_model(const Path& path, const std::string& model) {
   });
 }
 
-void save_scripted_model(const Path& path, const std::map<TokenId, TokenId>& next) {
+void save_scripted_model(const Path& path, const std::map<TokenId, TokenId>& next, int64_t context) {
   // The blocks add nothing, so an id's one-hot embedding reaches the head, scaled by the norm to about 16.
   constexpr int64_t kWidth = kByteEos + 1;
-  const char* model = R"({"layers":1,"width":257,"heads":1,"head_dim":8,"ffn_width":8,"context":8})";
+  const std::string model =
+      fmt::format(R"({{"layers":1,"width":257,"heads":1,"head_dim":8,"ffn_width":8,"context":{}}})", context);
   save_model(path, model, [&](const StoredTensor& tensor) {
     if (tensor.name == "final_norm.weight") std::ranges::fill(tensor.values, 1.0F);
     for (const auto& [from, to] : next) {

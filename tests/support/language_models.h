@@ -19,6 +19,6 @@ void save_model(const Path& path, const std::string& model, FunctionRef<void(con
 void save_random_model(const Path& path, const std::string& model);
 
 /// A model that is all but certain that `next[id]` follows each id listed, and has equal logits after others.
-void save_scripted_model(const Path& path, const std::map<TokenId, TokenId>& next);
+void save_scripted_model(const Path& path, const std::map<TokenId, TokenId>& next, int64_t context = 8);
 
 }  // namespace dew::test

@@ -283,6 +283,14 @@ void Command::refuse_all_but(const std::vector<std::string>& names, const std::s
   }
 }
 
+std::vector<std::string> Command::option_names() const {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app_->get_options()) {
+    if (!option->get_lnames().empty()) names.push_back("--" + option->get_lnames().front());
+  }
+  return names;
+}
+
 void Command::examples(const std::vector<std::string>& lines) {
   invocation().examples[app_] = lines;
 }

@@ -50,6 +50,9 @@ class Command {
   void refuse(const std::vector<std::string>& names, const std::string& reason) const;
   void refuse_all_but(const std::vector<std::string>& names, const std::string& reason) const;
 
+  /// The long names of the options so far.
+  std::vector<std::string> option_names() const;
+
   /// The command lines that end --help.
   void examples(const std::vector<std::string>& lines);
 

@@ -4,7 +4,7 @@
 
 namespace dew {
 
-void ConversationArguments::add_to(Command command) {
+void ConversationArguments::add_keys_to(Command command) {
   command
       .option("--prompt-field", options_.prompt_fields,
               "The key of the user's message, or of a list of messages; several are joined")
@@ -15,10 +15,26 @@ void ConversationArguments::add_to(Command command) {
   command
       .option("--reasoning", reasoning_, "Put a reply's reasoning before it in <think> tags, or leave it out")
       .choices({"think", "drop"});
+}
+
+void ConversationArguments::add_to(Command command) {
+  add_keys_to(command);
   command.option("--input-format", format_, "Read the inputs as this, whatever their names")
       .choices({"jsonl", "json", "csv", "tsv", "parquet"});
   encoding_.add_to(command);
   table_.add_reading_to(command);
+}
+
+void ConversationArguments::add_beside_inputs(Command command, const std::string& delimiter_help) {
+  add_keys_to(command);
+  table_.add_reading_to(command, delimiter_help);
+}
+
+void ConversationArguments::set_inputs(const InputArguments& inputs) {
+  format_ = inputs.format();
+  encoding_ = inputs.encoding();
+  if (format_ == "text" || format_ == "raw")
+    throw UsageError("--input-format: conversations are jsonl, json, csv, tsv or parquet, not {}", *format_);
 }
 
 void ConversationArguments::add_learning_to(Command command) {

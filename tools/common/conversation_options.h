@@ -17,6 +17,9 @@ class ConversationArguments {
  public:
   /// This object must outlive the parse.
   void add_to(Command command);
+  /// The same for a command that already has InputArguments, which set_inputs() takes after the parse.
+  void add_beside_inputs(Command command, const std::string& delimiter_help);
+  void set_inputs(const InputArguments& inputs);
   /// The options that choose which replies are learnt.
   void add_learning_to(Command command);
 
@@ -28,6 +31,8 @@ class ConversationArguments {
   const std::optional<std::string>& format() const { return format_; }
 
  private:
+  void add_keys_to(Command command);
+
   ConversationOptions options_;
   std::optional<std::string> reasoning_;
   std::optional<std::string> format_;

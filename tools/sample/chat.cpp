@@ -1,9 +1,11 @@
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "base/console.h"
 #include "common/conversation_options.h"
 #include "common/template_option.h"
+#include "infer/batch/training_record.h"
 #include "infer/generate/chat_session.h"
 #include "interop/model_template.h"
 #include "io/documents/json_records.h"
@@ -31,6 +33,7 @@ struct ChatArguments {
   ConversationArguments conversations;
   RequestOptions request;
   GeneratorLimits limits;
+  bool appends = false;
   bool json = false;
   bool shows_prompt = false;
   bool stats = false;
@@ -43,9 +46,10 @@ class ChatLoop {
  public:
   ChatLoop(LanguageModel& model, ChatRequests& requests, const RequestSettings& flags,
            const ChatArguments& arguments)
-      : session_(requests, flags),
+      : requests_(requests),
+        session_(requests, flags),
         generator_(model, {.sequences = 1, .cache_tokens = arguments.limits.cache_tokens}),
-        printer_(model.tokenizer, arguments.prints_json()),
+        printer_(model.tokenizer, arguments.prints_json(), requests.encoder().features()),
         context_(model.config.context),
         json_(arguments.prints_json()),
         shows_prompt_(arguments.shows_prompt) {}
@@ -118,32 +122,38 @@ class ChatLoop {
   }
 
   void reply(const Request& request) {
-    std::string text;
-    std::optional<Completion> whole;
+    Completion written;  // as far as it has come
+    bool is_whole = false;
     const auto on_text = [&](std::string_view piece) {
-      text += piece;
+      written.text += piece;
       printer_.print_text(piece);
     };
-    const auto on_completion = [&](const Completion& completion) { whole = completion; };
-    while (!whole && !ChatTerminal::take_interrupt()) {
+    const auto on_completion = [&](const Completion& completion) {
+      written = completion;
+      is_whole = true;
+    };
+    while (!is_whole && !ChatTerminal::take_interrupt()) {
       generator_.step({on_text, on_completion});
       output::flush();
     }
     generator_.cancel();
-    if (whole || !text.empty()) session_.record(text);
-    if (json_ && whole) {
-      printer_.expect({}, request);
-      printer_.print_completion(*whole);
-    } else if (!json_ && !text.ends_with('\n')) {
+    const ChatMessage message = requests_.reply_of(request, written);
+    if (is_whole || !written.text.empty()) session_.record(message);
+    if (json_ && is_whole) {
+      printer_.print({}, request, written, &message);
+    } else if (!json_ && !written.text.ends_with('\n')) {
       output::write("\n");
     }
     output::flush();
-    if (json_ || !whole || whole->finish_reason == FinishReason::stop) return;
-    const bool is_full = whole->prompt_tokens + std::ssize(whole->ids) > context_;
-    console::note("The reply is cut at {} tokens{}.", whole->ids.size(),
+    if (!is_whole || written.finish_reason == FinishReason::stop) return;
+    if (request.constraint) return warn_of_cut_samples(1, 1);
+    if (json_) return;
+    const bool is_full = written.prompt_tokens + std::ssize(written.ids) > context_;
+    console::note("The reply is cut at {} tokens{}.", written.ids.size(),
                   is_full ? ", as the context is full" : "; --max-new-tokens allows more");
   }
 
+  const ChatRequests& requests_;
   ChatSession session_;
   Generator generator_;
   CompletionPrinter printer_;
@@ -151,6 +161,45 @@ class ChatLoop {
   bool json_;
   bool shows_prompt_;
 };
+
+void answer_conversations(RequestFile& lines, LanguageModel& model, ChatRequests& requests,
+                          const RequestSettings& flags, const ChatArguments& arguments) {
+  const ConversationOptions options = arguments.conversations.options();
+  const CompletionPrinter printer(model.tokenizer, /*json=*/true, requests.encoder().features());
+  int64_t cut_replies = 0;
+  const auto read = [&](const Record& line, const Json& record) {
+    const ChatLine asked = requests.read(record, line.place, flags, options, line.is_text_row);
+    Request made = arguments.appends ? requests.make_whole(asked) : requests.make(asked);
+    made.shows_prompt = arguments.shows_prompt;
+    const auto print = [&, line, record, asked](const Request& request, const Completion& completion) {
+      const ChatMessage reply = requests.reply_of(request, completion, asked.prompt.inputs, asked.tool_use);
+      if (!arguments.appends)
+        return printer.print(Origin::of(line, record, asked.copied), request, completion, &reply);
+      const bool is_cut = completion.finish_reason == FinishReason::length;
+      cut_replies += is_cut ? 1 : 0;
+      output::line("{}", training_record({record, asked, options, line.is_text_row}, requests.encoder(),
+                                         reply, is_cut));
+    };
+    return LineJob{{std::move(made)}, print};
+  };
+  const auto finish = [&] {
+    requests.ignored_keys().report();
+    if (cut_replies == 0) return;
+    console::warn(
+        R"(the length limit cut {} of the replies, so they have "weight": 0 and will not be learnt)",
+        cut_replies);
+  };
+  const char* prompt_option = arguments.shows_prompt ? "--show-prompt" : "";
+  answer_lines(lines, model,
+               {.read = read,
+                .finish = finish,
+                .chat = [&]() -> ChatRequests& { return requests; },
+                .flags = flags,
+                .option_against_batch = arguments.appends ? "--append" : prompt_option,
+                .has_error_records = !arguments.appends,
+                .limits = arguments.limits,
+                .stats = arguments.stats});
+}
 
 ExitStatus chat(const ChatArguments& arguments) {
   const RequestSettings flags = arguments.request.settings();
@@ -165,14 +214,7 @@ ExitStatus chat(const ChatArguments& arguments) {
   const ChatTemplate chat_template = choose_chat_template(arguments.chat_template, arguments.model.model);
   ChatRequests requests(open.model, chat_template, arguments.system);
   if (lines) {
-    const ConversationOptions options = reading.options();
-    const auto read = [&](const Record& line, const Json& record) {
-      Request request = requests.read(record, line.place, flags, options, line.is_text_row);
-      request.shows_prompt = arguments.shows_prompt;
-      return request;
-    };
-    answer_lines(*lines, read, open.model, arguments.limits, arguments.stats);
-    requests.ignored_keys().report();
+    answer_conversations(*lines, open.model, requests, flags, arguments);
     return ExitStatus::done;
   }
   ChatLoop loop(open.model, requests, flags, arguments);
@@ -192,24 +234,30 @@ void add_chat_command(Command tool) {
                  "The system message, or '' for none (default: the template's)");
   add_template_option(command, arguments->chat_template);
   command
-      .option("--messages", arguments->messages,
-              "Conversations to answer, in any form that dew-window chat reads; '-' is stdin")
+      .option(
+          "--messages", arguments->messages,
+          "Conversations to answer, in any form that dew-window chat reads, or an OpenAI batch; '-' is stdin")
       .value_name("FILE");
+  const Option append = command.flag("--append", arguments->appends,
+                                     "Print each conversation with its reply, as data for dew-window chat");
   arguments->conversations.add_to(command);
   arguments->request.add_to(command);
   add_limit_options(command, arguments->limits);
   command.flag("--json", arguments->json, "Print JSON, one object per reply, as --messages always does");
-  command.flag("--show-prompt", arguments->shows_prompt,
-               "Print JSON, with the text and ids that the model is given");
+  command
+      .flag("--show-prompt", arguments->shows_prompt,
+            "Print JSON, with the text and ids that the model is given")
+      .excludes(append);
   command.flag("--stats", arguments->stats, "End with the prefill and decode rates, on stderr");
   command.examples({"dew-sample chat run --system \"Answer in one line.\" --temperature 0.7",
                     "echo \"What is dew?\" | dew-sample chat run --greedy",
-                    "dew-sample chat run --messages questions.jsonl > answers.jsonl"});
+                    "dew-sample chat run --messages questions.jsonl > answers.jsonl",
+                    "dew-sample chat teacher --messages questions.jsonl --append > talks.jsonl"});
   command.on_run([arguments, command] {
     if (!arguments->messages) {
-      command.refuse(
-          {"--prompt-field", "--response-field", "--ignore-field", "--reasoning", "--input-format"},
-          "is for --messages");
+      command.refuse({"--append", "--prompt-field", "--response-field", "--ignore-field", "--reasoning",
+                      "--input-format"},
+                     "is for --messages");
     }
     return chat(*arguments);
   });

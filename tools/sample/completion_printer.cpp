@@ -2,7 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/printable.h"
@@ -13,10 +16,34 @@
 namespace dew {
 namespace {
 
+constexpr auto kResultKeys =
+    std::to_array<std::string_view>({"line", "sample", "text", "ids", "prompt_tokens", "finish_reason",
+                                     "error", "dropped_messages", "prompt", "prompt_ids", "top_logprobs"});
+constexpr auto kPartKeys = std::to_array<std::string_view>({"content", "reasoning", "tool_calls"});
+
 /// The members that open a record, each with its comma.
-std::string origin_members(const CompletionPrinter::Origin& origin) {
+std::string origin_members(const Origin& origin) {
   std::string members = origin.id.empty() ? "" : fmt::format(R"("id":{},)", origin.id);
   return origin.line == 0 ? members : members + fmt::format(R"("line":{},)", origin.line);
+}
+
+std::string part_members(const ChatMessage& reply) {
+  return fmt::format(R"(,"content":{},"reasoning":{},"tool_calls":{})", json_string(reply.content),
+                     json_string(reply.reasoning),
+                     to_line(message_json(reply).value("tool_calls", Json::array())));
+}
+
+/// One that a result may have of its own is renamed, as "text" is to "input_text".
+std::string members_of_input(const CopiedMembers& copied, bool has_parts) {
+  std::string members;
+  for (const auto& [given, value] : copied) {
+    std::string key = given;
+    if (std::ranges::count(kResultKeys, key) > 0 || (has_parts && std::ranges::count(kPartKeys, key) > 0)) {
+      while (std::ranges::count(copied, key, &CopiedMembers::value_type::first) > 0) key.insert(0, "input_");
+    }
+    members += fmt::format(",{}:{}", json_string(key), value);
+  }
+  return members;
 }
 
 double rate(const GeneratorStats::Phase& phase) {
@@ -25,63 +52,37 @@ double rate(const GeneratorStats::Phase& phase) {
 
 }  // namespace
 
-CompletionPrinter::CompletionPrinter(Tokenizer tokenizer, bool json)
-    : tokenizer_(std::move(tokenizer)), json_(json), on_terminal_(output::is_terminal()) {}
-
-void CompletionPrinter::expect(Origin origin, const Request& request) {
-  expected_.push_back({.origin = std::move(origin),
-                       .count = request.count,
-                       .has_logprobs = request.logprobs.has_value(),
-                       .prompt_members = prompt_members(request) + request.copied_members});
+Origin Origin::of(const Record& line, const Json& record, CopiedMembers copied) {
+  return {record.contains("id") ? to_line(record["id"]) : "", line.number, std::move(copied)};
 }
 
-void CompletionPrinter::refuse(Origin origin, std::string error) {
-  expected_.push_back({.origin = std::move(origin), .error = std::move(error)});
-  print_errors();
-  output::flush();
-}
-
-int64_t CompletionPrinter::step(Generator& generator) {
-  int64_t samples = 0;
-  const auto on_text = [&](std::string_view text) { print_text(text); };
-  const auto on_completion = [&](const Completion& completion) {
-    print_completion(completion);
-    ++samples;
-  };
-  generator.step({.on_text = on_text, .on_completion = on_completion});
-  output::flush();
-  return samples;
-}
+CompletionPrinter::CompletionPrinter(Tokenizer tokenizer, bool json, const TemplateFeatures& features)
+    : tokenizer_(std::move(tokenizer)),
+      json_(json),
+      on_terminal_(output::is_terminal()),
+      replies_have_parts_(features.reasoning || features.tool_calls) {}
 
 void CompletionPrinter::print_text(std::string_view text) const {
   if (!json_) output::write(on_terminal_ ? printable(text) : std::string(text));
 }
 
-void CompletionPrinter::print_completion(const Completion& completion) {
-  const Expected& request = expected_.front();
-  const bool is_last = completion.sample + 1 == request.count;
+void CompletionPrinter::print(const Origin& origin, const Request& request, const Completion& completion,
+                              const ChatMessage* reply) const {
   if (json_) {
-    const bool is_numbered = request.origin.line > 0 && request.count > 1;
-    output::line(R"({{{}{}"text":{},"ids":[{}],"prompt_tokens":{},"finish_reason":"{}"{}{}}})",
-                 origin_members(request.origin),
-                 is_numbered ? fmt::format(R"("sample":{},)", completion.sample) : "",
-                 json_string(completion.text), fmt::join(completion.ids, ","), completion.prompt_tokens,
-                 completion.finish_reason == FinishReason::stop ? "stop" : "length", request.prompt_members,
-                 request.has_logprobs ? logprob_members(completion) : "");
-  } else if (!is_last) {
+    const bool is_numbered = origin.line > 0 && request.count > 1;
+    const bool has_parts =
+        reply != nullptr && (replies_have_parts_ || !reply->reasoning.empty() || !reply->tool_calls.empty());
+    output::line(R"({{{}{}"text":{}{},"ids":[{}],"prompt_tokens":{},"finish_reason":"{}"{}{}{}}})",
+                 origin_members(origin), is_numbered ? fmt::format(R"("sample":{},)", completion.sample) : "",
+                 json_string(completion.text), has_parts ? part_members(*reply) : "",
+                 fmt::join(completion.ids, ","), completion.prompt_tokens,
+                 completion.finish_reason == FinishReason::stop ? "stop" : "length", prompt_members(request),
+                 members_of_input(origin.copied, has_parts),
+                 request.logprobs ? logprob_members(completion) : "");
+  } else if (completion.sample + 1 < request.count) {
     output::write("\n---\n");
   } else if (on_terminal_ || request.count > 1) {
     output::write("\n");
-  }
-  if (!is_last) return;
-  expected_.pop_front();
-  print_errors();
-}
-
-void CompletionPrinter::print_errors() {
-  for (; !expected_.empty() && expected_.front().count == 0; expected_.pop_front()) {
-    const Expected& refused = expected_.front();
-    output::line(R"({{{}"error":{}}})", origin_members(refused.origin), json_string(refused.error));
   }
 }
 
@@ -109,6 +110,16 @@ std::string CompletionPrinter::logprob_members(const Completion& completion) con
   }
   return fmt::format(R"(,"logprobs":[{}],"top_logprobs":[{}])", fmt::join(logprobs, ","),
                      fmt::join(tops, ","));
+}
+
+void print_error_record(const Origin& origin, std::string_view error) {
+  output::line(R"({{{}"error":{}}})", origin_members(origin), json_string(error));
+}
+
+void CutSamples::add(const Request& request, const Completion& completion) {
+  if (!request.constraint) return;
+  ++constrained_;
+  if (completion.finish_reason == FinishReason::length) ++cut_;
 }
 
 void print_stats(const GeneratorStats& stats, bool json) {

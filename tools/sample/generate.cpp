@@ -9,6 +9,7 @@
 #include "common/input_options.h"
 #include "infer/generate/generator.h"
 #include "infer/generate/request_lines.h"
+#include "interop/model_template.h"
 #include "io/documents/json_records.h"
 #include "io/file/byte_stream.h"
 #include "io/file/output.h"
@@ -56,10 +57,23 @@ void generate_from_file(const GenerateArguments& arguments, const RequestSetting
   RequestFile lines(*arguments.prompts, arguments.encoding.name());
   OpenModel open(arguments.model, source);
   make_request(open.model, {0}, flags);  // checks the flags, so that no line is blamed for them
+  const CompletionPrinter printer(open.model.tokenizer, /*json=*/true);
   const auto read = [&](const Record& line, const Json& record) {
-    return read_request(open.model, record, line.place, flags);
+    PromptLine asked = read_prompt_line(open.model, record, line.place, flags);
+    const auto print = [&, origin = Origin::of(line, record, std::move(asked.copied))](
+                           const Request& request, const Completion& completion) {
+      printer.print(origin, request, completion);
+    };
+    return LineJob{{std::move(asked.request)}, print};
   };
-  answer_lines(lines, read, open.model, arguments.limits, arguments.stats);
+  std::optional<ChatRequests> conversations;
+  const auto chat = [&]() -> ChatRequests& {
+    if (!conversations) conversations.emplace(open.model, choose_chat_template({}, arguments.model.model));
+    return *conversations;
+  };
+  answer_lines(
+      lines, open.model,
+      {.read = read, .chat = chat, .flags = flags, .limits = arguments.limits, .stats = arguments.stats});
 }
 
 Request request_for(const LanguageModel& model, const std::string& prompt, const RequestSettings& flags) {
@@ -73,10 +87,16 @@ void generate_from_prompt(const GenerateArguments& arguments, const RequestSetti
       request_for(open.model, arguments.prompt.empty() ? "" : arguments.prompt.back(), flags);
   const bool json = arguments.json || flags.logprobs;
   Generator generator(open.model, arguments.limits);
-  CompletionPrinter printer(open.model.tokenizer, json);
-  generator.submit(request, "--prompt");
-  printer.expect({}, request);
-  while (!generator.is_idle()) printer.step(generator);
+  const CompletionPrinter printer(open.model.tokenizer, json);
+  CutSamples cut_samples;
+  const auto on_text = [&](std::string_view text) { printer.print_text(text); };
+  const auto on_completion = [&](const Completion& completion) {
+    printer.print({}, request, completion);
+    cut_samples.add(request, completion);
+  };
+  for (generator.submit(request, "--prompt"); !generator.is_idle(); output::flush())
+    generator.step({on_text, on_completion});
+  cut_samples.warn();
   if (arguments.stats) print_stats(generator.stats(), json);
 }
 
@@ -155,7 +175,9 @@ void add_generate_command(Command tool) {
   const Option prompt =
       command.option("--prompt", arguments->prompt,
                      "The text to continue, or one of those to draw; '-' reads it from stdin");
-  command.option("--prompts", arguments->prompts, R"(JSONL with {"prompt": ...} on each line; '-' is stdin)")
+  command
+      .option("--prompts", arguments->prompts,
+              R"(JSONL with {"prompt": ...} on each line, or an OpenAI batch; '-' is stdin)")
       .value_name("FILE")
       .excludes(prompt);
   arguments->encoding.add_to(command);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "base/function_ref.h"
+#include "infer/generate/chat_requests.h"
 #include "infer/generate/generator.h"
 #include "io/documents/json_records.h"
 #include "io/documents/record_reader.h"
@@ -27,11 +29,32 @@ class RequestFile {
   std::optional<RecordReader> records_;
 };
 
-/// Takes a record, and the object that it holds.
-using RequestReader = FunctionRef<Request(const Record&, const Json&)>;
+/// Whether an input can be read only once.
+bool is_pipe(const std::string& path);
+
+/// What one line asks for.
+struct LineJob {
+  std::vector<Request> requests;
+  std::function<void(const Request&, const Completion&)> print;  // called for each sample, in order
+};
+
+/// How a command answers a file.
+struct FileJob {
+  /// Takes a record, and the object that it holds. The lines of OpenAI's batch files do not come here.
+  std::function<LineJob(const Record&, const Json&)> read;
+  std::function<void()> finish = [] {};  // once all is printed, also if some lines were bad
+
+  // For the lines of a batch.
+  std::function<ChatRequests&()> chat;
+  RequestSettings flags;
+  std::string option_against_batch;  // one that was given, and that their format has no room for
+
+  bool has_error_records = true;  // otherwise errors go to stderr
+  GeneratorLimits limits;
+  bool stats = false;
+};
 
 /// Prints JSON for each record, in order: its samples, or its error. Throws at the end if one had an error.
-void answer_lines(RequestFile& lines, RequestReader read, LanguageModel& model, const GeneratorLimits& limits,
-                  bool stats);
+void answer_lines(RequestFile& lines, LanguageModel& model, const FileJob& job);
 
 }  // namespace dew

@@ -17,6 +17,7 @@
 #include "io/documents/json_records.h"
 #include "sample/commands.h"
 #include "sample/model_arguments.h"
+#include "sample/score_answers.h"
 #include "sample/score_report.h"
 #include "task/per_task.h"
 #include "task/task.h"
@@ -31,6 +32,7 @@ struct ScoreArguments {
   std::optional<std::string> split;
   std::optional<std::string> choices;
   std::optional<std::string> delimiter;
+  AnswerArguments answers;
   SlidingWindow window;
   SpecialOption special;
   bool per_token = false;
@@ -245,16 +247,33 @@ void add_score_command(Command tool) {
   command.option("--split", arguments->split, "The dataset's split (default: val)").value_name("NAME");
   command.option("--choices", arguments->choices, "JSONL of context, choices and label, in place of INPUT")
       .value_name("FILE");
-  command.option("--delimiter", arguments->delimiter,
-                 "Goes before each choice (default: a space, if none is there)");
   command.flag("--per-token", arguments->per_token, "Also print each token's log-probability");
   command.flag("--per-document", arguments->per_document, "Also print each document's or question's result");
   command.flag("--json", arguments->json, "Print JSON, one object per line; the last has the totals");
+  const std::vector<std::string> others = command.option_names();
+  arguments->answers.add_to(command);
   command.examples({"dew-sample score run --data data",
                     "dew-sample score run:best book.txt --stride 128 --json",
                     "echo 'The cat sat' | dew-sample score run --per-token",
-                    "dew-sample score run --choices questions.jsonl"});
-  command.on_run([arguments] { return score(*arguments); });
+                    "dew-sample score run --choices questions.jsonl",
+                    "dew-sample score run --answers test.jsonl --json-schema reply.json",
+                    R"(dew-sample score run --answers sums.jsonl --extract '-?\d+' --per-document)"});
+  command.on_run([arguments, command, others] {
+    arguments->delimiter = command.value_of("--delimiter");
+    if (!arguments->answers.file) {
+      std::vector<std::string> allowed = others;
+      allowed.emplace_back("--delimiter");
+      command.refuse_all_but(allowed, "is for --answers");
+      return score(*arguments);
+    }
+    command.refuse({"--data", "--split", "--choices", "--window", "--stride", "--field", "--separator",
+                    "--allow-special", "--literal-special", "--per-token"},
+                   "is not for --answers");
+    if (!arguments->inputs.paths().empty()) throw UsageError("--answers: give one file, and no other input");
+    ScoreReport report(arguments->json);
+    score_answers(arguments->answers, arguments->model, arguments->inputs, arguments->per_document, report);
+    return ExitStatus::done;
+  });
 }
 
 }  // namespace dew

@@ -4,10 +4,11 @@
 #include <array>
 #include <iterator>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "chat/record_fields.h"
-#include "infer/generate/request_lines.h"
+#include "tokenizer/unicode/strip.h"
 
 namespace dew {
 namespace {
@@ -17,22 +18,11 @@ ChatTemplate with_system(ChatTemplate chat, const std::optional<std::string>& sy
   return chat;
 }
 
-/// Drops the ignored keys, and converts CSV cells that hold settings from text to their types.
-Json request_record(const Json& record, const ConversationOptions& options, bool is_text_row) {
+Json without_keys(const Json& record, std::span<const std::string> keys) {
   Json kept = Json::object();
   for (const auto& member : record.items()) {
     const auto is_this = [&](const std::string& name) { return same_key(name, member.key()); };
-    if (std::ranges::any_of(options.ignored_fields, is_this)) continue;
-    Json& value = kept[member.key()] = member.value();
-    if (!is_text_row || !is_setting_key(member.key())) continue;
-    const auto cell = value.get<std::string>();
-    if (cell.empty()) {
-      value = nullptr;
-    } else if (same_key(cell, "true") || same_key(cell, "false")) {
-      value = same_key(cell, "true");
-    } else if ((member.key() != "stop" || cell.starts_with("[\"")) && Json::accept(cell)) {
-      value = parse_json(cell, member.key());
-    }
+    if (std::ranges::none_of(keys, is_this)) kept[member.key()] = member.value();
   }
   return kept;
 }
@@ -43,6 +33,31 @@ ChatRequests::ChatRequests(const LanguageModel& model, ChatTemplate chat,
                            const std::optional<std::string>& system)
     : model_(model), encoder_(with_system(std::move(chat), system), model.tokenizer, model.name) {}
 
+ChatLine ChatRequests::read(const Json& record, const std::string& place, const RequestSettings& flags,
+                            ConversationOptions options, bool is_text_row) {
+  constexpr auto kExpectedKeys = std::to_array<std::string_view>({"messages", "system", "system_prompt"});
+  const Json kept = without_keys(record, options.ignored_fields);
+  // The prompt and the reply are no settings, whatever their keys.
+  std::vector<std::string> data_keys = options.prompt_fields;
+  if (options.response_field) data_keys.push_back(*options.response_field);
+  Json settings = without_keys(kept, data_keys);
+  if (is_text_row) settings = with_typed_settings(settings);
+
+  ChatLine line{.tool_use = read_tool_use(settings, place)};
+  options.features = encoder_.features();
+  if (line.tool_use == ToolUse::none)
+    options.ignored_fields.insert(options.ignored_fields.end(), {"tools", "functions"});
+  try {
+    line.prompt = read_conversation_prompt(record, options, is_text_row);
+  } catch (const DataError& error) {
+    throw DataError("{}: {}", place, error.what());
+  }
+  line.copied = copied_members(kept, place, line.prompt.used_keys, kExpectedKeys);
+  line.settings = read_line_settings(settings, place, flags);
+  ignored_keys_.add(line.prompt.ignored_keys);
+  return line;
+}
+
 int64_t ChatRequests::budget(const RequestSettings& settings) const {
   const int64_t context = model_.config.context;
   // The last token is sampled but never fed back.
@@ -51,10 +66,26 @@ int64_t ChatRequests::budget(const RequestSettings& settings) const {
 
 Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestSettings& settings,
                            const TemplateInputs& inputs) {
+  return make_within(budget(settings), messages, settings, inputs);
+}
+
+Request ChatRequests::make_whole(const ChatLine& line) {
+  RequestSettings settings = line.settings;
+  if (!settings.max_new_tokens)
+    settings.max_new_tokens = model_.generation.max_new_tokens.value_or(kLongReply);
+  Request request = make_within(model_.config.context, line.prompt.messages, settings, line.prompt.inputs);
+  if (request.dropped_messages == 0) return request;
+  throw DataError("{}: the conversation has {} tokens, but the context of {} is {}; shorten it",
+                  settings.source, encoder_.prompt(line.prompt.messages, line.prompt.inputs).ids.size(),
+                  model_.name, model_.config.context);
+}
+
+Request ChatRequests::make_within(int64_t budget, std::span<const ChatMessage> messages,
+                                  const RequestSettings& settings, const TemplateInputs& inputs) {
   ChatPrompt prompt;
   try {
     // Messages that cannot be dropped may take room from the reply.
-    prompt = encoder_.prompt_near(messages, inputs, budget(settings), model_.config.context);
+    prompt = encoder_.prompt_near(messages, inputs, budget, model_.config.context);
   } catch (const DataError& error) {
     if (settings.source.empty()) throw;
     throw DataError("{}: {}", settings.source, error.what());
@@ -72,22 +103,26 @@ Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestS
   return request;
 }
 
-Request ChatRequests::read(const Json& record, const std::string& place, const RequestSettings& flags,
-                           ConversationOptions options, bool is_text_row) {
-  options.features = encoder_.features();
-  constexpr auto kExpectedKeys = std::to_array<std::string_view>({"messages", "system", "system_prompt"});
-  ConversationPrompt prompt;
-  try {
-    prompt = read_conversation_prompt(record, options, is_text_row);
-  } catch (const DataError& error) {
-    throw DataError("{}: {}", place, error.what());
-  }
-  const Json kept = request_record(record, options, is_text_row);
-  std::string copied = copied_members(kept, place, prompt.used_keys, kExpectedKeys);
-  Request request = make(prompt.messages, read_line_settings(kept, place, flags), prompt.inputs);
-  request.copied_members = std::move(copied);
-  ignored_keys_.add(prompt.ignored_keys);
-  return request;
+ChatMessage ChatRequests::reply_of(const Request& request, const Completion& completion,
+                                   const TemplateInputs& inputs, ToolUse tool_use) const {
+  ChatMessage reply{.role = ChatRole::assistant, .content = completion.text};
+  if (request.constraint) return reply;  // all of it is what was asked for
+  // A model also generates the text that starts the template's suffix.
+  reply.content = encoder_.without_suffix(completion.text);
+  reply = split(std::move(reply), inputs);
+  if (tool_use == ToolUse::one && reply.tool_calls.size() > 1) reply.tool_calls.resize(1);
+  return reply;
+}
+
+ChatMessage ChatRequests::split(ChatMessage reply, const TemplateInputs& /*inputs*/) const {
+  constexpr std::string_view kOpen = "<think>";
+  constexpr std::string_view kClose = "</think>";
+  const std::string text(without_leading_space(reply.content));
+  if (!text.starts_with(kOpen)) return reply;
+  const size_t end = std::min(text.find(kClose), text.size());
+  reply.reasoning = without_outer_space(text.substr(kOpen.size(), end - kOpen.size()));
+  reply.content = without_leading_space(text.substr(std::min(end + kClose.size(), text.size())));
+  return reply;
 }
 
 }  // namespace dew

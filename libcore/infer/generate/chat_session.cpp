@@ -17,9 +17,9 @@ Request ChatSession::ask(std::string text) {
   return request;
 }
 
-void ChatSession::record(std::string_view reply) {
+void ChatSession::record(ChatMessage reply) {
   messages_ = asked_;
-  messages_.push_back({ChatRole::assistant, std::string(requests_.encoder().without_suffix(reply))});
+  messages_.push_back(std::move(reply));
 }
 
 bool ChatSession::undo() {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -21,7 +20,7 @@ class ChatSession {
   /// whole turns, more than it must, because each drop means recomputing the rest.
   Request ask(std::string text);
   /// The reply to the last ask().
-  void record(std::string_view reply);
+  void record(ChatMessage reply);
 
   /// Forgets the last question and its reply. False if there is none.
   /// Both move to the next seed, so that the same question may get another reply.

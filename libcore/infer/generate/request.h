@@ -32,7 +32,6 @@ struct Request {
   bool strips_start = false;        // drops leading white space from the text
   std::shared_ptr<const Constraint> constraint;  // null where the text is free
   // These only affect the printed result.
-  std::string copied_members;    // of its record, as JSON, each with a comma before it
   int64_t dropped_messages = 0;  // of a conversation, to make it fit
   bool shows_prompt = false;
 

@@ -16,6 +16,7 @@ class TextModel final : public Model {
   explicit TextModel(LanguageModel model) : model_(std::move(model)) {}
 
   Weights& weights() override { return model_.weights; }
+  LanguageModel* language_model() override { return &model_; }
 
   void check_prompt(const std::string& prompt) const override {
     try {

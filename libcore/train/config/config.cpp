@@ -69,7 +69,7 @@ TrainConfig::Train read_train(Settings& settings, const Objective& objective, in
   return train;
 }
 
-TrainConfig::Saving read_saving(Settings& settings, bool has_validation) {
+TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const EvalConfig& eval) {
   TrainConfig::Saving saving;
   const Json* every = settings.raw("every");
   if (every != nullptr && !every->is_string()) {
@@ -84,7 +84,7 @@ TrainConfig::Saving read_saving(Settings& settings, bool has_validation) {
     }
     settings.record("every", text);
   }
-  saving.retention = Retention::read(settings, has_validation);
+  saving.retention = Retention::read(settings, has_validation, eval.only_answer_suite());
   return saving;
 }
 
@@ -168,9 +168,12 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
     if (config.eval.has_previews && previews == Task::Previews::none)
       part.refuse("prompts",
                   "needs a model that writes text or draws, and this objective trains another kind; drop it");
+    if (!config.eval.answer_suites.empty() && previews != Task::Previews::of_prompts)
+      part.refuse("suites", "has one of answers, which needs a model that writes text; drop it");
   });
-  all.section("checkpoint",
-              [&](Settings& part) { config.checkpoint = read_saving(part, has_validation(data)); });
+  all.section("checkpoint", [&](Settings& part) {
+    config.checkpoint = read_saving(part, has_validation(data), config.eval);
+  });
   config.generation = task.read_generation(all, source, config.model, data);
   config.resolved = std::make_shared<Json>(all.finish());
   config.given = std::make_shared<Json>(given);

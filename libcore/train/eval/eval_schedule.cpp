@@ -11,10 +11,9 @@
 namespace dew {
 namespace {
 
-MetricValues metrics_of(const Objective& objective, const EvalSchedule::Results& results) {
+MetricValues metrics_of(const EvalSchedule::Results& results) {
   MetricValues metrics;
-  for (const auto& [name, evaluation] : results) {
-    const Metrics measured = objective.metrics(evaluation);
+  for (const auto& [name, measured] : results) {
     for (const Metrics::Scalar& scalar : measured.scalars) {
       if (std::isfinite(scalar.value)) metrics[name + "." + scalar.name] = scalar.value;
     }
@@ -38,7 +37,10 @@ EvalSchedule::EvalSchedule(const Parts& parts) : parts_(parts), config_(parts.co
 }
 
 bool EvalSchedule::is_due(int64_t step) const {
-  return step == config_.train.steps || (config_.eval.has_previews && is_due_at(step, config_.eval.every)) ||
+  return step == config_.train.steps ||
+         std::ranges::any_of(parts_.suites.of_answers(),
+                             [&](const AnswerSuite& suite) { return is_due_at(step, suite.every()); }) ||
+         (config_.eval.has_previews && is_due_at(step, config_.eval.every)) ||
          std::ranges::any_of(parts_.suites.all(),
                              [&](const Suite& suite) { return is_due_at(step, suite.every); });
 }
@@ -62,16 +64,15 @@ EvalSchedule::Results EvalSchedule::evaluate(RunState& state, const Pauses& paus
   average_ ? average_->during(work) : work();
 
   if (parts_.metrics != nullptr) log(state.step, results, previews);
-  for (const auto& [name, evaluation] : results) {
-    if (name == kValidation) state.validation_loss = evaluation.loss();
+  for (const auto& [name, metrics] : results) {
+    if (name == kValidation) state.validation_loss = metrics.find("loss");
   }
   state.passes.reset();
   return results;
 }
 
 void EvalSchedule::log(int64_t step, const Results& results, const std::vector<Preview>& previews) const {
-  for (const auto& [name, evaluation] : results)
-    parts_.metrics->add(step, name, config_.objective->metrics(evaluation));
+  for (const auto& [name, metrics] : results) parts_.metrics->add(step, name, metrics);
   for (const Preview& preview : previews) parts_.metrics->add_preview(step, preview);
 }
 
@@ -97,14 +98,18 @@ EvalSchedule::Results EvalSchedule::score_all(const Round& round) {
   RunState& state = round.state;
   const bool is_last = state.step == config_.train.steps;
   const std::string watched = config_.eval.plateau.metric.suite();  // or one part of it, as in val/books
+  const auto is_on_cadence = [&](const std::string& name, int64_t every) {
+    const bool is_watched = config_.eval.plateau.patience > 0 && name == watched.substr(0, watched.find('/'));
+    return state.step == 0 || (is_due_at(state.step, every) && (!is_last || is_watched));
+  };
   Results on_cadence;
   for (const Suite& suite : parts_.suites.all()) {
-    const bool is_watched =
-        config_.eval.plateau.patience > 0 && suite.name == watched.substr(0, watched.find('/'));
-    if (state.step == 0 || (is_due_at(state.step, suite.every) && (!is_last || is_watched)))
-      score(suite, round, on_cadence);
+    if (is_on_cadence(suite.name, suite.every)) score(suite, round, on_cadence);
   }
-  state.metrics = metrics_of(*config_.objective, on_cadence);
+  for (const AnswerSuite& suite : parts_.suites.of_answers()) {
+    if (is_on_cadence(suite.name(), suite.every())) score(suite, round, on_cadence);
+  }
+  state.metrics = metrics_of(on_cadence);
   state.plateau.count(config_.eval.plateau, state.step, state.metrics);
   if (!state.has_ended(config_)) return on_cadence;
 
@@ -120,7 +125,8 @@ EvalSchedule::Results EvalSchedule::score_all(const Round& round) {
     for (Suite::Part& part : whole.parts) part.name.replace(0, suite.name.size(), whole.name);
     score(whole, round, at_end);
   }
-  state.metrics = metrics_of(*config_.objective, at_end);
+  for (const AnswerSuite& suite : parts_.suites.of_answers()) score(suite, round, at_end);
+  state.metrics = metrics_of(at_end);
   return at_end;
 }
 
@@ -157,12 +163,19 @@ void EvalSchedule::score(const Suite& suite, const Round& round, Results& result
     }
     evaluations.push_back(pass.totals);
     shares.push_back(part.share);
-    if (suite.parts.size() > 1) of_parts.emplace_back(part.name, pass.totals);
+    if (suite.parts.size() > 1) of_parts.emplace_back(part.name, config_.objective->metrics(pass.totals));
   }
   if (evaluations.empty()) return;
-  results.emplace_back(suite.name,
-                       evaluations.size() == 1 ? evaluations.front() : blend(evaluations, shares));
+  results.emplace_back(
+      suite.name,
+      config_.objective->metrics(evaluations.size() == 1 ? evaluations.front() : blend(evaluations, shares)));
   results.insert(results.end(), of_parts.begin(), of_parts.end());
+}
+
+void EvalSchedule::score(const AnswerSuite& suite, const Round& round, Results& results) {
+  EvaluationPass& pass = (*round.state.passes)[suite.fingerprint()];
+  results.emplace_back(suite.name(), suite.finish(pass, parts_.ranks, round.pauses.in_lead_work,
+                                                  round.pauses.between_batches));
 }
 
 }  // namespace dew

@@ -30,7 +30,7 @@ class EvalSchedule {
     MetricsLog* metrics = nullptr;  // the lead's
     int64_t micro_batch = 1;
   };
-  using Results = std::vector<std::pair<std::string, Evaluation>>;
+  using Results = std::vector<std::pair<std::string, Metrics>>;
 
   explicit EvalSchedule(const Parts& parts);
 
@@ -54,6 +54,7 @@ class EvalSchedule {
 
   Results score_all(const Round& round);
   void score(const Suite& suite, const Round& round, Results& results);
+  void score(const AnswerSuite& suite, const Round& round, Results& results);
   void probe(const Suite::Part& part, EvaluationPass& pass, const Pauses& pauses);
   /// The other ranks wait, and check for a stop whenever `work` calls its argument.
   void on_lead(const Pauses& pauses, FunctionRef<void(FunctionRef<void()>)> work);

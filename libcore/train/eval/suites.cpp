@@ -17,27 +17,34 @@ bool is_trained_on(const Dataset& dataset, const Mixture& data) {
   });
 }
 
+void naming_suite(const std::string& name, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    throw Error(error.status(), fmt::format("eval.suites.{}: {}", name, error.what()));
+  }
+}
+
 }  // namespace
 
-Suites::Suites(const TrainConfig& config, const Mixture& data, const Json* recorded) {
+Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, const Json* recorded) {
   add_validation(config.eval, data);
   for (const SuiteConfig& suite : config.eval.suites) {
-    try {
-      add(suite, data,
-          recorded == nullptr || !recorded->contains(Json::json_pointer("/eval/suites") / suite.name));
-    } catch (const Error& error) {
-      throw Error(error.status(), fmt::format("eval.suites.{}: {}", suite.name, error.what()));
-    }
+    const bool is_new =
+        recorded == nullptr || !recorded->contains(Json::json_pointer("/eval/suites") / suite.name);
+    naming_suite(suite.name, [&] { add(suite, data, is_new); });
   }
+  for (const AnswerSuiteConfig& suite : config.eval.answer_suites)
+    naming_suite(suite.name, [&] { answer_suites_.emplace_back(suite, config, *model.language_model()); });
   for (const Suite& suite : suites_) {
     for (const Suite::Part& part : suite.parts) config.objective->prepare(*part.split);
   }
   const Retention& retention = config.checkpoint.retention;
-  if (retention.best_metric != Metric()) source_of(retention.best_metric, "checkpoint.best_metric");
-  if (retention.keep_best > 0) source_of(retention.best_metric, "checkpoint.keep_best");
+  if (retention.best_metric != Metric()) cadence_of(retention.best_metric, "checkpoint.best_metric");
+  if (retention.keep_best > 0) cadence_of(retention.best_metric, "checkpoint.keep_best");
   const PlateauRule& plateau = config.eval.plateau;
   for (const Metric& metric : {retention.best_metric, plateau.metric}) {
-    if (config.objective->can_rank_by(metric.measure())) continue;
+    if (metric.is_of_answers() || config.objective->can_rank_by(metric.measure())) continue;
     throw UsageError(
         "the metric {} is not measured for this objective and its targets; text has loss, perplexity, "
         "bits_per_byte and accuracy; a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN; "
@@ -45,7 +52,7 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, const Json* recor
         "and accuracy or mae; and jepa has loss, accuracy/linear and accuracy/knn",
         metric.name);
   }
-  if (plateau.patience > 0 && source_of(plateau.metric, "eval.plateau").every == 0) {
+  if (plateau.patience > 0 && cadence_of(plateau.metric, "eval.plateau") == 0) {
     throw UsageError("eval.plateau watches {}, which is measured only at the end; set its `every` above 0",
                      plateau.metric.name);
   }
@@ -83,11 +90,21 @@ void Suites::add(const SuiteConfig& config, const Mixture& data, bool is_new) {
                      .windows = config.windows});
 }
 
-const Suite& Suites::source_of(const Metric& metric, const char* key) const {
+int64_t Suites::cadence_of(const Metric& metric, const char* key) const {
+  const auto answers = std::ranges::find(answer_suites_, metric.suite(), &AnswerSuite::name);
+  if (answers != answer_suites_.end()) {
+    if (metric.is_of_answers()) return answers->every();
+    throw UsageError("{} needs {}, but a suite of answers ranks by exact_match or valid_json", key,
+                     metric.name);
+  }
+  if (metric.is_of_answers()) {
+    throw UsageError(R"({0} needs {1}, but only a suite with "answers" gives {2}; name one, as in NAME.{2})",
+                     key, metric.name, metric.measure());
+  }
   for (const Suite& suite : suites_) {
-    if (suite.name == metric.suite()) return suite;
+    if (suite.name == metric.suite()) return suite.every;
     if (suite.parts.size() > 1 && std::ranges::count(suite.parts, metric.suite(), &Suite::Part::name) > 0)
-      return suite;
+      return suite.every;
   }
   if (metric.suite().starts_with("val/"))
     throw UsageError("{} needs {}, but no dataset of that name is mixed in and validated", key, metric.name);

@@ -6,6 +6,7 @@
 
 #include "data/mixture.h"
 #include "train/config/config.h"
+#include "train/eval/answer_suite.h"
 
 namespace dew {
 
@@ -26,22 +27,27 @@ struct Suite {
   bool is_scored_whole_at_end() const { return name == kValidation; }
 };
 
-/// The validation split, where there is one, and then the config's suites. The mixture must outlive it.
+/// The validation split, where there is one, and then the config's suites. The mixture and the model must
+/// outlive it.
 class Suites {
  public:
   /// Also refuses a plateau or a keep_best whose metric none of them gives. `recorded` is the config of a
   /// resumed run, whose suites stay as they were, or null.
-  Suites(const TrainConfig& config, const Mixture& data, const Json* recorded = nullptr);
+  Suites(const TrainConfig& config, const Mixture& data, Model& model, const Json* recorded = nullptr);
 
   const std::vector<Suite>& all() const { return suites_; }
+  const std::vector<AnswerSuite>& of_answers() const { return answer_suites_; }
+  bool empty() const { return suites_.empty() && answer_suites_.empty(); }
 
  private:
   void add_validation(const EvalConfig& eval, const Mixture& data);
   void add(const SuiteConfig& config, const Mixture& data, bool is_new);
-  const Suite& source_of(const Metric& metric, const char* key) const;
+  /// The `every` of the suite that gives a metric. Throws if none does.
+  int64_t cadence_of(const Metric& metric, const char* key) const;
 
   std::vector<std::unique_ptr<Dataset>> datasets_;
   std::vector<Suite> suites_;
+  std::vector<AnswerSuite> answer_suites_;
 };
 
 }  // namespace dew

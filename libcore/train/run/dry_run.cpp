@@ -103,7 +103,7 @@ void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& ru
   const std::unique_ptr<Model> owned_model =
       config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks));
   Model& model = *owned_model;
-  const Suites suites(config, data);
+  const Suites suites(config, data, model);
   check_plan(config, data, model);
 
   PassPlan pass{std::min(config.train.micro_batch.value_or(1), config.train.batch),

@@ -6,23 +6,22 @@
 
 namespace dew {
 
-Json final_metrics(const Objective& objective, const RunState& state,
-                   const EvalSchedule::Results& evaluations) {
+Json final_metrics(const RunState& state, const EvalSchedule::Results& evaluations) {
   const std::string whole = kWholeValidation;
   Json metrics = {{"step", state.step}, {"tokens", state.tokens}};
   for (auto [name, evaluation] : evaluations) {
     // The full split's score comes after the subset's, and replaces it.
     if (name == whole || name.starts_with(whole + "/")) name.replace(0, whole.size(), kValidation);
-    (name == kValidation ? metrics[name] : metrics["suites"][name]) = objective.metrics(evaluation).to_json();
+    (name == kValidation ? metrics[name] : metrics["suites"][name]) = evaluation.to_json();
   }
   return metrics;
 }
 
-std::string describe_validation(const Objective& objective, const EvalSchedule::Results& evaluations) {
+std::string describe_validation(const EvalSchedule::Results& evaluations) {
   constexpr int kMaxShown = 4;
   std::optional<Metrics> metrics;
   for (const auto& [name, evaluation] : evaluations) {
-    if (name == kValidation || name == kWholeValidation) metrics = objective.metrics(evaluation);
+    if (name == kValidation || name == kWholeValidation) metrics = evaluation;
   }
   if (!metrics) return "";
   std::string text = fmt::format("validation loss {:.4f}", metrics->find("loss").value());
@@ -35,6 +34,15 @@ std::string describe_validation(const Objective& objective, const EvalSchedule::
     text += fmt::format(", {} {:.4g}", scalar.name, scalar.value);
     if (const std::optional<double> baseline = metrics->find("baseline_" + scalar.name))
       text += fmt::format(" (baseline {:.4g})", *baseline);
+  }
+  return text;
+}
+
+std::string describe_answers(const EvalSchedule::Results& evaluations) {
+  std::string text;
+  for (const auto& [name, metrics] : evaluations) {
+    if (const std::optional<double> share = metrics.find("exact_match"))
+      text += fmt::format("{} {:.2f}% on {}", text.empty() ? "exact match" : ",", 100 * *share, name);
   }
   return text;
 }

@@ -8,10 +8,12 @@
 namespace dew {
 
 /// For experiment.json, with the whole validation split's scores under `val`.
-Json final_metrics(const Objective& objective, const RunState& state,
-                   const EvalSchedule::Results& evaluations);
+Json final_metrics(const RunState& state, const EvalSchedule::Results& evaluations);
 
 /// "validation loss 0.4312, accuracy 0.875" from those, or nothing where there was no validation.
-std::string describe_validation(const Objective& objective, const EvalSchedule::Results& evaluations);
+std::string describe_validation(const EvalSchedule::Results& evaluations);
+
+/// "exact match 87.50% on slots", or nothing where there was no suite of answers.
+std::string describe_answers(const EvalSchedule::Results& evaluations);
 
 }  // namespace dew

@@ -37,7 +37,7 @@ TEST_CASE("chat turns compute only what is new and draw as they would afresh", "
     }
     CHECK(generator.stats().prefill.tokens - before <= std::ssize(request.prompt) - known);
     known = std::ssize(request.prompt);
-    session.record("Reply");
+    session.record({ChatRole::assistant, "Reply"});
   }
 }
 
@@ -55,7 +55,7 @@ TEST_CASE("chat sessions drop whole turns and keep the system message", "[chat]"
     if (turn > 0)
       CHECK(text(request).ends_with(fmt::format("Assistant: a\nUser: q{}\nAssistant:", turn % 10)));
     drops += request.dropped_messages > 0 ? 1 : 0;
-    session.record("a\n");  // with the suffix that the model writes
+    session.record(requests.reply_of(request, {.text = "a\n"}));  // with the suffix that the model writes
   }
   CHECK((drops > 0 && drops <= 8));
 

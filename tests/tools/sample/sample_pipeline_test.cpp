@@ -76,7 +76,7 @@ TEST_CASE("Other keys of a line of prompts are copied to its results") {
 
   for (const auto& [key, meant] :
        std::vector<std::pair<std::string, std::string>>{{"top-p", "top_p"},
-                                                        {"max_tokens", "max_new_tokens"},
+                                                        {"max_length", "max_new_tokens"},
                                                         {"Seed", "seed"},
                                                         {"stops", "stop"},
                                                         {"maxNewTokens", "max_new_tokens"}}) {

@@ -1,0 +1,86 @@
+#include "infer/batch/training_record.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/error.h"
+#include "chat/record_fields.h"
+
+namespace dew {
+namespace {
+
+std::optional<Conversation> try_to_read(const Json& record, const ConversationOptions& options,
+                                        bool is_text_row = false) {
+  try {
+    return read_conversation(record, options, is_text_row);
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+}
+
+/// The earlier replies keep their marks.
+Json prompt_messages(const AnsweredRecord& source, const ChatEncoder& encoder) {
+  const std::vector<ChatMessage>& messages = source.line.prompt.messages;
+  const ChatTemplate& chat = encoder.chat_template();
+  Json list = Json::array();
+  if (chat.default_system && messages.front().role != ChatRole::system &&
+      (chat.system_separator || chat.opens_with_default_system(messages)))
+    list.push_back(message_json({ChatRole::system, *chat.default_system}));
+
+  ConversationOptions options = source.options;
+  options.features = encoder.features();
+  if (options.reasoning == Reasoning::refuse && !options.features.reasoning)
+    options.reasoning = Reasoning::drop;
+  const std::vector<bool> is_learnt =
+      try_to_read(source.record, options, source.is_text_row).value_or(Conversation()).is_learnt;
+  size_t replies = 0;
+  for (const ChatMessage& message : messages) {
+    list.push_back(message_json(message));
+    if (message.role != ChatRole::assistant) continue;
+    if (replies < is_learnt.size() && !is_learnt[replies]) list.back()["weight"] = 0;
+    ++replies;
+  }
+  return list;
+}
+
+/// One that would change the conversation, as an old `chosen` or `reasoning` would, gets a prefix.
+void add_other_keys(const AnsweredRecord& source, const TemplateFeatures& features, Json& result) {
+  const ConversationOptions options{.features = features};
+  const std::optional<Conversation> meant = try_to_read(result, options);
+  const auto keeps_meaning = [&](const std::string& key, const Json& value) {
+    Json trial = result;
+    trial[key] = value;
+    const std::optional<Conversation> read = try_to_read(trial, options);
+    return meant && read && read->messages == meant->messages && read->inputs == meant->inputs &&
+           read->is_learnt == meant->is_learnt;
+  };
+  for (const auto& member : source.record.items()) {
+    std::string key = member.key();
+    const auto is_this = [&](const std::string& name) { return same_key(name, key); };
+    if (std::ranges::any_of(source.line.prompt.used_keys, is_this) ||
+        std::ranges::any_of(source.options.ignored_fields, is_this))
+      continue;
+    if (result.contains(key) || (options.reads(key) && !keeps_meaning(key, member.value()))) {
+      while (source.record.contains(key) || result.contains(key)) key.insert(0, "input_");
+    }
+    result[key] = member.value();
+  }
+}
+
+}  // namespace
+
+std::string training_record(const AnsweredRecord& source, const ChatEncoder& encoder,
+                            const ChatMessage& reply, bool is_cut) {
+  Json result = {{"messages", prompt_messages(source, encoder)}};
+  result["messages"].push_back(message_json(reply));
+  if (is_cut) result["messages"].back()["weight"] = 0;
+  const TemplateInputs& inputs = source.line.prompt.inputs;
+  if (!inputs.tools.empty()) result["tools"] = parse_json(inputs.tools, "tools");
+  if (!inputs.variables.empty())
+    result["chat_template_kwargs"] = parse_json(inputs.variables, "chat_template_kwargs");
+  add_other_keys(source, encoder.features(), result);
+  return to_line(result);
+}
+
+}  // namespace dew
