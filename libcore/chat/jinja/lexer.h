@@ -8,18 +8,29 @@
 namespace dew::jinja {
 
 struct Token {
-  enum class Kind : uint8_t { word, number, string };  // a word is a name or an operator
-  Kind kind = Kind::word;
-  std::string text;  // a string's has no quotes or escapes
+  enum class Kind : uint8_t {
+    text,  // between tags
+    output_begin,
+    output_end,
+    block_begin,
+    block_end,
+    name,
+    string,
+    integer,
+    real,
+    symbol,
+    end
+  };
+
+  Kind kind;
+  std::string text;  // a string's is decoded, and a number's has no underscores
+  int line;
 };
 
-/// {{ a print }} or {% a statement %}. The text between tags is a print of one string.
-struct Tag {
-  bool is_statement = false;
-  std::vector<Token> tokens;  // never empty
-};
+/// Applies Jinja's control of white space, with trim_blocks and lstrip_blocks. The last token is `end`.
+std::vector<Token> tokenize(std::string_view source);
 
-/// Drops comments, and white space as trim_blocks and lstrip_blocks do. Bad syntax is a DataError.
-std::vector<Tag> read_tags(std::string_view source);
+/// Throws a DataError about a line of the template.
+[[noreturn]] void refuse_line(int line, std::string_view message);
 
 }  // namespace dew::jinja

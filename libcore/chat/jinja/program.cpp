@@ -1,154 +1,108 @@
 #include "chat/jinja/program.h"
 
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
-#include <span>
 
 #include "base/error.h"
-#include "base/printable.h"
-#include "chat/jinja/expression.h"
-#include "chat/jinja/lexer.h"
-#include "chat/jinja/values.h"
+#include "base/units.h"
+#include "chat/jinja/interpreter.h"
+#include "chat/jinja/parser.h"
+#include "chat/jinja/resolver.h"
+#include "tokenizer/unicode/unicode.h"
 
 namespace dew::jinja {
 namespace {
 
-using Tags = std::span<const Tag>;
+/// Where a value lies among the variables, as far as that decides whether its text is trusted.
+enum class Place : uint8_t { trusted, data, messages, message, content, part, label };
 
-constexpr int kMaxBlockNesting = 32;
-
-std::string_view keyword_of(const Tag& tag) {
-  return tag.is_statement ? std::string_view(tag.tokens.front().text) : "";
+Place place_of_element(Place list) {
+  if (list == Place::trusted) return list;
+  return list == Place::messages ? Place::message : list == Place::content ? Place::part : Place::data;
 }
 
-bool opens_block(const Tag& tag) {
-  constexpr auto kBlocks = std::to_array<std::string_view>({"if", "for", "macro", "generation", "filter"});
-  if (keyword_of(tag) == "set") return std::ranges::count(tag.tokens, "=", &Token::text) == 0;
-  return std::ranges::count(kBlocks, keyword_of(tag)) > 0;
+Place place_of_member(Place object, std::string_view key) {
+  if (object == Place::trusted) return object;
+  if ((object == Place::message && key == "role") || (object == Place::part && key == "type"))
+    return Place::label;
+  return object == Place::message && key == "content" ? Place::content : Place::data;
 }
 
-class Renderer {
- public:
-  explicit Renderer(const Json& variables) { context_.scopes.push_back(variables); }
+struct Extent {
+  int64_t values = 0;
+  int64_t text_bytes = 0;
 
-  void run(Tags tags, int depth) {
-    if (depth > kMaxBlockNesting) throw DataError("its blocks are nested more deeply than dew allows");
-    while (!tags.empty()) {
-      const Tag& tag = take(tags);
-      const std::string_view keyword = keyword_of(tag);
-      if (!tag.is_statement) {
-        output += text_of(Evaluator(tag.tokens, context_).value());
-      } else if (keyword == "if") {
-        branch(tag, tags, depth + 1);
-      } else if (keyword == "for") {
-        loop(tag, tags, depth + 1);
-      } else if (keyword == "set") {
-        assign(tag);
-      } else if (keyword == "macro") {  // skipped: only calling it is an error
-        take_body(tags);
-        take(tags);
-      } else if (keyword != "generation" && keyword != "endgeneration") {  // these only mark a reply
-        throw DataError("it has a {} tag where dew reads none", shown(keyword));
-      }
+  void add(const Json& json, int depth = 0) {
+    if (depth > 2 * kMaxJsonDepth) refuse_depth();
+    ++values;
+    if (json.is_string()) text_bytes += std::ssize(json.get_ref<const std::string&>());
+    if (!json.is_structured()) return;
+    for (auto member = json.begin(); member != json.end(); ++member) {
+      if (json.is_object()) text_bytes += std::ssize(member.key());
+      add(*member, depth + 1);
     }
   }
-
-  std::string output;
-
- private:
-  const Tag& take(Tags& tags) {
-    if (tags.empty()) throw DataError("a block is not closed");
-    const Tag& tag = tags.front();
-    tags = tags.subspan(1);
-    context_.work += std::ssize(tag.tokens);
-    context_.charge(nullptr);
-    return tag;
-  }
-
-  /// The tags before the one that ends or divides the open block.
-  Tags take_body(Tags& tags) {
-    const Tags all = tags;
-    for (int64_t open = 0; !tags.empty();) {
-      const std::string_view keyword = keyword_of(tags.front());
-      const bool ends = keyword.starts_with("end");
-      if (open == 0 && (ends || keyword == "else" || keyword == "elif")) break;
-      open += (opens_block(take(tags)) ? 1 : 0) - (ends ? 1 : 0);
-    }
-    return all.first(all.size() - tags.size());
-  }
-
-  Evaluator after_keyword(const Tag& tag) { return {std::span(tag.tokens).subspan(1), context_}; }
-
-  void branch(const Tag& opening, Tags& tags, int depth) {
-    bool is_taken = false;
-    for (const Tag* tag = &opening; !keyword_of(*tag).starts_with("end"); tag = &take(tags)) {
-      const Tags body = take_body(tags);
-      if (is_taken) continue;
-      is_taken = keyword_of(*tag) == "else" || is_truthy(after_keyword(*tag).value());
-      if (is_taken) run(body, depth);
-    }
-  }
-
-  void loop(const Tag& opening, Tags& tags, int depth) {
-    Evaluator reader = after_keyword(opening);
-    const std::string name = reader.take_name();
-    reader.expect("in");
-    const Tags body = take_body(tags);
-    if (keyword_of(take(tags)) != "endfor") throw DataError("a loop has an else, or no endfor");
-    if (std::ranges::count(opening.tokens, "if", &Token::text) > 0) throw DataError("a loop has an if");
-    const Json elements = elements_of(reader.value());
-    for (size_t index = 0; index < elements.size(); ++index) {
-      Json& scope = context_.scopes.emplace_back(Json::object());
-      scope[name] = elements[index];
-      scope["loop"] = {{"index0", index},
-                       {"index", index + 1},
-                       {"first", index == 0},
-                       {"last", index + 1 == elements.size()},
-                       {"length", elements.size()}};
-      context_.charge(scope);
-      run(body, depth);
-      context_.scopes.pop_back();
-    }
-  }
-
-  void assign(const Tag& tag) {
-    Evaluator reader = after_keyword(tag);
-    const std::string name = reader.take_name();
-    const std::string member = reader.accept(".") ? reader.take_name() : "";
-    reader.expect("=");
-    Json value = reader.value();
-    Json* owner = member.empty() ? &context_.scopes.back() : context_.find(name);
-    if (owner == nullptr || !owner->is_object()) throw DataError("{} is no namespace", shown(name));
-    (*owner)[member.empty() ? name : member] = std::move(value);
-  }
-
-  Context context_;
 };
+
+/// Its strings are borrowed.
+Value value_of(const Json& json, Place place) {
+  const Origin origin = place == Place::trusted ? Origin::trusted : Origin::data;
+  if (json.is_string())
+    return Text(json.get_ref<const std::string&>(), place == Place::label ? Origin::trusted : origin);
+  if (json.is_array()) {
+    ListBuilder list;
+    list.reserve(json.size());
+    for (const Json& element : json) list.add(value_of(element, place_of_element(place)));
+    return list.finish();
+  }
+  if (json.is_object()) {
+    Dict dict;
+    dict.reserve(json.size());
+    for (const auto& [key, member] : json.get_ref<const Json::object_t&>())
+      dict.add(Text(key, origin), value_of(member, place_of_member(place, key)));
+    return shared_dict(std::move(dict));
+  }
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)
+    return LargeInteger{json.get<uint64_t>()};
+  if (json.is_number()) return json.get<int64_t>();
+  return None{};
+}
+
+Value input_of(const std::string& name, const Json& data, const Json& trusted) {
+  if (const auto found = trusted.find(name); found != trusted.end()) return value_of(*found, Place::trusted);
+  if (const auto found = data.find(name); found != data.end())
+    return value_of(*found, name == "messages" ? Place::messages : Place::data);
+  if (const std::optional<Global> function = Globals::find(name)) return *function;
+  return {};
+}
 
 }  // namespace
 
-struct Syntax {
-  std::vector<Tag> tags;
-};
+Program::Program(std::string_view source) {
+  if (std::ssize(source) > kMaxSourceBytes) throw DataError("it is over {}", format_bytes(kMaxSourceBytes));
+  if (!is_utf8(source)) throw DataError("it is not UTF-8");
+  auto syntax = std::make_shared<Syntax>(parse_template(source));
+  resolve_variables(*syntax);
+  syntax_ = std::move(syntax);
+}
 
-Program::Program(std::string_view source) : syntax_(std::make_shared<Syntax>(Syntax{read_tags(source)})) {}
-
-Rendered Program::render(const Json& data, const Json& trusted, std::chrono::sys_days) const {
-  Json variables = data;
-  variables.update(trusted);
-  Renderer renderer(variables);
-  renderer.run(syntax_->tags, 0);
-  return {renderer.output, {}, {}};
+Rendered Program::render(const Json& data, const Json& trusted, std::chrono::sys_days today) const {
+  Extent extent;
+  extent.add(data);
+  extent.add(trusted);
+  budget_left = budget_for(extent.values, extent.text_bytes);
+  std::vector<Value> inputs(syntax_->inputs.size());
+  for (const auto& [name, index] : syntax_->inputs) inputs[index] = input_of(name, data, trusted);
+  return Interpreter(std::move(inputs), today).run(*syntax_);
 }
 
 bool Program::has_generation_blocks() const {
-  return mentions("endgeneration");
+  return syntax_->has_generation_blocks;
 }
 
-bool Program::mentions(std::string_view name) const {
-  return std::ranges::any_of(
-      syntax_->tags, [&](const Tag& tag) { return std::ranges::count(tag.tokens, name, &Token::text) > 0; });
+bool Program::mentions(std::string_view variable_or_function) const {
+  return syntax_->inputs.contains(variable_or_function);
 }
 
 }  // namespace dew::jinja

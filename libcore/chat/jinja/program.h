@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,6 +26,8 @@ struct Rendered {
   std::vector<Span> generated;  // one for each generation block that ran
 };
 
+constexpr int64_t kMaxSourceBytes = 200'000;
+
 struct Syntax;
 
 /// A chat template, run as transformers runs it, in bounded time and memory. Every fault is a DataError
@@ -39,7 +42,7 @@ class Program {
   Rendered render(const Json& data, const Json& trusted, std::chrono::sys_days today) const;
 
   bool has_generation_blocks() const;
-  /// Whether some expression reads a variable, or calls a function, of this name.
+  /// Whether it may read a variable, or call a function, of this name that it has not set itself.
   bool mentions(std::string_view variable_or_function) const;
 
  private:
