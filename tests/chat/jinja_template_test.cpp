@@ -52,8 +52,8 @@ TEST_CASE("chat templates in Jinja are recognised by what they render", "[chat]"
 
 TEST_CASE("chat templates in Jinja that dew cannot follow are refused with the reason", "[chat]") {
   CHECK_THROWS_WITH(recognised(sample_jinja("bad-numbered")), contains("fixed prefix and suffix"));
-  CHECK_THROWS_WITH(recognised(sample_jinja("bad-function")), contains("strftime_now"));
-  CHECK_THROWS_WITH(recognised(sample_jinja("bad-doubling")), contains("more work"));
+  CHECK_THROWS_WITH(recognised(sample_jinja("bad-function")), contains("lipsum"));
+  CHECK_THROWS_WITH(recognised(sample_jinja("bad-doubling")), contains("more memory"));
   CHECK_THROWS_WITH(recognised("{{ " + std::string(50'000, '(') + " }}"), contains("nested"));
   CHECK_THROWS_WITH(recognised(std::string(kMaxJinjaBytes + 1, ' ')), contains("over"));
 }

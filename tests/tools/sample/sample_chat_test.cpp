@@ -97,9 +97,9 @@ TEST_CASE("chat templates and their end of turn travel through imports and expor
   CHECK(to_line(config("hf")["chat_template"]["name"]) == R"("imported")");
   scratch.must_run("cp $DEW_SOURCE/tests/data/fuzz/jinja/bad-function hf/chat_template.jinja");
   check_refusal(scratch.run("echo a | dew-sample chat hf"), 2,
-                {"chat_template.jinja", "strftime_now", "--template"});
+                {"chat_template.jinja", "lipsum", "--template"});
   scratch.must_run("dew-ckpt import hf -o c.zst");
-  check_refusal(scratch.run("echo a | dew-sample chat c.zst"), 2, {"strftime_now", "--template"});
+  check_refusal(scratch.run("echo a | dew-sample chat c.zst"), 2, {"lipsum", "--template"});
   scratch.must_run("echo a | dew-sample chat hf --template plain");
 }
 
