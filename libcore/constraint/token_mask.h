@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "tokenizer/vocabulary.h"
+
+namespace dew {
+
+/// A set of tokens, as one bit for each id.
+class TokenMask {
+ public:
+  static constexpr int kWordBits = 64;
+
+  explicit TokenMask(int64_t vocab_size = 0) : words_(divide_up(vocab_size, kWordBits)) {}
+
+  bool contains(TokenId id) const { return (words_[id / kWordBits] & bit_of(id)) != 0; }
+  bool is_empty() const {
+    return std::ranges::all_of(words_, [](uint64_t word) { return word == 0; });
+  }
+  std::span<const uint64_t> words() const { return words_; }
+
+  void add(TokenId id) { words_[id / kWordBits] |= bit_of(id); }
+  void remove(TokenId id) { words_[id / kWordBits] &= ~bit_of(id); }
+  void add(const TokenMask& other) {
+    for (size_t index = 0; index < words_.size(); ++index) words_[index] |= other.words_[index];
+  }
+
+ private:
+  static uint64_t bit_of(TokenId id) { return uint64_t{1} << (id % kWordBits); }
+
+  std::vector<uint64_t> words_;
+};
+
+}  // namespace dew
