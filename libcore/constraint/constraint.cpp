@@ -35,6 +35,11 @@ struct ConstrainedText::State {
   std::optional<TokenMask> text_tokens;                 // that may come next, once they are known
   TokenMask allowed;
 
+  std::string_view print(Detokenizer& printer, TokenId id) const {
+    const std::string_view bytes = printer.add(id);
+    return !last && options.strips_start ? without_leading_space(bytes) : bytes;
+  }
+
   const TokenMask& next_text_tokens() {
     if (text_tokens) return *text_tokens;
     if (constraint.tokenizer_.vocabulary().decoder.joins_words) {
@@ -55,7 +60,7 @@ struct ConstrainedText::State {
     for (TokenId id = 0; id < tokenizer.vocab_size(); ++id) {
       if (!grammar::is_text_token(tokenizer, id)) continue;
       Detokenizer trial = detokenizer;
-      const std::string_view bytes = trial.add(id);
+      const std::string_view bytes = print(trial, id);
       if (bytes.empty() ? !last || ends_word(*last) : !matcher.might_add(bytes.front())) continue;
       grammar::Matcher after = matcher;
       if (after.add(bytes) && (!ends_word(id) || after.is_complete() || after.add(" "))) mask.add(id);
@@ -67,7 +72,7 @@ struct ConstrainedText::State {
 ConstrainedText::ConstrainedText(const Constraint& constraint, Options options) {
   std::erase_if(options.ends, [&](TokenId id) { return id >= constraint.tokenizer_.vocab_size(); });
   const grammar::Trimming trimming{.prefix_space = !options.continues_text, .white_space = options.strips_start};
-  state_ = std::make_unique<State>(constraint, std::move(options), grammar::TokenIndex::of(constraint.tokenizer_, trimming));
+  state_ = std::make_unique<State>(State{.constraint = constraint, .options = std::move(options), .first_index = grammar::TokenIndex::of(constraint.tokenizer_, trimming)});
   if (!trimming.prefix_space) state_->detokenizer.continue_text();
 }
 
@@ -102,8 +107,7 @@ bool ConstrainedText::is_end(TokenId id) {
 
 std::string_view ConstrainedText::add(TokenId id) {
   State& state = *state_;
-  std::string_view bytes = state.detokenizer.add(id);
-  if (!state.last && state.options.strips_start) bytes = without_leading_space(bytes);
+  const std::string_view bytes = state.print(state.detokenizer, id);
   state.detokenizer.continue_text();
   for (const char byte : bytes) {
     if (!state.matcher.add(static_cast<uint8_t>(byte))) throw InternalError("token {} breaks its constraint", id);

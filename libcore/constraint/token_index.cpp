@@ -97,7 +97,7 @@ std::shared_ptr<const TokenIndex::StateTokens> TokenIndex::tokens_after(const Te
     };
     without_quote_.walk(cursor.restarted_in(unbounded), kCursorStep, visit);
 
-    tokens->cost = static_cast<int64_t>(2 * sizeof(StateTokens) + tokens->mask.words().size_bytes());
+    tokens->cost = static_cast<int64_t>(2 * sizeof(StateTokens) + tokens->mask.bytes());
     for (auto& [lengths, ids] : by_lengths) {
       tokens->cost += static_cast<int64_t>(sizeof(StateTokens::Group) + ids.capacity() * sizeof(TokenId));
       tokens->groups.push_back({{.count = 1, .shortest = lengths.first, .longest = lengths.second}, std::move(ids)});

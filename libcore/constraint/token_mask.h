@@ -13,15 +13,17 @@ namespace dew {
 /// A set of tokens, as one bit for each id.
 class TokenMask {
  public:
-  static constexpr int kWordBits = 64;
-
   explicit TokenMask(int64_t vocab_size = 0) : words_(divide_up(vocab_size, kWordBits)) {}
 
   bool contains(TokenId id) const { return (words_[id / kWordBits] & bit_of(id)) != 0; }
   bool is_empty() const {
     return std::ranges::all_of(words_, [](uint64_t word) { return word == 0; });
   }
-  std::span<const uint64_t> words() const { return words_; }
+  size_t bytes() const { return words_.size() * sizeof(uint64_t); }
+  /// Of `values`, which are by id, those of its tokens. The result lies in `memory`.
+  std::span<const float> select(std::span<const float> values, std::vector<float>& memory) const;
+  /// The token at this place in that order.
+  TokenId nth(int64_t place) const;
 
   void add(TokenId id) { words_[id / kWordBits] |= bit_of(id); }
   void remove(TokenId id) { words_[id / kWordBits] &= ~bit_of(id); }
@@ -30,6 +32,8 @@ class TokenMask {
   }
 
  private:
+  static constexpr int kWordBits = 64;
+
   static uint64_t bit_of(TokenId id) { return uint64_t{1} << (id % kWordBits); }
 
   std::vector<uint64_t> words_;

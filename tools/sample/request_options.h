@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,11 +10,14 @@
 
 namespace dew {
 
-/// The options of a command that samples tokens: the sampling rules, the seed and when to stop.
+/// The options of a command that samples tokens: the sampling rules, the seed, when to stop and the constraint.
 struct RequestOptions {
   RequestSettings given;
   std::vector<std::string> stops;
   std::vector<std::string> stop_ids;
+  std::optional<std::string> json_schema;  // a file
+  std::optional<std::string> regex;
+  std::vector<std::string> choices;
 
   /// This object must outlive the parse.
   void add_to(Command command);

@@ -1,13 +1,9 @@
 #include "infer/generate/logit_rules.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace dew {
 namespace {
-
-/// Stands for minus infinity, since the sampler needs finite logits.
-constexpr float kForbiddenLogit = std::numeric_limits<float>::lowest();
 
 /// Whether `words` would be complete if its last id came next.
 bool would_complete(std::span<const TokenId> ids, std::span<const TokenId> words) {

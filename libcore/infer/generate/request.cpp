@@ -7,12 +7,15 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "constraint/constraint.h"
 #include "tokenizer/unicode/unicode.h"
 
 namespace dew {
 namespace {
 
 constexpr double kMaxPenalty = 1e6;
+/// A document that is cut short is useless, so under a constraint the default limit is no lower than this.
+constexpr int64_t kConstrainedTokens = 4096;
 
 /// Keeps the end of a prompt, and a BOS that opens it. The output gets room too: up to half of the context.
 void truncate(const LanguageModel& model, Request& request) {
@@ -59,6 +62,7 @@ void RequestSettings::check() const {
     if (stop.empty()) throw UsageError("{}: the text is empty", name_of("stop"));
     if (!is_utf8(stop)) throw UsageError("{}: {} is not UTF-8", name_of("stop"), shown(stop));
   }
+  if (constraint) Constraint::check(*constraint);
 }
 
 std::optional<TokenId> wanted_bos(const LanguageModel& model) {
@@ -104,6 +108,10 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
   if (const int64_t rest = defaults.max_length.value_or(0) - std::ssize(request.prompt);
       rest > 0 && !settings.max_new_tokens && !defaults.max_new_tokens) {
     request.max_new_tokens = rest;
+  }
+  if (settings.constraint) {
+    request.constraint = std::make_shared<const Constraint>(*settings.constraint, model.tokenizer);
+    if (!settings.max_new_tokens) request.max_new_tokens = std::max(request.max_new_tokens, kConstrainedTokens);
   }
   if (settings.greedy) rules.temperature = 0;
 

@@ -47,8 +47,14 @@ History::Seen& History::entry(TokenId id) {
 }
 
 TokenId TokenChooser::choose(std::span<const float> logits, const History& history,
-                             const SamplingRules& rules, double uniform) {
+                             const SamplingRules& rules, double uniform, const TokenMask* allowed) {
   logits = penalised(logits, history, rules);
+  if (allowed == nullptr) return draw(logits, rules, uniform);
+  // A very low logit would not do: a high temperature could still draw it.
+  return allowed->nth(draw(allowed->select(logits, allowed_), rules, uniform));
+}
+
+TokenId TokenChooser::draw(std::span<const float> logits, const SamplingRules& rules, double uniform) {
   const auto best = static_cast<TokenId>(argmax(logits));
   if (rules.temperature == 0) return best;
   const SoftmaxParams softmax{.largest = logits[best],

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "constraint/token_mask.h"
 #include "infer/generate/logit_scans.h"
 #include "infer/generate/ranking.h"
 
@@ -61,21 +62,24 @@ struct TokenLogprobs {
 /// Logits must be finite. Of equal logits, the lowest id ranks first.
 class TokenChooser {
  public:
-  /// Samples from the tokens that the rules leave, using `uniform` in [0, 1).
+  /// Samples from the tokens that the rules leave, using `uniform` in [0, 1). With `allowed`, which is not empty,
+  /// the rules see no other token.
   TokenId choose(std::span<const float> logits, const History& history, const SamplingRules& rules,
-                 double uniform);
+                 double uniform, const TokenMask* allowed = nullptr);
 
   TokenLogprobs logprobs(std::span<const float> logits, TokenId id, int64_t alternatives);
 
  private:
   std::span<const float> penalised(std::span<const float> logits, const History& history,
                                    const SamplingRules& rules);
+  TokenId draw(std::span<const float> logits, const SamplingRules& rules, double uniform);
   double total_weight(std::span<const float> logits, const SoftmaxParams& softmax);
   TokenId draw_by_id(double point) const;
   TokenId draw_by_rank(std::span<const float> logits, SoftmaxParams softmax, const SamplingRules& rules,
                        double uniform);
 
   std::vector<float> penalised_;
+  std::vector<float> allowed_;  // the logits of the allowed tokens
   std::vector<float> weights_;  // unnormalised probabilities
   std::vector<float> block_sums_;
   Ranking ranking_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/random.h"
+#include "constraint/constraint.h"
 #include "infer/generate/request.h"
 #include "infer/generate/text_stream.h"
 #include "tokenizer/detokenizer.h"
@@ -46,12 +47,15 @@ class Sequence {
 
  private:
   bool ends_document(TokenId id) const;
+  TokenId choose(std::span<const float> logits, TokenChooser& chooser) const;
   void add_text(std::string_view text);
+  void finish(bool has_ended);
 
   const LanguageModel& model_;
   std::shared_ptr<const Request> request_;
   Random draws_;
   Detokenizer detokenizer_;
+  std::unique_ptr<ConstrainedText> constrained_;  // which then decodes in its place
   TextStream stream_;
   std::vector<TokenId> ids_;  // the prompt, then the output
   History history_;           // empty without penalties

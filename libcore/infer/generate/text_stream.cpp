@@ -68,12 +68,16 @@ std::string TextStream::release(bool is_last) {
   size_t match = std::string::npos;
   size_t held = 0;
   for (const std::string& stop : stops_) {
-    match = std::min(match, text_.find(stop));
+    size_t found = text_.find(stop);
+    while (may_stop_at_ && found != std::string::npos && !may_stop_at_(released_ + found))
+      found = text_.find(stop, found + 1);
+    match = std::min(match, found);
     if (!is_last) held = std::max(held, overlap(text_, stop));
   }
   stopped_ = match != std::string::npos;
   std::string certain = text_.substr(0, stopped_ ? match : text_.size() - held);
   text_.erase(0, certain.size());
+  released_ += certain.size();
   return certain;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,7 +12,9 @@ namespace dew {
 /// character that is not yet whole, and whatever may turn out to start a stop string.
 class TextStream {
  public:
-  explicit TextStream(std::vector<std::string> stops) : stops_(std::move(stops)) {}
+  /// `may_stop_at`, if given, says after how many bytes of text a stop string counts. Elsewhere it is text.
+  explicit TextStream(std::vector<std::string> stops, std::function<bool(size_t)> may_stop_at = {})
+      : stops_(std::move(stops)), may_stop_at_(std::move(may_stop_at)) {}
 
   /// Returns the text that is now certain. Bytes that cannot be UTF-8 become U+FFFD.
   std::string add(std::string_view bytes);
@@ -27,6 +30,8 @@ class TextStream {
   std::string release(bool is_last);
 
   std::vector<std::string> stops_;
+  std::function<bool(size_t)> may_stop_at_;
+  size_t released_ = 0;  // bytes
   std::string bytes_;  // the start of one character
   std::string text_;   // whole characters that may start a stop string
   bool stopped_ = false;
