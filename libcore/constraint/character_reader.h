@@ -39,7 +39,8 @@ class CharacterReader {
     };
     if (stage_ == Stage::utf8) return within(first_of_length_, kCodePoints - 1, visit);
     if (high_ != 0) {
-      return within(kLow, kLastLow, [&](char32_t from, char32_t to) { visit(pair(high_, from), pair(high_, to)); });
+      return within(kLow, kLastLow,
+                    [&](char32_t from, char32_t to) { visit(pair(high_, from), pair(high_, to)); });
     }
     within(0, 0x1F, visit);
     if (stage_ == Stage::backslash) {
@@ -58,7 +59,9 @@ class CharacterReader {
   static constexpr char32_t kHigh = 0xD800;
   static constexpr char32_t kLow = 0xDC00;
   static constexpr char32_t kLastLow = 0xDFFF;
-  static char32_t pair(char32_t high, char32_t low) { return 0x10000 + ((high - kHigh) << 10) + (low - kLow); }
+  static char32_t pair(char32_t high, char32_t low) {
+    return 0x10000 + ((high - kHigh) << 10) + (low - kLow);
+  }
 
   Result add_to_sequence(uint8_t byte);
   Result add_lead(uint8_t byte);

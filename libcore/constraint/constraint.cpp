@@ -71,8 +71,12 @@ struct ConstrainedText::State {
 
 ConstrainedText::ConstrainedText(const Constraint& constraint, Options options) {
   std::erase_if(options.ends, [&](TokenId id) { return id >= constraint.tokenizer_.vocab_size(); });
-  const grammar::Trimming trimming{.prefix_space = !options.continues_text, .white_space = options.strips_start};
-  state_ = std::make_unique<State>(State{.constraint = constraint, .options = std::move(options), .first_index = grammar::TokenIndex::of(constraint.tokenizer_, trimming)});
+  const grammar::Trimming trimming{.prefix_space = !options.continues_text,
+                                   .white_space = options.strips_start};
+  state_ =
+      std::make_unique<State>(State{.constraint = constraint,
+                                    .options = std::move(options),
+                                    .first_index = grammar::TokenIndex::of(constraint.tokenizer_, trimming)});
   if (!trimming.prefix_space) state_->detokenizer.continue_text();
 }
 
@@ -85,9 +89,10 @@ const TokenMask& ConstrainedText::allowed() {
   if (!state.matches.back()) {
     if (!text_tokens.is_empty()) return text_tokens;
     constexpr size_t kShownBytes = 40;
-    throw DataError("{}: the model has no token for what must follow {}; its tokenizer lacks a character that is needed",
-                    state.constraint.source_,
-                    shown(state.text.substr(state.text.size() - std::min(state.text.size(), kShownBytes))));
+    throw DataError(
+        "{}: the model has no token for what must follow {}; its tokenizer lacks a character that is needed",
+        state.constraint.source_,
+        shown(state.text.substr(state.text.size() - std::min(state.text.size(), kShownBytes))));
   }
   state.allowed = text_tokens;
   for (const std::string& stop : state.options.stops) {
@@ -110,7 +115,8 @@ std::string_view ConstrainedText::add(TokenId id) {
   const std::string_view bytes = state.print(state.detokenizer, id);
   state.detokenizer.continue_text();
   for (const char byte : bytes) {
-    if (!state.matcher.add(static_cast<uint8_t>(byte))) throw InternalError("token {} breaks its constraint", id);
+    if (!state.matcher.add(static_cast<uint8_t>(byte)))
+      throw InternalError("token {} breaks its constraint", id);
     state.matches.push_back(state.matcher.is_complete());
   }
   state.text += bytes;

@@ -39,9 +39,9 @@ class Constraint {
 class ConstrainedText {
  public:
   struct Options {
-    bool continues_text = false;  // so that a space at its start is no prefix space
-    bool strips_start = false;    // its first token loses its leading white space
-    std::vector<TokenId> ends;    // tokens that end it, and are never text
+    bool continues_text = false;     // so that a space at its start is no prefix space
+    bool strips_start = false;       // its first token loses its leading white space
+    std::vector<TokenId> ends;       // tokens that end it, and are never text
     std::vector<std::string> stops;  // a token that begins one ends a whole match too, unless it can go on
   };
 

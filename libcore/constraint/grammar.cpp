@@ -33,7 +33,8 @@ std::shared_ptr<const Grammar> compile(const ConstraintSpec& spec) try {
   budget.spend(std::ssize(spec.text));
   auto grammar = std::make_shared<Grammar>();
   if (spec.kind == SpecKind::regex || spec.kind == SpecKind::choice) {
-    grammar->text = TextRule{spec.kind == SpecKind::regex ? regex_dfa(spec, budget) : choice_dfa(spec, budget)};
+    grammar->text =
+        TextRule{spec.kind == SpecKind::regex ? regex_dfa(spec, budget) : choice_dfa(spec, budget)};
   } else if (spec.kind == SpecKind::json_object) {
     compile_schema(Json{{"type", "object"}}, *grammar, budget);
   } else {

@@ -16,7 +16,9 @@ struct Literal {
 };
 
 Literal literal_from(char first) {
-  return first == 'n' ? Literal{"null", kNull} : first == 't' ? Literal{"true", kTrue} : Literal{"false", kFalse};
+  return first == 'n'   ? Literal{"null", kNull}
+         : first == 't' ? Literal{"true", kTrue}
+                        : Literal{"false", kFalse};
 }
 
 bool is_among(uint8_t byte, std::string_view bytes) {
@@ -47,7 +49,8 @@ bool Matcher::might_add(uint8_t byte) const {
     case Phase::plain_text:
     case Phase::in_key:
     case Phase::in_string:
-      return byte == '"' || std::ranges::any_of(threads_, [&](Thread thread) { return thread.cursor.add(byte); });
+      return byte == '"' ||
+             std::ranges::any_of(threads_, [&](Thread thread) { return thread.cursor.add(byte); });
     case Phase::in_number: return is_among(byte, kNumberBytes) || is_among(byte, kAfterValue);
     case Phase::in_literal: return byte == literal_from(text_.front()).spelling[text_.size()];
     case Phase::first_member:
@@ -66,7 +69,8 @@ bool Matcher::add(uint8_t byte) {
     case Phase::plain_text: return threads_.front().cursor.add(byte);
     case Phase::in_key:
     case Phase::in_string:
-      return byte == '"' && threads_.front().cursor.is_between_characters() ? end_string() : add_to_text(byte);
+      return byte == '"' && threads_.front().cursor.is_between_characters() ? end_string()
+                                                                            : add_to_text(byte);
     case Phase::in_number: return add_to_number(byte);
     case Phase::in_literal: return add_to_literal(byte);
     case Phase::end: return false;
@@ -98,13 +102,15 @@ bool Matcher::add_punctuation(uint8_t byte) {
     phase_ = Phase::value;
     return byte == ':';
   }
-  if (is_object && phase_ != Phase::value) return byte == '"' && start_string(Phase::in_key, nesting_->keys());
+  if (is_object && phase_ != Phase::value)
+    return byte == '"' && start_string(Phase::in_key, nesting_->keys());
   return start_value(byte);
 }
 
 bool Matcher::start_value(uint8_t byte) {
   if (byte == '"') return start_string(Phase::in_string, nesting_->strings());
-  if (byte == '{' || byte == '[') return enter(nesting_->open(/*is_object=*/byte == '{'), Phase::first_member);
+  if (byte == '{' || byte == '[')
+    return enter(nesting_->open(/*is_object=*/byte == '{'), Phase::first_member);
   text_.assign(1, static_cast<char>(byte));
   phase_ = is_among(byte, "tfn") ? Phase::in_literal : Phase::in_number;
   if (phase_ == Phase::in_literal) return nesting_->allows_literal(literal_from(text_.front()).type);

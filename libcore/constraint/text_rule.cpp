@@ -26,7 +26,8 @@ bool TextCursor::is_alive() const {
   if (taken_.empty()) return rule_->fits(length_, rest);
   if (reader_.is_between_characters()) return rest.count > std::ssize(taken_);
   int64_t taken = 0;
-  reader_.for_each_candidate([&](char32_t first, char32_t last) { taken += std::ssize(taken_within(first, last)); });
+  reader_.for_each_candidate(
+      [&](char32_t first, char32_t last) { taken += std::ssize(taken_within(first, last)); });
   return rest.count > taken;
 }
 

@@ -31,15 +31,16 @@ struct TextRule {
 /// A place within a text that follows a rule. From it, the text can always be completed.
 class TextCursor {
  public:
-  /// The text may be none of `taken`: sorted texts that the rule, which then has no bounds, matches. Both must
-  /// outlive this.
+  /// The text may be none of `taken`: sorted texts that the rule, which then has no bounds, matches. Both
+  /// must outlive this.
   TextCursor(const TextRule& rule, bool is_json, std::span<const std::string_view> taken = {})
       : rule_(&rule), reader_(is_json), taken_(taken) {}
 
   /// False if no completion is left, and then the cursor is of no more use.
   bool add(uint8_t byte) {
     const CharacterReader::Result result = reader_.add(byte);
-    if (result != CharacterReader::Result::whole) return result == CharacterReader::Result::partial && is_alive();
+    if (result != CharacterReader::Result::whole)
+      return result == CharacterReader::Result::partial && is_alive();
     last_ = reader_.take();
     state_ = rule_->dfa->next(state_, last_);
     if (state_ == Dfa::kDead) return false;

@@ -92,7 +92,8 @@ std::shared_ptr<const TokenIndex::StateTokens> TokenIndex::tokens_after(const Te
       for (const TokenId id : ids) tokens->mask.add(id);
       if (!has_bounds) return;
       const Completions rest = after.completions();
-      auto& group = by_lengths[{after.length() + rest.shortest, std::min(after.length() + rest.longest, kEndless)}];
+      auto& group =
+          by_lengths[{after.length() + rest.shortest, std::min(after.length() + rest.longest, kEndless)}];
       group.insert(group.end(), ids.begin(), ids.end());
     };
     without_quote_.walk(cursor.restarted_in(unbounded), kCursorStep, visit);
@@ -100,7 +101,8 @@ std::shared_ptr<const TokenIndex::StateTokens> TokenIndex::tokens_after(const Te
     tokens->cost = static_cast<int64_t>(2 * sizeof(StateTokens) + tokens->mask.bytes());
     for (auto& [lengths, ids] : by_lengths) {
       tokens->cost += static_cast<int64_t>(sizeof(StateTokens::Group) + ids.capacity() * sizeof(TokenId));
-      tokens->groups.push_back({{.count = 1, .shortest = lengths.first, .longest = lengths.second}, std::move(ids)});
+      tokens->groups.push_back(
+          {{.count = 1, .shortest = lengths.first, .longest = lengths.second}, std::move(ids)});
     }
     return tokens;
   });

@@ -29,8 +29,8 @@ bool is_text_token(const Tokenizer& tokenizer, TokenId id);
 /// A vocabulary, arranged to find the tokens that a matcher allows. Safe to share between threads.
 ///
 /// Outside strings few bytes are allowed, and walking a trie is quick. Inside one, most tokens are. But only
-/// the few with a quote can leave it, and what the others do depends on the string's automaton alone. So their
-/// masks are cached by its state, and serve every schema and every place in a document.
+/// the few with a quote can leave it, and what the others do depends on the string's automaton alone. So
+/// their masks are cached by its state, and serve every schema and every place in a document.
 class TokenIndex {
  public:
   /// Keeps recent ones, so that all requests to a model share them.

@@ -13,7 +13,8 @@ namespace dew {
 /// A set of tokens, as one bit for each id.
 class TokenMask {
  public:
-  explicit TokenMask(int64_t vocab_size = 0) : words_(divide_up(vocab_size, kWordBits)) {}
+  TokenMask() = default;
+  explicit TokenMask(int64_t vocab_size) : words_(divide_up(vocab_size, kWordBits)) {}
 
   bool contains(TokenId id) const { return (words_[id / kWordBits] & bit_of(id)) != 0; }
   bool is_empty() const {

@@ -8,7 +8,8 @@ TokenTrie::TokenTrie(std::vector<Entry> entries) : nodes_(1) {
   std::ranges::sort(entries);
   std::vector<uint32_t> path = {0};  // the nodes of the last token, by depth
   const auto leave_until = [&](size_t depth) {
-    for (; path.size() > depth; path.pop_back()) nodes_[path.back()].end = static_cast<uint32_t>(nodes_.size());
+    for (; path.size() > depth; path.pop_back())
+      nodes_[path.back()].end = static_cast<uint32_t>(nodes_.size());
   };
   const auto add_node = [&](char byte) {
     nodes_.push_back({.first_id = static_cast<uint32_t>(ids_.size()),

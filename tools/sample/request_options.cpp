@@ -12,7 +12,8 @@ namespace {
 std::string read_schema(const std::string& file) {
   constexpr int64_t kMaxSchemaBytes = 10'000'000;
   if (file.starts_with('{') && file.ends_with('}')) {
-    throw UsageError("--json-schema: takes a file, not the schema itself; save it, or write <(echo 'SCHEMA')");
+    throw UsageError(
+        "--json-schema: takes a file, not the schema itself; save it, or write <(echo 'SCHEMA')");
   }
   return read_file(file, kMaxSchemaBytes);
 }
@@ -24,7 +25,8 @@ void RequestOptions::add_to(Command command) {
                                 const char* default_value) {
     command.option(name, target, fmt::format("{} (default: the model's, else {})", help, default_value));
   };
-  with_default("--max-new-tokens", given.max_new_tokens, "The most tokens to write", "128; 4096 under a constraint");
+  with_default("--max-new-tokens", given.max_new_tokens, "The most tokens to write",
+               "128; 4096 under a constraint");
   with_default("--temperature", given.temperature, "Divides the logits; 0 is greedy", "1");
   with_default("--top-k", given.top_k, "Keep the N likeliest tokens; 0 keeps all", "0");
   with_default("--top-p", given.top_p, "Keep the fewest tokens that hold this much probability", "1");
@@ -39,7 +41,8 @@ void RequestOptions::add_to(Command command) {
   command.option("--stop-id", stop_ids, "End before this token; may be given again").value_name("N");
   command.flag("--ignore-eos", given.ignore_eos, "Go on past the end of a document");
   const Option schema_option =
-      command.option("--json-schema", json_schema, "Write only JSON that fits this schema").value_name("FILE");
+      command.option("--json-schema", json_schema, "Write only JSON that fits this schema")
+          .value_name("FILE");
   const Option regex_option = command.option("--regex", regex, "Write only text that this matches in full")
                                   .value_name("PATTERN")
                                   .excludes(schema_option);
@@ -60,10 +63,12 @@ RequestSettings RequestOptions::settings() const {
   }
   using Kind = ConstraintSpec::Kind;
   if (json_schema) {
-    settings.constraint = {.kind = Kind::json_schema, .text = read_schema(*json_schema), .source = *json_schema};
+    settings.constraint = {
+        .kind = Kind::json_schema, .text = read_schema(*json_schema), .source = *json_schema};
   }
   if (regex) settings.constraint = {.kind = Kind::regex, .text = *regex, .source = "--regex"};
-  if (!choices.empty()) settings.constraint = {.kind = Kind::choice, .choices = choices, .source = "--choice"};
+  if (!choices.empty())
+    settings.constraint = {.kind = Kind::choice, .choices = choices, .source = "--choice"};
   settings.check();
   return settings;
 }

@@ -10,7 +10,8 @@
 
 namespace dew {
 
-/// The options of a command that samples tokens: the sampling rules, the seed, when to stop and the constraint.
+/// The options of a command that samples tokens: the sampling rules, the seed, when to stop and the
+/// constraint.
 struct RequestOptions {
   RequestSettings given;
   std::vector<std::string> stops;

@@ -33,7 +33,8 @@ std::string ipv6_pattern() {
   const std::string group = fmt::format("{}{{1,4}}", kHexDigit);
   const auto groups = [&](int least, int most) {
     if (most == 0) return std::string();
-    return fmt::format("({0}(:{0}){{{1},{2}}}){3}", group, std::max(least - 1, 0), most - 1, least == 0 ? "?" : "");
+    return fmt::format("({0}(:{0}){{{1},{2}}}){3}", group, std::max(least - 1, 0), most - 1,
+                       least == 0 ? "?" : "");
   };
   std::string pattern = groups(8, 8);
   for (int before = 0; before < 8; ++before)
@@ -50,8 +51,8 @@ std::string uri_pattern(bool may_be_relative) {
   const std::string segments = fmt::format("({}|[:@]){}", plain, path);
   const std::string absolute = fmt::format("{}({}|/?{})", scheme, authority, segments);
   const std::string relative = fmt::format("|{}|/({})?|({})+(/{})?|", authority, segments, plain, path);
-  return fmt::format(R"(({0}{1})(\?({2}|[:@/?])*)?(#({2}|[:@/?])*)?)", absolute, may_be_relative ? relative : "",
-                     plain);
+  return fmt::format(R"(({0}{1})(\?({2}|[:@/?])*)?(#({2}|[:@/?])*)?)", absolute,
+                     may_be_relative ? relative : "", plain);
 }
 
 std::string uuid_pattern(std::string_view version, std::string_view variant) {
@@ -68,8 +69,9 @@ std::optional<StringFormat> string_format(std::string_view name) {
   if (name == "duration") return Format{duration_pattern()};
   if (name == "hostname") return Format{fmt::format(R"({0}(\.{0})*)", kLabel), kMaxHostnameLength};
   if (name == "email") {
-    return Format{fmt::format(R"({0}(\.{0})*@({1}\.)+[a-zA-Z]{{2,24}})", R"([\w!#$%&'*+/=?^`{|}~-]+)", kLabel),
-                  kMaxHostnameLength};
+    return Format{
+        fmt::format(R"({0}(\.{0})*@({1}\.)+[a-zA-Z]{{2,24}})", R"([\w!#$%&'*+/=?^`{|}~-]+)", kLabel),
+        kMaxHostnameLength};
   }
   if (name == "ipv4") return Format{fmt::format(R"({0}(\.{0}){{3}})", kOctet)};
   if (name == "ipv6") return Format{ipv6_pattern()};

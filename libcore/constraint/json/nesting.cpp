@@ -25,8 +25,10 @@ bool Nesting::can_close() const {
 }
 
 bool Nesting::can_add() const {
-  if (!is_object()) return std::ranges::any_of(branches_, [](const Branch& each) { return each.value != nullptr; });
-  return std::ranges::any_of(branches_, [](const Branch& each) { return each.missing > 0; }) || !keys().empty();
+  if (!is_object())
+    return std::ranges::any_of(branches_, [](const Branch& each) { return each.value != nullptr; });
+  return std::ranges::any_of(branches_, [](const Branch& each) { return each.missing > 0; }) ||
+         !keys().empty();
 }
 
 std::span<const std::string> Nesting::seen_from(std::string_view prefix) const {
@@ -50,7 +52,9 @@ void Nesting::remember(std::string text) {
 std::vector<Nesting::Candidate> Nesting::keys() const {
   std::vector<Candidate> candidates;
   for (size_t branch = 0; branch < branches_.size(); ++branch) add_keys(branch, candidates);
-  std::erase_if(candidates, [](const Candidate& each) { return each.rule->dfa->texts().count <= std::ssize(each.taken); });
+  std::erase_if(candidates, [](const Candidate& each) {
+    return each.rule->dfa->texts().count <= std::ssize(each.taken);
+  });
   return candidates;
 }
 
@@ -59,7 +63,8 @@ void Nesting::add_keys(size_t branch, std::vector<Candidate>& candidates) const 
   const bool has_room = count_ + branches_[branch].missing < object.count.most;  // for an optional property
   Candidate declared{.rule = &object.names, .branch = branch};
   for (const auto& [name, value, is_required] : object.properties) {
-    if (!(is_required || has_room) || !fits(value->depth) || has_seen(name)) declared.taken.emplace_back(name);
+    if (!(is_required || has_room) || !fits(value->depth) || has_seen(name))
+      declared.taken.emplace_back(name);
   }
   candidates.push_back(std::move(declared));
   for (const ContainerRule::OtherKeys& others : object.other_keys) {
@@ -97,13 +102,15 @@ bool Nesting::allows_number(std::string_view prefix) const {
       left += range.count(prefix);
       if (left > 0) return true;
     }
-    return std::ranges::any_of(branch.value->decimals, [&](const DecimalRange& each) { return each.has_prefix(prefix); });
+    return std::ranges::any_of(branch.value->decimals,
+                               [&](const DecimalRange& each) { return each.has_prefix(prefix); });
   });
 }
 
 bool Nesting::allows_literal(Types literal) const {
-  return std::ranges::any_of(
-      branches_, [&](const Branch& branch) { return branch.value != nullptr && (branch.value->literals & literal) != 0; });
+  return std::ranges::any_of(branches_, [&](const Branch& branch) {
+    return branch.value != nullptr && (branch.value->literals & literal) != 0;
+  });
 }
 
 Nesting::Shared Nesting::open(bool is_object) const {
@@ -151,7 +158,8 @@ Nesting::Shared Nesting::with_key(const std::string& key, std::span<const Candid
     Branch& branch = next->branches_.emplace_back(branches_[candidate->branch]);
     branch.value = candidate->value;
     if (branch.value != nullptr) continue;
-    const auto declared = std::ranges::lower_bound(branch.container->properties, key, {}, &ContainerRule::Property::name);
+    const auto declared =
+        std::ranges::lower_bound(branch.container->properties, key, {}, &ContainerRule::Property::name);
     branch.value = declared->value;
     if (declared->is_required) --branch.missing;
   }
@@ -159,7 +167,8 @@ Nesting::Shared Nesting::with_key(const std::string& key, std::span<const Candid
   return next;
 }
 
-Nesting::Shared Nesting::with_value(FunctionRef<bool(const Branch&)> allows, std::string_view spelling) const {
+Nesting::Shared Nesting::with_value(FunctionRef<bool(const Branch&)> allows,
+                                    std::string_view spelling) const {
   auto next = std::make_shared<Nesting>(*this);
   next->branches_.clear();
   for (const Branch& branch : branches_) {
@@ -172,10 +181,12 @@ Nesting::Shared Nesting::with_value(FunctionRef<bool(const Branch&)> allows, std
   return next;
 }
 
-Nesting::Shared Nesting::with_string(const std::string& text, std::span<const Candidate* const> matched) const {
+Nesting::Shared Nesting::with_string(const std::string& text,
+                                     std::span<const Candidate* const> matched) const {
   if (matched.empty()) return nullptr;
   const auto allows = [&](const Branch& branch) {
-    return std::ranges::any_of(matched, [&](const Candidate* each) { return &branches_[each->branch] == &branch; });
+    return std::ranges::any_of(matched,
+                               [&](const Candidate* each) { return &branches_[each->branch] == &branch; });
   };
   return with_value(allows, '"' + text);
 }
@@ -184,7 +195,8 @@ Nesting::Shared Nesting::with_number(const std::string& text) const {
   const auto has_it = [&](const auto& range) { return range.contains(text); };
   const auto allows = [&](const Branch& branch) {
     if (is_unique(branch) && has_seen(text)) return false;
-    return std::ranges::any_of(branch.value->integers, has_it) || std::ranges::any_of(branch.value->decimals, has_it);
+    return std::ranges::any_of(branch.value->integers, has_it) ||
+           std::ranges::any_of(branch.value->decimals, has_it);
   };
   return with_value(allows, text);
 }

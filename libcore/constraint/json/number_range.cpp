@@ -66,7 +66,9 @@ bool NumberBounds::is_empty() const {
 IntegerRange::IntegerRange(const NumberBounds& bounds, Int128 step) : step_(step) {
   constexpr Int128 kSigned = std::numeric_limits<int64_t>::max();
   constexpr Int128 kUnsigned = std::numeric_limits<uint64_t>::max();
-  const auto whole = [](long double value) { return static_cast<Int128>(std::clamp(value, -0x1p70L, 0x1p70L)); };
+  const auto whole = [](long double value) {
+    return static_cast<Int128>(std::clamp(value, -0x1p70L, 0x1p70L));
+  };
   const auto& [least, most] = bounds;
   least_ = least.is_exclusive ? whole(std::floor(least.value)) + 1 : whole(std::ceil(least.value));
   most_ = most.is_exclusive ? whole(std::ceil(most.value)) - 1 : whole(std::floor(most.value));
@@ -89,7 +91,8 @@ int64_t IntegerRange::count(std::string_view prefix) const {
     total = count_within(0, 0);
   } else if (value) {
     // With each further digit, the magnitudes are a run ten times as long.
-    for (Int128 first = *value, width = 1; first <= (is_negative ? -least_ : most_); first *= 10, width *= 10) {
+    for (Int128 first = *value, width = 1; first <= (is_negative ? -least_ : most_);
+         first *= 10, width *= 10) {
       const Int128 last = first + width - 1;
       total += is_negative ? count_within(-last, -first) : count_within(first, last);
     }
@@ -114,8 +117,9 @@ DecimalRange::Magnitude DecimalRange::Magnitude::of(std::string_view digits, int
 
 DecimalRange::Magnitude DecimalRange::Magnitude::of(double value) {
   std::array<char, 32> buffer{};
-  std::string text(buffer.data(),
-                   std::to_chars(buffer.begin(), buffer.end(), std::abs(value), std::chars_format::scientific).ptr);
+  std::string text(
+      buffer.data(),
+      std::to_chars(buffer.begin(), buffer.end(), std::abs(value), std::chars_format::scientific).ptr);
   std::erase(text, '.');
   const size_t mark = text.find('e');
   return of(text.substr(0, mark), std::stoi(text.substr(mark + 1)) + 1);

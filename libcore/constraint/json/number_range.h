@@ -57,8 +57,8 @@ class DecimalRange {
   bool contains(std::string_view text) const { return allows(text, /*is_whole=*/true); }
 
  private:
-  /// 0.DIGITS times ten to the exponent, compared exactly. A number within the bounds' shortest digits is also
-  /// within the bounds once it is rounded to a double.
+  /// 0.DIGITS times ten to the exponent, compared exactly. A number within the bounds' shortest digits is
+  /// also within the bounds once it is rounded to a double.
   struct Magnitude {
     int exponent = std::numeric_limits<int>::min();  // of zero
     std::string digits;                              // with no zero at either end

@@ -22,10 +22,11 @@ void OneOfChecker::check(const Term& term) {
       if (other == picked) continue;
       for (const Term& both : terms_of({choice->branches[other]}, budget_, term)) {
         if (!may_match(both)) continue;
-        throw SchemaError(owner->pointer + "/oneOf",
-                          fmt::format("dew enforces oneOf only where no value can match two branches, and one "
-                                      "might match {} and {}; use anyOf, or require a property with a const in each",
-                                      picked, other));
+        throw SchemaError(
+            owner->pointer + "/oneOf",
+            fmt::format("dew enforces oneOf only where no value can match two branches, and one "
+                        "might match {} and {}; use anyOf, or require a property with a const in each",
+                        picked, other));
       }
     }
   }
@@ -36,7 +37,8 @@ bool OneOfChecker::may_match(const Conjunction& schemas) {
   const auto [entry, is_new] = known_.try_emplace(schemas, true);
   if (!is_new || depth_ == kMaxProofDepth) return entry->second;
   ++depth_;
-  entry->second = std::ranges::any_of(terms_of(schemas, budget_), [&](const Term& term) { return may_match(term); });
+  entry->second =
+      std::ranges::any_of(terms_of(schemas, budget_), [&](const Term& term) { return may_match(term); });
   --depth_;
   return entry->second;
 }

@@ -48,7 +48,8 @@ void measure_depths(Grammar& grammar) {
       has_progress = true;
     }
     for (ValueRule& value : grammar.values) {
-      for (const ContainerRule* container : value.containers) value.depth = std::min(value.depth, container->depth);
+      for (const ContainerRule* container : value.containers)
+        value.depth = std::min(value.depth, container->depth);
     }
   }
 }
@@ -118,7 +119,8 @@ class SchemaCompiler {
       }
     }
     if (!strings.empty()) rule.strings.push_back({one_of(std::move(strings), budget_)});
-    for (const long double number : numbers) add_numbers(rule, {{number}, {number}}, number == std::floor(number));
+    for (const long double number : numbers)
+      add_numbers(rule, {{number}, {number}}, number == std::floor(number));
     return rule;
   }
 
@@ -154,7 +156,8 @@ class SchemaCompiler {
     if (unique != term.parts.end() && array.count.most > 1) {
       make_unique(array, term, **unique);
     } else {
-      for (size_t index = 0; index <= term.prefix_size(); ++index) array.items.push_back(rule_for(term.item(index)));
+      for (size_t index = 0; index <= term.prefix_size(); ++index)
+        array.items.push_back(rule_for(term.item(index)));
     }
     return &array;
   }
@@ -188,10 +191,12 @@ class SchemaCompiler {
       for (const auto& [name, value] : part->properties) declared.insert(name);
       conjoin(name_schemas, part->property_names);
     }
-    const SharedDfa keys = name_schemas.empty() ? any_text() : strings_of(scalars_of(checked_terms(name_schemas)));
+    const SharedDfa keys =
+        name_schemas.empty() ? any_text() : strings_of(scalars_of(checked_terms(name_schemas)));
 
     for (const std::string& name : declared) {
-      const ValueRule* value = keys->matches(name) ? rule_for(property(term, name)) : &grammar_.values.emplace_back();
+      const ValueRule* value =
+          keys->matches(name) ? rule_for(property(term, name)) : &grammar_.values.emplace_back();
       object.properties.push_back({name, value, required.contains(name)});
     }
     object.names = {one_of({declared.begin(), declared.end()}, budget_)};
@@ -229,7 +234,8 @@ class SchemaCompiler {
     for (const Subschema* part : term.parts) {
       for (const auto& [pattern, schema] : part->pattern_properties) {
         for (size_t index = 0, count = classes.size(); index < count; ++index) {
-          KeyClass matched{intersection(classes[index].keys, pattern.surely, budget_), classes[index].value, true};
+          KeyClass matched{intersection(classes[index].keys, pattern.surely, budget_), classes[index].value,
+                           true};
           conjoin(matched.value, schema);
           classes[index].keys = difference(classes[index].keys, pattern.possibly, budget_);
           if (!matched.keys->is_empty()) classes.push_back(std::move(matched));
@@ -259,9 +265,10 @@ void compile_schema(const Json& schema, Grammar& grammar, Budget& budget) {
   SchemaCompiler(grammar, budget).compile(subschemas.front());
   measure_depths(grammar);
   if (grammar.values.front().depth == kImpossible) {
-    throw SchemaError("#",
-                      "no value satisfies the schema; look for limits that contradict each other, or a required "
-                      "property that is not allowed or recurses for ever");
+    throw SchemaError(
+        "#",
+        "no value satisfies the schema; look for limits that contradict each other, or a required "
+        "property that is not allowed or recurses for ever");
   }
 }
 

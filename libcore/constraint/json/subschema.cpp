@@ -65,9 +65,10 @@ struct Located {
 };
 
 Types types_named(const Located& name) {
-  static const std::map<std::string, Types> kTypes = {
-      {"null", kNull},     {"boolean", kTrue | kFalse}, {"integer", kInteger}, {"number", kInteger | kFraction},
-      {"string", kString}, {"array", kArray},           {"object", kObject}};
+  static const std::map<std::string, Types> kTypes = {{"null", kNull},       {"boolean", kTrue | kFalse},
+                                                      {"integer", kInteger}, {"number", kInteger | kFraction},
+                                                      {"string", kString},   {"array", kArray},
+                                                      {"object", kObject}};
   const auto found = kTypes.find(name.string());
   name.require(found != kTypes.end(), "null, boolean, integer, number, string, array or object");
   return found->second;
@@ -95,7 +96,8 @@ class SchemaReader {
 
   std::deque<Subschema> read() && {
     subschema({root_, "#"});
-    for (; !unread_.empty(); unread_.pop_front()) read_keywords(*unread_.front().first, *unread_.front().second);
+    for (; !unread_.empty(); unread_.pop_front())
+      read_keywords(*unread_.front().first, *unread_.front().second);
     return std::move(subschemas_);
   }
 
@@ -124,7 +126,8 @@ class SchemaReader {
     if (object == false) schema.types = 0;
     if (object.is_boolean()) return;
     for (const auto& [key, keyword] : place.members()) {
-      if (std::ranges::count(kAnnotations, key) > 0 || ((key == "$id" || key == "id") && schema.index == 0)) continue;
+      if (std::ranges::count(kAnnotations, key) > 0 || ((key == "$id" || key == "id") && schema.index == 0))
+        continue;
       if (!read_general(schema, key, keyword) && !read_number(schema, key, keyword, object) &&
           !read_string(schema, key, keyword) && !read_array(schema, key, keyword, object) &&
           !read_object(schema, key, keyword))
@@ -141,7 +144,8 @@ class SchemaReader {
         types |= types_named(name);
       schema.types &= types;
     } else if (key == "enum" || key == "const") {
-      schema.all_of.push_back(constants(key == "enum" ? keyword.items() : std::vector{keyword}, keyword.pointer));
+      schema.all_of.push_back(
+          constants(key == "enum" ? keyword.items() : std::vector{keyword}, keyword.pointer));
     } else if (key == "$ref") {
       schema.all_of.push_back(referenced(keyword));
     } else if (key == "allOf") {
@@ -154,7 +158,8 @@ class SchemaReader {
     return true;
   }
 
-  static bool read_number(Subschema& schema, const std::string& key, const Located& keyword, const Json& object) {
+  static bool read_number(Subschema& schema, const std::string& key, const Located& keyword,
+                          const Json& object) {
     // In draft 4, exclusiveMinimum and exclusiveMaximum are flags on the bound beside them.
     const auto bound = [&](const char* flag) {
       return NumberBounds::Bound{keyword.number(), key == flag || object.value(flag, Json()) == true};
@@ -203,7 +208,8 @@ class SchemaReader {
     if (std::ranges::count(kOpenFormats, name) > 0) return;
     const std::optional<StringFormat> format = string_format(name);
     if (!format)
-      keyword.refuse(fmt::format("dew does not enforce the format {}; remove it, or give a pattern", shown(name)));
+      keyword.refuse(
+          fmt::format("dew does not enforce the format {}; remove it, or give a pattern", shown(name)));
     SharedDfa& dfa = formats_[name];
     if (!dfa) dfa = compile_pattern(format->pattern, Extent::whole, Reading::in_both, budget_);
     schema.patterns.push_back({.surely = dfa, .possibly = any_text()});  // many validators skip formats
@@ -259,8 +265,8 @@ class SchemaReader {
   const Subschema* referenced(const Located& keyword) {
     const std::string target = percent_decoded(keyword.string());
     if (target != "#" && !target.starts_with("#/")) {
-      keyword.refuse(fmt::format("dew follows only references within the schema, such as \"#/$defs/Name\", not {}",
-                                 shown(target)));
+      keyword.refuse(fmt::format(
+          "dew follows only references within the schema, such as \"#/$defs/Name\", not {}", shown(target)));
     }
     try {
       return subschema({root_.at(Json::json_pointer(target.substr(1))), target});
@@ -302,7 +308,8 @@ class SchemaReader {
     if (constant.value.is_array()) {
       schema.types = kArray;
       schema.item_count = {size, size};
-      for (const Located& item : constant.items()) schema.prefix_items.push_back(constants({item}, item.pointer));
+      for (const Located& item : constant.items())
+        schema.prefix_items.push_back(constants({item}, item.pointer));
       return &schema;
     }
     schema.types = kObject;

@@ -43,9 +43,12 @@ class TermExpander {
   }
 
  private:
-  static int64_t cost_of(const Term& term) { return 64 + 8 * std::ssize(term.parts) + 24 * std::ssize(term.picks); }
+  static int64_t cost_of(const Term& term) {
+    return 64 + 8 * std::ssize(term.parts) + 24 * std::ssize(term.picks);
+  }
 
-  std::vector<Term> branch(const std::vector<Term>& terms, const Subschema& owner, const Subschema::Choice& choice) {
+  std::vector<Term> branch(const std::vector<Term>& terms, const Subschema& owner,
+                           const Subschema::Choice& choice) {
     std::vector<Term> all;
     for (size_t index = 0; index < choice.branches.size(); ++index) {
       for (Term& term : expand(terms, *choice.branches[index])) {
@@ -62,8 +65,8 @@ class TermExpander {
 
 /// The values that every part with a list has in it, and that `holds` of.
 template <class Value, class Holds>
-std::optional<std::set<Value>> listed(const Conjunction& parts, std::optional<std::set<Value>> Subschema::*list,
-                                      const Holds& holds) {
+std::optional<std::set<Value>> listed(const Conjunction& parts,
+                                      std::optional<std::set<Value>> Subschema::*list, const Holds& holds) {
   std::optional<std::set<Value>> values;
   for (const Subschema* part : parts) {
     const std::optional<std::set<Value>>& own = part->*list;
@@ -102,7 +105,8 @@ Int128 Term::multiple_of() const {
   Int128 multiple = 1;
   for (const Subschema* part : parts) {
     if (multiple >= kTooLarge) break;
-    multiple *= part->multiple_of / std::gcd(static_cast<int64_t>(multiple % part->multiple_of), part->multiple_of);
+    multiple *=
+        part->multiple_of / std::gcd(static_cast<int64_t>(multiple % part->multiple_of), part->multiple_of);
   }
   return multiple;
 }

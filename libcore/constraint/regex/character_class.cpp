@@ -51,7 +51,10 @@ std::optional<CharacterClass> CharacterClass::in_either_case() const {
     if (!python_.contains(lower) && !python_.contains(upper)) continue;
     const CodeSet letters = CodeSet(lower, lower) | CodeSet(upper, upper);
     // Python also folds the dotted and dotless i, the Kelvin sign and the long s.
-    const auto* others = lower == 'i' ? U"\u0130\u0131" : lower == 'k' ? U"\u212A" : lower == 's' ? U"\u017F" : U"";
+    const auto* others = lower == 'i'   ? U"\u0130\u0131"
+                         : lower == 'k' ? U"\u212A"
+                         : lower == 's' ? U"\u017F"
+                                        : U"";
     both = both | CharacterClass(letters, letters | set_of(others));
   }
   return both;

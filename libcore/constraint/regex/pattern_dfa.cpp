@@ -25,22 +25,25 @@ class Nfa {
   }
 
   SharedDfa to_dfa() {
-    return explore(closure({start_}, /*at_start=*/true), budget_, [&](const Steps& steps, const auto& number_of) {
-      budget_.spend(std::ssize(runs_) + 4 * std::ssize(steps) * std::ssize(classes_));
-      std::vector<int32_t> targets;  // by class
-      for (const std::vector<bool>& is_in_set : classes_) {
-        Steps moved;
-        for (const int32_t step : steps) {
-          if (step != kMatch && is_in_set[steps_[step].set]) moved.push_back(steps_[step].next);
-        }
-        targets.push_back(moved.empty() ? Dfa::kDead : number_of(closure(std::move(moved))));
-      }
-      Dfa::State state{.accepts = !steps.empty() && steps.front() == kMatch};
-      for (const Dfa::Edge& run : runs_) {
-        if (targets[run.target] != Dfa::kDead) state.add_edge(run.first, run.last, targets[run.target]);
-      }
-      return state;
-    });
+    return explore(closure({start_}, /*at_start=*/true), budget_,
+                   [&](const Steps& steps, const auto& number_of) {
+                     budget_.spend(std::ssize(runs_) + 4 * std::ssize(steps) * std::ssize(classes_));
+                     std::vector<int32_t> targets;  // by class
+                     for (const std::vector<bool>& is_in_set : classes_) {
+                       Steps moved;
+                       for (const int32_t step : steps) {
+                         if (step != kMatch && is_in_set[steps_[step].set])
+                           moved.push_back(steps_[step].next);
+                       }
+                       targets.push_back(moved.empty() ? Dfa::kDead : number_of(closure(std::move(moved))));
+                     }
+                     Dfa::State state{.accepts = !steps.empty() && steps.front() == kMatch};
+                     for (const Dfa::Edge& run : runs_) {
+                       if (targets[run.target] != Dfa::kDead)
+                         state.add_edge(run.first, run.last, targets[run.target]);
+                     }
+                     return state;
+                   });
   }
 
  private:
@@ -164,7 +167,8 @@ SharedDfa compile_pattern(std::string_view pattern, Extent extent, Reading readi
   SharedDfa dfa = Nfa(root, is_open, is_open, budget).to_dfa();
   for (const RegexNode& node : root.children.front().children) {
     if (node.kind != RegexNode::Kind::lookahead) continue;
-    const SharedDfa ahead = Nfa(node.children.front(), /*open_start=*/false, /*open_end=*/true, budget).to_dfa();
+    const SharedDfa ahead =
+        Nfa(node.children.front(), /*open_start=*/false, /*open_end=*/true, budget).to_dfa();
     dfa = (node.negated ? difference : intersection)(dfa, ahead, budget);
   }
   return dfa;

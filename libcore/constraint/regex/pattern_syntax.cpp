@@ -110,7 +110,8 @@ class PatternParser {
     std::optional<RegexNode> repeat = quantifier();
     if (!repeat) return node;
     if (take("+")) refuse("the possessive quantifier", mark);
-    if (node.kind == Kind::lookahead || node.kind == Kind::text_start) refuse("the repeated assertion", begin);
+    if (node.kind == Kind::lookahead || node.kind == Kind::text_start)
+      refuse("the repeated assertion", begin);
     take("?");  // a lazy repeat matches the same texts
     repeat->children.push_back(std::move(node));
     return std::move(*repeat);

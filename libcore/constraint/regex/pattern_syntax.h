@@ -13,8 +13,8 @@ namespace dew::grammar {
 /// and what it takes for a mismatch must match in neither.
 enum class Reading : uint8_t { in_both, in_either };
 
-/// The tree has characters, sequences, alternations, repeats, text_start and text_end. A lookahead occurs only
-/// straight after the ^ that opens a pattern of one alternative. Throws a RegexError.
+/// The tree has characters, sequences, alternations, repeats, text_start and text_end. A lookahead occurs
+/// only straight after the ^ that opens a pattern of one alternative. Throws a RegexError.
 RegexNode parse_pattern(std::string_view pattern, Reading reading);
 
 }  // namespace dew::grammar

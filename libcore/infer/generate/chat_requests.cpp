@@ -27,6 +27,16 @@ Json without_keys(const Json& record, std::span<const std::string> keys) {
   return kept;
 }
 
+/// A constraint holds for the whole reply, so a <think> block that the prompt opens is closed, empty.
+void close_reasoning(const Tokenizer& tokenizer, std::vector<TokenId>& ids) {
+  constexpr size_t kTailTokens = 16;
+  const std::string tail =
+      tokenizer.decode(std::span(ids).last(std::min(ids.size(), kTailTokens)), /*keep_special=*/true);
+  if (!without_trailing_space(tail).ends_with("<think>")) return;
+  while (without_leading_space(tokenizer.token_bytes(ids.back())).empty()) ids.pop_back();
+  std::ranges::copy(tokenizer.encode("\n\n</think>\n\n", /*allow_special=*/true), std::back_inserter(ids));
+}
+
 }  // namespace
 
 ChatRequests::ChatRequests(const LanguageModel& model, ChatTemplate chat,
@@ -90,6 +100,7 @@ Request ChatRequests::make_within(int64_t budget, std::span<const ChatMessage> m
     if (settings.source.empty()) throw;
     throw DataError("{}: {}", settings.source, error.what());
   }
+  if (settings.constraint) close_reasoning(model_.tokenizer, prompt.ids);
   Request request = make_request(model_, std::move(prompt.ids), settings);
   request.dropped_messages = prompt.dropped;
   // A sliding window would cut the template apart.

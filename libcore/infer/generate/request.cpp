@@ -111,7 +111,8 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
   }
   if (settings.constraint) {
     request.constraint = std::make_shared<const Constraint>(*settings.constraint, model.tokenizer);
-    if (!settings.max_new_tokens) request.max_new_tokens = std::max(request.max_new_tokens, kConstrainedTokens);
+    if (!settings.max_new_tokens)
+      request.max_new_tokens = std::max(request.max_new_tokens, kConstrainedTokens);
   }
   if (settings.greedy) rules.temperature = 0;
 

@@ -62,8 +62,8 @@ struct TokenLogprobs {
 /// Logits must be finite. Of equal logits, the lowest id ranks first.
 class TokenChooser {
  public:
-  /// Samples from the tokens that the rules leave, using `uniform` in [0, 1). With `allowed`, which is not empty,
-  /// the rules see no other token.
+  /// Samples from the tokens that the rules leave, using `uniform` in [0, 1). With `allowed`, which is not
+  /// empty, the rules see no other token.
   TokenId choose(std::span<const float> logits, const History& history, const SamplingRules& rules,
                  double uniform, const TokenMask* allowed = nullptr);
 

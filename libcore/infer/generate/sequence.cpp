@@ -83,8 +83,9 @@ void Sequence::extend(std::span<const float> logits, TokenChooser& chooser) {
   if (constrained_ && constrained_->is_finished()) return finish(/*has_ended=*/true);
   // A padded embedding has rows that stand for no token.
   const TokenId id = choose(logits.first(model_.tokenizer.vocab_size()), chooser);
-  if (constrained_ ? constrained_->is_end(id)
-                   : (ends_document(id) && !request.ignore_eos) || std::ranges::count(request.stop_ids, id) > 0)
+  if (constrained_
+          ? constrained_->is_end(id)
+          : (ends_document(id) && !request.ignore_eos) || std::ranges::count(request.stop_ids, id) > 0)
     return finish(/*has_ended=*/true);
 
   ids_.push_back(id);

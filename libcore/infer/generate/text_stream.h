@@ -32,8 +32,8 @@ class TextStream {
   std::vector<std::string> stops_;
   std::function<bool(size_t)> may_stop_at_;
   size_t released_ = 0;  // bytes
-  std::string bytes_;  // the start of one character
-  std::string text_;   // whole characters that may start a stop string
+  std::string bytes_;    // the start of one character
+  std::string text_;     // whole characters that may start a stop string
   bool stopped_ = false;
 };
 
