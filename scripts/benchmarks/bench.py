@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import constrained
 import corpora
 import decoding
 import fashion
@@ -58,6 +59,7 @@ WORKLOADS = {
     "decode-q4": Workload(decoding.decode_q4, corpora.TUTORIAL_PACKAGES),
     "prefill": Workload(decoding.prefill, []),
     "decode-batch": Workload(decoding.decode_batch, []),
+    "decode-constrained": Workload(constrained.run, []),
 }
 
 # The workloads whose data no package holds, with the option that names it.

@@ -28,10 +28,12 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"jsonl", fuzz_jsonl},
                                                               {"manifest", fuzz_manifest},
                                                               {"npy", fuzz_npy},
-                                                              {"peft", fuzz_peft},
+                                                              {"pattern", fuzz_pattern},
+{"peft", fuzz_peft},
                                                               {"requests", fuzz_requests},
                                                               {"safetensors", fuzz_safetensors},
-                                                              {"text", fuzz_text},
+                                                              {"schema", fuzz_schema},
+{"text", fuzz_text},
                                                               {"tokenizer", fuzz_tokenizer},
                                                               {"zstd", fuzz_zstd}});
   return kTargets;

@@ -31,6 +31,10 @@ void fuzz_checkpoint(const Scratch& scratch, std::string_view input);
 void fuzz_manifest(const Scratch& scratch, std::string_view input);
 void fuzz_npy(const Scratch& scratch, std::string_view input);
 
+// In constraints.cpp.
+void fuzz_schema(const Scratch& scratch, std::string_view input);
+void fuzz_pattern(const Scratch& scratch, std::string_view input);
+
 // In foreign_models.cpp.
 void fuzz_gguf(const Scratch& scratch, std::string_view input);
 void fuzz_gguf_model(const Scratch& scratch, std::string_view input);

@@ -162,7 +162,7 @@ def check_samples(name, model, tokenizer, seed, count):
     judges += [Judge({"regex": pattern}) for pattern in PATTERNS]
     rules = [{}, {"top_k": 5}, {"top_p": 0.9, "repetition_penalty": 1.3}, {"temperature": 100, "stop": [",", '"']}]
     lines = [{"prompt": [EOS], "count": each, **judge.keys, **rules[at % 4]} for at, judge in enumerate(judges)]
-    options = ["--max-new-tokens", str(MOST_TOKENS)]
+    options = ["--max-new-tokens", str(MOST_TOKENS), "--temperature", "1"]
     records, log = generate(model, lines, *options)
     require(len(records) == each * len(lines), f"{name}: {len(records)} samples came back")
     tally = Counter()
@@ -173,7 +173,9 @@ def check_samples(name, model, tokenizer, seed, count):
             require(len(record["ids"]) == MOST_TOKENS, f"{name}: {record} ends early")
             continue
         require(judge.accepts(text), f"{name}: {text!r} does not fit {judge.keys}")
-        require(tokenizer.decode(record["ids"]) == text, f"{name}: {record} has the ids of another text")
+        decoded = tokenizer.decode(record["ids"])
+        is_stopped = "stop" in lines[record["line"] - 1] and decoded.startswith(text)
+        require(decoded == text or is_stopped, f"{name}: {record} has the ids of {decoded!r}")
     cut = tally["json_schema", "length"] + tally["regex", "length"]
     require(cut < len(records) / 4, f"{name}: {cut} of {len(records)} samples were cut")
     require(cut == 0 or f"cut {cut} of {len(records)} " in log, f"{name}: {cut} were cut, and dew says {log!r}")

@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python =3.12
   - gguf =0.17.1
+  - jsonschema =4.26.0
   - llama.cpp =8646=cpu*
   - numpy
   - peft =0.18.1
@@ -17,3 +18,8 @@ dependencies:
   - tiktoken =0.12.0
   - tokenizers =0.23.3 # older ones know fewer digits than dew: those of Unicode 17 are missing
   - transformers =5.17.0
+  # With these, jsonschema checks formats.
+  - fqdn =1.6.0
+  - isoduration =20.11.0
+  - rfc3339-validator =0.1.4
+  - rfc3986-validator =0.1.1
