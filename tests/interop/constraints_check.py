@@ -55,7 +55,7 @@ def learn_tokenizers():
         return tokenizer
 
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    spaces = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    spaces = pre_tokenizers.Metaspace(prepend_scheme="never", split=False)
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
     content = json.loads(learnt(spaces, decoders.Sequence(steps), 400, []).to_str())
     ids = content["model"]["vocab"]
