@@ -11,17 +11,32 @@ namespace {
 
 /// With tokens that cross the parts of JSON, and single bytes for the rest.
 Tokenizer json_tokenizer() {
-  return SentencePieceFile({"_", "a", "b", "1", "\"", ":", ",", "{", "}", "\\", "\u00e9"},
-                           {{"a", "b"}, {"ab", "ab"}, {"_", "a"}, {"_", "_"}, {"\"", ":"}, {"\":", "\""}, {"\"", ","},
-                            {"\",", "\""}, {"{", "\""}, {"{\"", "a"}, {"b", "\""}, {"b\"", "}"}, {"\\", "\""},
-                            {"1", "1"}, {"1", ","}, {"_", "{"}, {"\u00e9", "a"}})
+  return SentencePieceFile({"_", "a", "b", "1", "\"", ":", ",", "{", "}", "\\", "\u00e9"}, {{"a", "b"},
+                                                                                            {"ab", "ab"},
+                                                                                            {"_", "a"},
+                                                                                            {"_", "_"},
+                                                                                            {"\"", ":"},
+                                                                                            {"\":", "\""},
+                                                                                            {"\"", ","},
+                                                                                            {"\",", "\""},
+                                                                                            {"{", "\""},
+                                                                                            {"{\"", "a"},
+                                                                                            {"b", "\""},
+                                                                                            {"b\"", "}"},
+                                                                                            {"\\", "\""},
+                                                                                            {"1", "1"},
+                                                                                            {"1", ","},
+                                                                                            {"_", "{"},
+                                                                                            {"\u00e9", "a"}})
       .tokenizer();
 }
 
 TEST_CASE("the allowed tokens are those whose decoded text the matcher takes", "[constraint]") {
   const ConstraintSpec spec = GENERATE(
-      schema_spec(R"({"type": "object", "additionalProperties": {"type": "string", "minLength": 3, "maxLength": 5}})"),
-      schema_spec(R"({"type": "object", "properties": {"ab": {"type": "integer"}, "a": {"pattern": "^a?b{1,9}$",
+      schema_spec(
+          R"({"type": "object", "additionalProperties": {"type": "string", "minLength": 3, "maxLength": 5}})"),
+      schema_spec(
+          R"({"type": "object", "properties": {"ab": {"type": "integer"}, "a": {"pattern": "^a?b{1,9}$",
           "minLength": 4, "type": "string"}}, "propertyNames": {"pattern": "^[ab]{1,2}$"}, "minProperties": 6})"),
       regex_spec(" ?(ab|\u00e9a?|\"){2,6}"));
   const Tokenizer tokenizer = json_tokenizer();
@@ -40,7 +55,8 @@ TEST_CASE("the allowed tokens are those whose decoded text the matcher takes", "
         const bool fits = grammar::Matcher(matcher).add(tokenizer.decode(ids).substr(before.size()));
         ids.pop_back();
         if (fits && !tokenizer.is_special(id)) expected.push_back(id);
-        if (text.allowed().contains(id) != (fits && !tokenizer.is_special(id))) FAIL(id << " after " << before);
+        if (text.allowed().contains(id) != (fits && !tokenizer.is_special(id)))
+          FAIL(id << " after " << before);
       }
       // Half of the draws are among the last ids, which are the merged tokens.
       const uint64_t among = ids.size() % 2 == 0 ? expected.size() : std::min<size_t>(expected.size(), 12);

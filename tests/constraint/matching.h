@@ -35,13 +35,15 @@ inline std::optional<std::string> random_match(const grammar::Grammar& compiled,
     const auto take = [&](char byte) {
       grammar::Matcher after = matcher;
       if (!after.add(static_cast<uint8_t>(byte))) return false;
-      if (!matcher.might_add(static_cast<uint8_t>(byte))) throw InternalError("might_add() is wrong after {}", text);
+      if (!matcher.might_add(static_cast<uint8_t>(byte)))
+        throw InternalError("might_add() is wrong after {}", text);
       matcher = after;
       text += byte;
       return true;
     };
     bool has_grown = draws.below(2, 1) == 0 && take(kLiked[draws.below(kLiked.size(), 2)]);
-    for (int index = 0; index < 256 && !has_grown; ++index) has_grown = take(static_cast<char>(draws.shuffled(index, 256)));
+    for (int index = 0; index < 256 && !has_grown; ++index)
+      has_grown = take(static_cast<char>(draws.shuffled(index, 256)));
     if (has_grown) continue;
     if (matcher.is_complete()) return text;
     throw InternalError("nothing can follow {}", text);

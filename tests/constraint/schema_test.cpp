@@ -8,11 +8,13 @@
 #include "constraint/matching.h"
 #include "support/catch.h"
 
-// tests/interop/constraints_check.py compares the keywords with a validator. These are the rules of dew's own.
+// tests/interop/constraints_check.py compares the keywords with a validator. These are the rules of dew's
+// own.
 namespace dew::test {
 namespace {
 
-void check_texts(std::string_view schema, const std::vector<std::string>& allowed, const std::vector<std::string>& others) {
+void check_texts(std::string_view schema, const std::vector<std::string>& allowed,
+                 const std::vector<std::string>& others) {
   INFO(schema);
   for (const std::string& text : allowed) {
     INFO(text);
@@ -28,8 +30,8 @@ TEST_CASE("white space, digits and nesting are bounded", "[constraint]") {
   const auto nested = [](int depth) { return std::string(depth, '[') + std::string(depth, ']'); };
   check_texts("true",
               {"[ 1 , 2 ]", "{\n        \"a\" :\n\t1\n}", "[\n]", "-0.0", "1E+308", "0.1e-999", nested(64)},
-              {" 1", "1 ", "[1,  2]", "[\n\n]", "[\n         1]", "[1\n,2]", "[1,]", "1e309", "1e0001", "01", "1.",
-               std::string(22, '1'), "0." + std::string(25, '1'), nested(65)});
+              {" 1", "1 ", "[1,  2]", "[\n\n]", "[\n         1]", "[1\n,2]", "[1,]", "1e309", "1e0001", "01",
+               "1.", std::string(22, '1'), "0." + std::string(25, '1'), nested(65)});
   check_texts(R"({"type": "integer"})", {"-9223372036854775808", "9223372036854775807"},
               {"9223372036854775808", "-0", "1.0", "1e2"});
   check_texts(R"({"type": "integer", "maximum": 18446744073709551615})", {"18446744073709551615"},
@@ -37,10 +39,12 @@ TEST_CASE("white space, digits and nesting are bounded", "[constraint]") {
 }
 
 TEST_CASE("a number is within its bounds both exactly and as a double", "[constraint]") {
-  check_texts(R"({"type": "number", "exclusiveMinimum": 0.1, "maximum": 1})", {"0.10000000000000002", "1.000", "0.5e0"},
+  check_texts(R"({"type": "number", "exclusiveMinimum": 0.1, "maximum": 1})",
+              {"0.10000000000000002", "1.000", "0.5e0"},
               {"0.1", "0.100000000000000001", "1.00000000000000000001", "0.5e1", "5e-1"});
   check_texts(R"({"type": "number", "minimum": 1e30})", {"2" + std::string(30, '0')}, {"1"});
-  check_texts(R"({"type": "number", "minimum": 1e-40, "maximum": 2e-40})", {"0." + std::string(39, '0') + "1"}, {"0"});
+  check_texts(R"({"type": "number", "minimum": 1e-40, "maximum": 2e-40})",
+              {"0." + std::string(39, '0') + "1"}, {"0"});
   check_texts(R"({"minimum": 1, "exclusiveMinimum": true, "type": "integer"})", {"2"}, {"1"});
   check_texts(R"({"enum": [2.5, 3.0, -0.125]})", {"2.5", "3", "-0.125"}, {"2.50", "2", "-0.12"});
 }
@@ -60,7 +64,8 @@ TEST_CASE("draft 7's spellings and escaped references are read", "[constraint]")
 
 TEST_CASE("a recursive union that stays ambiguous does not multiply", "[constraint]") {
   std::string text = "1";
-  for (int depth = 0; depth < 60; ++depth) text = fmt::format(R"({{"x": {}, "op": "{}"}})", text, "+*"[depth % 2]);
+  for (int depth = 0; depth < 60; ++depth)
+    text = fmt::format(R"({{"x": {}, "op": "{}"}})", text, "+*"[depth % 2]);
   check_texts(R"({"oneOf": [{"type": "integer"},
       {"type": "object", "properties": {"x": {"$ref": "#"}, "op": {"const": "+"}}, "required": ["x", "op"]},
       {"type": "object", "properties": {"x": {"$ref": "#"}, "op": {"const": "*"}}, "required": ["x", "op"]}]})",
@@ -70,15 +75,20 @@ TEST_CASE("a recursive union that stays ambiguous does not multiply", "[constrai
 TEST_CASE("where few values are left, each can be written and no start leads nowhere", "[constraint]") {
   const auto [schema, values] = GENERATE(table<const char*, size_t>({
       {R"({"type": "integer", "minimum": -120, "maximum": 1001, "multipleOf": 250})", 5},
-      {R"({"type": "string", "pattern": "^(\u00e9\u00e9\u00e9|\ud83d\ude42{5})+$", "minLength": 7, "maxLength": 8})", 2},
-      {R"({"items": {"enum": ["\u00e9", "\u00e8", 1]}, "type": "array", "uniqueItems": true, "minItems": 3})", 6},
+      {R"({"type": "string", "pattern": "^(\u00e9\u00e9\u00e9|\ud83d\ude42{5})+$", "minLength": 7, "maxLength": 8})",
+       2},
+      {R"({"items": {"enum": ["\u00e9", "\u00e8", 1]}, "type": "array", "uniqueItems": true, "minItems": 3})",
+       6},
       {R"({"items": {"enum": [1, 12, 120]}, "type": "array", "uniqueItems": true, "minItems": 3})", 6},
       {R"({"type": "object", "propertyNames": {"pattern": "^a{0,2}$"}, "additionalProperties": {"const": 0},
-           "properties": {"a": false}})", 4},
+           "properties": {"a": false}})",
+       4},
       {R"({"type": "object", "properties": {"a": {"const": 0}, "ab": {"const": 0}, "b": {"const": 0}},
-           "required": ["ab"], "minProperties": 2, "maxProperties": 2, "additionalProperties": false})", 2},
+           "required": ["ab"], "minProperties": 2, "maxProperties": 2, "additionalProperties": false})",
+       2},
       {R"({"type": "object", "additionalProperties": false, "properties": {"never": {"$ref": "#/$defs/loop"}},
-           "$defs": {"loop": {"type": "array", "items": {"$ref": "#/$defs/loop"}, "minItems": 1}}})", 1},
+           "$defs": {"loop": {"type": "array", "items": {"$ref": "#/$defs/loop"}, "minItems": 1}}})",
+       1},
   }));
   INFO(schema);
   const auto compiled = grammar::grammar_of(schema_spec(schema));
@@ -94,7 +104,8 @@ TEST_CASE("every start of a number within random bounds can be completed", "[con
     const double least = std::ldexp(random.normal(0), static_cast<int>(random.below(240, 1)) - 120);
     const double most = least + std::ldexp(std::abs(least), 2 - static_cast<int>(random.below(48, 2)));
     const Json schema = {{"type", "number"}, {"exclusiveMinimum", least}, {"exclusiveMaximum", most}};
-    const std::string text = random_match(*grammar::grammar_of(schema_spec(schema.dump())), random, 200).value();
+    const std::string text =
+        random_match(*grammar::grammar_of(schema_spec(schema.dump())), random, 200).value();
     INFO(schema.dump() << " " << text);
     CHECK((std::stod(text) > least && std::stod(text) < most));
   }
@@ -102,7 +113,8 @@ TEST_CASE("every start of a number within random bounds can be completed", "[con
 
 TEST_CASE("what a schema cannot enforce is refused, with its place", "[constraint]") {
   const auto [schema, complaint] = GENERATE(table<const char*, const char*>({
-      {R"({"properties": {"a/b": {"not": {}}}})", R"(#/properties/a~1b/not: dew does not enforce the keyword "not")"},
+      {R"({"properties": {"a/b": {"not": {}}}})",
+       R"(#/properties/a~1b/not: dew does not enforce the keyword "not")"},
       {R"({"items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"if": {}}}})", "#/$defs/a/if: "},
       {R"({"maxlength": 3})", "#/maxlength: "},
       {R"({"items": {"$id": "inner"}})", "#/items/$id: "},
@@ -124,10 +136,13 @@ TEST_CASE("what a schema cannot enforce is refused, with its place", "[constrain
       {"false", "#: no value satisfies"},
       {R"({"type": "integer", "minimum": 1, "maximum": 4, "multipleOf": 5})", "#: no value satisfies"},
       {R"({"type": "object", "required": ["a"], "additionalProperties": false})", "#: no value satisfies"},
-      {R"({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}})", "#: no value satisfies"},
-      {R"({"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": true, "minItems": 3})", "#: no value satisfies"},
+      {R"({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}})",
+       "#: no value satisfies"},
+      {R"({"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": true, "minItems": 3})",
+       "#: no value satisfies"},
   }));
-  CHECK_THROWS_WITH(grammar::grammar_of(schema_spec(schema)), contains(std::string("schema.json: ") + complaint));
+  CHECK_THROWS_WITH(grammar::grammar_of(schema_spec(schema)),
+                    contains(std::string("schema.json: ") + complaint));
 }
 
 TEST_CASE("equal schemas are compiled once", "[constraint]") {

@@ -29,11 +29,11 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"manifest", fuzz_manifest},
                                                               {"npy", fuzz_npy},
                                                               {"pattern", fuzz_pattern},
-{"peft", fuzz_peft},
+                                                              {"peft", fuzz_peft},
                                                               {"requests", fuzz_requests},
                                                               {"safetensors", fuzz_safetensors},
                                                               {"schema", fuzz_schema},
-{"text", fuzz_text},
+                                                              {"text", fuzz_text},
                                                               {"tokenizer", fuzz_tokenizer},
                                                               {"zstd", fuzz_zstd}});
   return kTargets;

@@ -14,7 +14,8 @@ namespace {
 struct FixedLogits {
   Completion sample(Request request) const {
     std::vector<float> logits(model.tokenizer.vocab_size(), 0);
-    for (size_t rank = 0; rank < liked.size(); ++rank) logits[liked[rank]] = 1000.0F - 30.0F * static_cast<float>(rank);
+    for (size_t rank = 0; rank < liked.size(); ++rank)
+      logits[liked[rank]] = 1000.0F - 30.0F * static_cast<float>(rank);
     Sequence sequence(model, std::make_shared<Request>(std::move(request)), 0);
     for (TokenChooser chooser; !sequence.finished();) sequence.extend(logits, chooser);
     return sequence.completion();
@@ -86,7 +87,8 @@ TEST_CASE("a constraint holds for the text that is printed", "[constraint]") {
   continuing.strips_start = true;
   CHECK(fixed.sample(continuing).text == " a");
 
-  CHECK_THROWS_WITH(fixed.text("a b"), contains(R"(--regex: the model has no token for what must follow "a ")"));
+  CHECK_THROWS_WITH(fixed.text("a b"),
+                    contains(R"(--regex: the model has no token for what must follow "a ")"));
 }
 
 TEST_CASE("a word-level token ends a word only where a space or the end may follow", "[constraint]") {
@@ -107,11 +109,13 @@ TEST_CASE("batches and threads change no constrained sample", "[constraint]") {
   const auto samples = [&](int64_t together, int threads) {
     const ThreadScope scope(threads);
     std::vector<Request> requests;
-    for (const ConstraintSpec& spec : {schema_spec(R"({"type": "array", "items": {"type": "string", "maxLength": 3}})"),
-                                       regex_spec("[a-z]{1,20}[0-9]+")})
+    for (const ConstraintSpec& spec :
+         {schema_spec(R"({"type": "array", "items": {"type": "string", "maxLength": 3}})"),
+          regex_spec("[a-z]{1,20}[0-9]+")})
       requests.push_back(make_request(model, {'a'}, {.max_new_tokens = 40, .count = 8, .constraint = spec}));
     std::vector<Ids> ids;
-    for (const Completion& each : complete(model, std::move(requests), {.sequences = together})) ids.push_back(each.ids);
+    for (const Completion& each : complete(model, std::move(requests), {.sequences = together}))
+      ids.push_back(each.ids);
     return ids;
   };
   const std::vector<Ids> batched = samples(16, 3);

@@ -11,12 +11,15 @@ TEST_CASE("generate and chat write only what a schema, a pattern or the choices 
   shop.write("asked.jsonl", R"({"messages": [{"role": "user", "content": "Hi"}]})");
   const std::string generate = "dew-sample generate random --prompt : ";
   CHECK(Json::parse(shop.must_run(generate + "--json-schema pair.json")).size() == 2);
-  CHECK(shop.must_run("dew-sample generate fixed --prompt : --choice '[2]' --choice '[1.0]' --choice no") == "[1.0]");
-  const auto replies = shop.json_lines(R"(dew-sample chat fixed --template plain --messages asked.jsonl --regex '\[1\.0, 2!')");
+  CHECK(shop.must_run("dew-sample generate fixed --prompt : --choice '[2]' --choice '[1.0]' --choice no") ==
+        "[1.0]");
+  const auto replies = shop.json_lines(
+      R"(dew-sample chat fixed --template plain --messages asked.jsonl --regex '\[1\.0, 2!')");
   CHECK(ReplyWorkshop::each(replies, "/text") == R"(["[1.0, 2!"])");
 
   const Outcome cut = shop.run(generate + "--regex 'a{5}' --max-new-tokens 4 --count 3 --json");
-  CHECK(ReplyWorkshop::each(ReplyWorkshop::parsed(cut.out), "/finish_reason") == R"(["length","length","length"])");
+  CHECK(ReplyWorkshop::each(ReplyWorkshop::parsed(cut.out), "/finish_reason") ==
+        R"(["length","length","length"])");
   CHECK_THAT(cut.err, contains("cut 3 of 3 constrained samples"));
 }
 
@@ -35,7 +38,9 @@ TEST_CASE("a wrong constraint is refused before the model is opened", "[constrai
   const Scratch shop;
   shop.write("not.json", R"({"items": {"not": {}}})");
   shop.write("broken.json", "{");
-  const auto run = [&](const std::string& options) { return shop.run("dew-sample generate absent " + options); };
+  const auto run = [&](const std::string& options) {
+    return shop.run("dew-sample generate absent " + options);
+  };
   check_refusal(run("--json-schema not.json"), 2, {"not.json: #/items/not"});
   check_refusal(run("--json-schema broken.json"), 1, {"broken.json: not valid JSON"});
   check_refusal(run("--json-schema '{}'"), 2, {"takes a file"});
