@@ -25,13 +25,13 @@ TEST_CASE("generate and chat write only what a schema, a pattern or the choices 
 
 TEST_CASE("a constrained reply closes the reasoning that its template opens", "[constraint]") {
   const ReplyWorkshop shop;
-  shop.write("thinks.jinja", R"({% for m in messages %}{{ m.role + ': ' + m.content + '<eos>' }}{% endfor %})"
-                             R"({% if add_generation_prompt %}{{ 'assistant: <think>\n' }}{% endif %})");
+  shop.write("thinks.json", R"({"generation_prompt": "A: <think>\n", "roles": {
+      "user": {"prefix": "Q: ", "suffix": "\n"}, "assistant": {"prefix": "A: ", "suffix": {"special": "<eos>"}}}})");
   shop.write("asked.jsonl", R"({"messages": [{"role": "user", "content": "Hi"}], "choice": ["Yes"]})");
   const auto replies =
-      shop.json_lines("dew-sample chat random --template thinks.jinja --messages asked.jsonl --show-prompt");
+      shop.json_lines("dew-sample chat random --template thinks.json --messages asked.jsonl --show-prompt");
   CHECK(replies.at(0)["text"] == "Yes");
-  CHECK_THAT(replies.at(0)["prompt"].get<std::string>(), contains("assistant: <think>\n\n</think>\n\n"));
+  CHECK_THAT(replies.at(0)["prompt"].get<std::string>(), contains("A: <think>\n\n</think>\n\n"));
 }
 
 TEST_CASE("a wrong constraint is refused before the model is opened", "[constraint]") {
