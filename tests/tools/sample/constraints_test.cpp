@@ -26,7 +26,8 @@ TEST_CASE("generate and chat write only what a schema, a pattern or the choices 
 TEST_CASE("a constrained reply closes the reasoning that its template opens", "[constraint]") {
   const ReplyWorkshop shop;
   shop.write("thinks.json", R"({"generation_prompt": "A: <think>\n", "roles": {
-      "user": {"prefix": "Q: ", "suffix": "\n"}, "assistant": {"prefix": "A: ", "suffix": {"special": "<eos>"}}}})");
+      "user": {"prefix": "Q: ", "suffix": "\n"},
+      "assistant": {"prefix": "A: <think>\n", "suffix": {"special": "<eos>"}}}})");
   shop.write("asked.jsonl", R"({"messages": [{"role": "user", "content": "Hi"}], "choice": ["Yes"]})");
   const auto replies =
       shop.json_lines("dew-sample chat random --template thinks.json --messages asked.jsonl --show-prompt");
