@@ -10,6 +10,12 @@ std::string_view name_of(ChatRole role) {
   return kNames[static_cast<size_t>(role)];
 }
 
+int64_t leading_system_messages(std::span<const ChatMessage> messages) {
+  int64_t count = 0;
+  while (count + 1 < std::ssize(messages) && messages[count].role == ChatRole::system) ++count;
+  return count;
+}
+
 Json message_json(const ChatMessage& message, ToolArguments arguments) {
   Json json = {{"role", name_of(message.role)}, {"content", message.content}};
   if (!message.reasoning.empty()) json["reasoning_content"] = message.reasoning;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,8 +29,12 @@ struct ChatMessage {
   std::vector<ToolCall> tool_calls;  // of a reply
   std::string name;                  // of the tool that gave a result, or of the speaker
   std::string tool_call_id;          // of the call that a result answers
+  bool is_json = false;  // the content is the JSON text of a result that was an object or a list
   bool operator==(const ChatMessage&) const = default;
 };
+
+/// How many system messages open a conversation. Its last message never counts.
+int64_t leading_system_messages(std::span<const ChatMessage> messages);
 
 /// What a conversation gives its template besides the messages. Each is JSON text, or empty for none.
 struct TemplateInputs {
@@ -46,6 +51,10 @@ struct TemplateFeatures {
   bool tool_results = false;
   bool reasoning = false;
   bool names = false;
+  bool variables = false;
+  /// It leaves out, with no error, a system message that is the first message, or one that is not.
+  bool drops_system = false;
+  bool drops_later_system = false;
 };
 
 /// transformers takes a call's arguments as an object, and OpenAI's API gives them as JSON text.

@@ -3,154 +3,61 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "io/json/settings.h"
-#include "tokenizer/unicode/strip.h"
+#include "base/printable.h"
 
 namespace dew {
 namespace {
 
 constexpr int64_t kMaxTemplateBytes = 1'000'000;
-constexpr size_t kMaxTemplateListLength = 64;  // in one list
 
-constexpr auto kLaterSystemNames =
-    std::to_array<std::string_view>({"keep", "replace_default", "drop", "refuse"});
-
-ChatSegment special_segment(std::string name) {
-  return {.text = std::move(name), .is_special = true};
+/// A JSON template may have such text too, but never outside a string.
+bool looks_like_jinja(std::string_view text) {
+  const size_t tag = std::min(text.find("{%"), text.find("{{"));
+  const bool opens_object = text.substr(std::min(text.find_first_not_of("{ \t\r\n"), text.size())).starts_with('"');
+  return tag != std::string_view::npos && !(opens_object && text.find('"') < tag) &&
+         !Json::accept(text, /*ignore_comments=*/true);
 }
 
-/// `frame_of` takes a role's name.
-ChatTemplate framed_by(std::string_view name, FunctionRef<ChatFrame(const std::string&)> frame_of) {
-  ChatTemplate chat{.name = std::string(name),
-                    .system = frame_of("system"),
-                    .user = frame_of("user"),
-                    .assistant = frame_of("assistant")};
-  chat.generation_prompt = chat.assistant.prefix;
-  if (const ChatSegment& end = chat.assistant.suffix.front(); end.is_special) chat.stop_tokens = {end.text};
-  return chat;
-}
-
-std::optional<ChatTemplate> built_in_template(std::string_view name) {
-  if (name == "plain") {
-    ChatTemplate chat = framed_by(name, [](const std::string& role) {
-      return ChatFrame{{{static_cast<char>(std::toupper(role.front())) + role.substr(1) + ": "}}, {{"\n"}}};
-    });
-    chat.generation_prompt = {{"Assistant:"}};
-    chat.stop_strings = {"\nUser:", "\nSystem:"};
-    chat.output_lstrip = true;
-    return chat;
-  }
-  if (name == "ptf-chat") {
-    return framed_by(name, [](const std::string& role) {
-      return ChatFrame{{special_segment("<|" + role + "|>"), {"\n"}}, {special_segment("<|end|>"), {"\n"}}};
-    });
-  }
-  if (name == "chatml") {
-    return framed_by(name, [](const std::string& role) {
-      return ChatFrame{{special_segment("<|im_start|>"), {role + "\n"}},
-                       {special_segment("<|im_end|>"), {"\n"}}};
-    });
-  }
-  if (name != "llama3") return std::nullopt;
-  ChatTemplate chat = framed_by(name, [](const std::string& role) {
-    return ChatFrame{
-        {special_segment("<|start_header_id|>"), {role}, special_segment("<|end_header_id|>"), {"\n\n"}},
-        {special_segment("<|eot_id|>")}};
-  });
-  chat.add_bos = true;
-  chat.trim_content = true;
-  return chat;
-}
-
-ChatSegments read_segments(Settings& settings, const std::string& key) {
-  ChatSegments segments;
-  const Json* given = settings.raw(key);
-  if (given == nullptr) return segments;
-  for (const Json& element : given->is_array() ? *given : Json::array({*given})) {
-    const bool is_keyed = element.is_object() && element.size() == 1 && element.front().is_string();
-    if (element.is_string()) {
-      append_text(segments, element.get<std::string>());
-    } else if (is_keyed && element.contains("text")) {
-      append_text(segments, element.front().get<std::string>());
-    } else if (is_keyed && element.contains("special") && element.front() != "") {
-      segments.push_back(special_segment(element.front().get<std::string>()));
-    } else {
-      settings.refuse(key,
-                      fmt::format(R"(must hold text, {{"text": TEXT}} or {{"special": NAME}}, not {:.60})",
-                                  to_line(element)));
+bool give_same_text(const ChatLayout& one, const ChatLayout& other) {
+  const std::array<ChatMessage, 4> messages = {
+      ChatMessage{ChatRole::system, "Be brief."}, ChatMessage{ChatRole::user, "Why?"},
+      ChatMessage{ChatRole::assistant, "Because."}, ChatMessage{ChatRole::user, "And then?"}};
+  const auto text_from = [&](const ChatLayout& layout, size_t first) -> std::optional<std::string> {
+    try {
+      return layout.text(std::span(messages).subspan(first), {}, /*adds_generation_prompt=*/true);
+    } catch (const DataError&) {
+      return std::nullopt;
     }
-  }
-  if (segments.size() > kMaxTemplateListLength) {
-    settings.refuse(key, fmt::format("may have at most {} segments", kMaxTemplateListLength));
-  }
-  return segments;
-}
-
-std::optional<ChatFrame> read_frame(Settings& roles, const std::string& role) {
-  if (!roles.has(role)) return std::nullopt;
-  ChatFrame frame;
-  roles.section(role, [&](Settings& settings) {
-    frame = {read_segments(settings, "prefix"), read_segments(settings, "suffix")};
-  });
-  return frame;
-}
-
-std::vector<std::string> read_stops(Settings& settings, const std::string& key) {
-  std::vector<std::string> stops = settings.texts(key);
-  if (stops.size() > kMaxTemplateListLength || std::ranges::count(stops, "") > 0) {
-    settings.refuse(key,
-                    fmt::format("must list at most {} texts, none of them empty", kMaxTemplateListLength));
-  }
-  return stops;
-}
-
-std::optional<std::string> read_optional_text(Settings& settings, const std::string& key) {
-  const Json* text = settings.raw(key);
-  if (text == nullptr) return std::nullopt;
-  if (!text->is_string()) settings.refuse(key, "must be text in quotes, or null");
-  return text->get<std::string>();
-}
-
-Json segments_json(const ChatSegments& segments) {
-  Json list = Json::array();
-  for (const auto& [text, is_special] : segments) {
-    list.push_back(is_special ? Json{{"special", text}} : Json(text));
-  }
-  return list;
-}
-
-Json frame_json(const ChatFrame& frame) {
-  return {{"prefix", segments_json(frame.prefix)}, {"suffix", segments_json(frame.suffix)}};
+  };
+  const std::optional<std::string> with_system = text_from(one, 0);
+  const std::optional<std::string> also_with_system = text_from(other, 0);
+  // Frames may refuse a system message that the Jinja moves or drops.
+  return text_from(one, 1) == text_from(other, 1) &&
+         (!with_system || !also_with_system || with_system == also_with_system);
 }
 
 }  // namespace
 
-void append_text(ChatSegments& segments, std::string_view text) {
-  if (text.empty()) return;
-  if (segments.empty() || segments.back().is_special) segments.emplace_back();
-  segments.back().text += text;
-}
-
-std::string to_text(const ChatSegments& segments) {
-  std::string text;
-  for (const ChatSegment& segment : segments) text += segment.text;
-  return text;
-}
-
 ChatTemplate ChatTemplate::load(const std::string& name_or_file) {
-  if (std::optional<ChatTemplate> chat = built_in_template(name_or_file)) return *std::move(chat);
+  if (std::optional<FrameTemplate> chat = FrameTemplate::built_in(name_or_file)) return ChatTemplate(*std::move(chat));
   if (std::error_code ignored; !std::filesystem::exists(name_or_file, ignored)) {
     throw UsageError("the chat template '{}' is no file, and none of {}", name_or_file,
-                     fmt::join(kBuiltIn, ", "));
+                     fmt::join(FrameTemplate::kBuiltIn, ", "));
   }
   const std::string text = read_file(name_or_file, kMaxTemplateBytes);
-  if (name_or_file.ends_with(".jinja")) {
-    throw UsageError("{}: a template is JSON, not Jinja; docs/fine-tuning.md has the form", name_or_file);
+  if (!name_or_file.ends_with(".jinja") && !looks_like_jinja(text)) return parse(text, name_or_file);
+  try {
+    ChatTemplate chat = from_jinja({{"default", text}});
+    if (auto* jinja = std::get_if<JinjaTemplate>(&chat.form_))
+      jinja->name = as_json_keeps(Path(name_or_file).filename());
+    return chat;
+  } catch (const DataError& error) {
+    throw UsageError("{}: {}", name_or_file, error.what());
   }
-  return parse(text, name_or_file);
 }
 
 ChatTemplate ChatTemplate::parse(std::string_view json, const std::string& source) {
@@ -158,150 +65,85 @@ ChatTemplate ChatTemplate::parse(std::string_view json, const std::string& sourc
 }
 
 ChatTemplate ChatTemplate::from_json(const Json& json, const std::string& source) {
-  Settings settings(json, source);
-  ChatTemplate chat;
-  chat.name = settings.text("name").value_or("custom");
-  chat.add_bos = settings.boolean("add_bos", false);
-  std::optional<ChatFrame> user;
-  std::optional<ChatFrame> assistant;
-  settings.section("roles", [&](Settings& roles) {
-    chat.system = read_frame(roles, "system");
-    chat.later_system_frame = read_frame(roles, "later_system");
-    user = read_frame(roles, "user");
-    assistant = read_frame(roles, "assistant");
-  });
-  chat.generation_prompt = read_segments(settings, "generation_prompt");
-  chat.stop_tokens = read_stops(settings, "stop_tokens");
-  chat.stop_strings = read_stops(settings, "stop_strings");
-  chat.output_lstrip = settings.boolean("output_lstrip", false);
-  chat.trim_content = settings.boolean("trim_content", false);
-  chat.trim_replies = settings.boolean("trim_replies", false);
-  chat.system_separator = read_optional_text(settings, "system_separator");
-  chat.default_system = read_optional_text(settings, "default_system");
-  const std::string later =
-      settings.word("later_system", "keep", {kLaterSystemNames.begin(), kLaterSystemNames.end()});
-  chat.later_system =
-      static_cast<LaterSystem>(std::ranges::find(kLaterSystemNames, later) - kLaterSystemNames.begin());
-  settings.finish();
+  return json.contains("jinja") ? ChatTemplate(JinjaTemplate::from_json(json, source))
+                                : ChatTemplate(FrameTemplate::from_json(json, source));
+}
 
-  if (!user || !assistant) settings.refuse("roles", "must have a prefix and suffix for user and assistant");
-  chat.user = *std::move(user);
-  chat.assistant = *std::move(assistant);
-  if (!settings.has("generation_prompt")) chat.generation_prompt = chat.assistant.prefix;
-  if (!chat.reply_opening()) settings.refuse("generation_prompt", "must start roles.assistant.prefix");
-  if (chat.system_separator && chat.system) settings.refuse("system_separator", "excludes roles.system");
-  if (chat.default_system && !chat.takes_system()) settings.refuse("default_system", "needs roles.system");
-  if (chat.later_system_frame && !chat.system) settings.refuse("roles.later_system", "needs roles.system");
-  return chat;
+ChatTemplate ChatTemplate::from_jinja(JinjaSources sources) {
+  JinjaTemplate jinja = JinjaTemplate::from_sources(std::move(sources));
+  std::optional<FrameTemplate> frames = FrameTemplate::from_own_jinja(jinja.sources.at("default"));
+  return frames && jinja.sources.size() == 1 ? ChatTemplate(*std::move(frames)) : ChatTemplate(std::move(jinja));
 }
 
 Json ChatTemplate::to_json() const {
-  Json roles = Json::object();
-  for (const ChatRole role : kChatRoles) {
-    if (const ChatFrame* around = frame(role)) roles[std::string(name_of(role))] = frame_json(*around);
-  }
-  if (later_system_frame) roles["later_system"] = frame_json(*later_system_frame);
-  Json json = {{"name", name},
-               {"add_bos", add_bos},
-               {"roles", roles},
-               {"generation_prompt", segments_json(generation_prompt)},
-               {"stop_tokens", stop_tokens},
-               {"stop_strings", stop_strings},
-               {"output_lstrip", output_lstrip},
-               {"default_system", default_system ? Json(*default_system) : Json()}};
-  // PyTensorForge's form has no such keys.
-  if (trim_content) json["trim_content"] = true;
-  if (trim_replies) json["trim_replies"] = true;
-  if (system_separator) json["system_separator"] = *system_separator;
-  if (later_system != LaterSystem::keep)
-    json["later_system"] = kLaterSystemNames[static_cast<size_t>(later_system)];
-  return json;
+  return std::visit([](const auto& form) { return form.to_json(); }, form_);
 }
 
 std::string ChatTemplate::serialize() const {
   return to_line(to_json());
 }
 
+JinjaSources ChatTemplate::to_jinja() const {
+  if (const auto* jinja = std::get_if<JinjaTemplate>(&form_)) return jinja->sources;
+  return {{"default", std::get<FrameTemplate>(form_).to_jinja()}};
+}
+
+const std::string& ChatTemplate::name() const {
+  return std::visit([](const auto& form) -> const std::string& { return form.name; }, form_);
+}
+
+bool ChatTemplate::mentions(std::string_view variable) const {
+  return is_jinja() && std::get<JinjaTemplate>(form_).mentions(variable);
+}
+
+std::vector<std::pair<std::string, std::string>> ChatTemplate::describe() const {
+  std::vector<std::pair<std::string, std::string>> rows = {{"chat template", printable(name())}};
+  const Json json = to_json();
+  if (json.contains("variables")) rows.emplace_back("template variables", to_line(json["variables"]));
+  if (json.contains("date")) rows.emplace_back("template date", json["date"].get<std::string>());
+  if (const Json system = json.value("default_system", Json()); !system.is_null())
+    rows.emplace_back("default system message", to_line(system));
+  return rows;
+}
+
 void ChatTemplate::set_default_system(const std::string& text) {
-  if (!text.empty() && !takes_system())
-    throw UsageError("--system: the chat template '{}' has no system role; leave it out", name);
-  default_system = text.empty() ? std::nullopt : std::optional(text);
-}
-
-const ChatFrame* ChatTemplate::frame(ChatRole role) const {
-  if (role == ChatRole::system) return system ? &*system : nullptr;
-  return role == ChatRole::user ? &user : &assistant;
-}
-
-const ChatFrame* ChatTemplate::frame_at(ChatRole role, bool is_first) const {
-  if (role == ChatRole::tool) throw DataError("the chat template '{}' has no tool role", name);
-  if (role != ChatRole::system) return frame(role);
-  if (!takes_system())
-    throw DataError("the chat template '{}' has no system role; leave the system message out", name);
-  if (is_first) return frame(role);
-  if (!system || later_system == LaterSystem::refuse)
-    throw DataError("the chat template '{}' takes a system message only as the first; move it there", name);
-  if (later_system == LaterSystem::drop) return nullptr;
-  return later_system_frame ? &*later_system_frame : &*system;
-}
-
-bool ChatTemplate::opens_with_default_system(std::span<const ChatMessage> messages) const {
-  if (later_system != LaterSystem::replace_default && !messages.empty()) messages = messages.first(1);
-  return system && default_system && std::ranges::count(messages, ChatRole::system, &ChatMessage::role) == 0;
-}
-
-std::string ChatTemplate::joined_system(std::span<const ChatMessage> messages) const {
-  if (!system_separator || messages.empty()) return "";
-  const bool has_own = messages.front().role == ChatRole::system;
-  const std::optional<std::string> text = has_own ? messages.front().content : default_system;
-  if (!text) return "";
-  messages = messages.subspan(has_own ? 1 : 0);
-  if (messages.empty() || messages.front().role != ChatRole::user) {
-    throw DataError(
-        "the chat template '{}' joins the system message to the user's, so one of those must follow it",
-        name);
+  if (auto* jinja = std::get_if<JinjaTemplate>(&form_)) {
+    jinja->default_system = text;
+    return;
   }
-  return *text + *system_separator;
+  auto& frames = std::get<FrameTemplate>(form_);
+  if (!text.empty() && !frames.takes_system())
+    throw UsageError("--system: the chat template '{}' has no system role; leave it out", frames.name);
+  frames.default_system = text.empty() ? std::nullopt : std::optional(text);
 }
 
-std::string_view ChatTemplate::content_of(const ChatMessage& message) const {
-  const bool trims = trim_content || (trim_replies && message.role == ChatRole::assistant);
-  return trims ? without_outer_space(message.content) : std::string_view(message.content);
+bool ChatTemplate::set_variable(const std::string& variable, const Json& value) {
+  if (!mentions(variable)) return false;
+  std::string& variables = std::get<JinjaTemplate>(form_).variables;
+  Json all = parse_json(variables, name());
+  all[variable] = value;
+  variables = to_line(all);
+  return true;
 }
 
-std::string ChatTemplate::text_of(const ChatMessage& message, bool is_first, std::string_view lead) const {
-  const ChatFrame* around = frame_at(message.role, is_first);
-  if (around == nullptr) return "";
-  return fmt::format("{}{}{}{}", to_text(around->prefix), lead, content_of(message), to_text(around->suffix));
+bool ChatTemplate::set_date(std::optional<std::chrono::sys_days> day) {
+  if (!mentions("strftime_now")) return false;
+  std::optional<std::chrono::sys_days>& date = std::get<JinjaTemplate>(form_).date;
+  date = day.value_or(date.value_or(local_today()));
+  return true;
 }
 
-std::optional<ChatSegments> ChatTemplate::reply_opening() const {
-  const auto [asked, given] = std::ranges::mismatch(generation_prompt, assistant.prefix);
-  ChatSegments rest(given, assistant.prefix.end());
-  if (asked == generation_prompt.end()) return rest;
-  const bool ends_inside_text = asked + 1 == generation_prompt.end() && !rest.empty() && !asked->is_special &&
-                                !given->is_special && given->text.starts_with(asked->text);
-  if (!ends_inside_text) return std::nullopt;
-  rest.front().text.erase(0, asked->text.size());
-  return rest;
+std::shared_ptr<const ChatLayout> ChatTemplate::bind(const Tokenizer& tokenizer, const std::string& source) const {
+  return std::visit([&](const auto& form) { return form.bind(tokenizer, source); }, form_);
 }
 
-std::vector<std::string> ChatTemplate::special_names() const {
-  std::vector<std::string> names;
-  const auto add = [&](const std::string& token) {
-    if (std::ranges::count(names, token) == 0) names.push_back(token);
-  };
-  for (const ChatFrame* around :
-       {frame(ChatRole::system), &user, &assistant, later_system_frame ? &*later_system_frame : nullptr}) {
-    if (around == nullptr) continue;
-    for (const ChatSegments* part : {&around->prefix, &around->suffix}) {
-      for (const ChatSegment& segment : *part) {
-        if (segment.is_special) add(segment.text);
-      }
-    }
+bool ChatTemplate::agrees_with(const ChatTemplate& other, const Tokenizer& tokenizer) const {
+  if (is_jinja() == other.is_jinja()) return to_jinja() == other.to_jinja();
+  try {
+    return give_same_text(*bind(tokenizer, name()), *other.bind(tokenizer, name()));
+  } catch (const UsageError&) {
+    return false;  // the tokenizer does not suit one of them
   }
-  std::ranges::for_each(stop_tokens, add);
-  return names;
 }
 
 std::optional<ChatTemplate> stored_chat_template(std::string_view config, const std::string& source) {

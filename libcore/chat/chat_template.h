@@ -1,101 +1,68 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <chrono>
+#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
 #include <vector>
 
-#include "chat/chat_message.h"
+#include "chat/frame_template.h"
+#include "chat/jinja_template.h"
 #include "io/json/json.h"
 
 namespace dew {
 
-constexpr std::array<ChatRole, 3> kChatRoles = {ChatRole::system, ChatRole::user, ChatRole::assistant};
+/// How a conversation is laid out, whatever the tokenizer: by frames or by Jinja. A ChatEncoder turns it into
+/// ids.
+class ChatTemplate {
+ public:
+  explicit ChatTemplate(FrameTemplate frames) : form_(std::move(frames)) {}
+  explicit ChatTemplate(JinjaTemplate jinja) : form_(std::move(jinja)) {}
 
-/// Text, or the name of a special token.
-struct ChatSegment {
-  std::string text;
-  bool is_special = false;
-  bool operator==(const ChatSegment&) const = default;
-};
-/// No text is empty, or follows another text.
-using ChatSegments = std::vector<ChatSegment>;
-
-/// Appends to the last segment if that is text.
-void append_text(ChatSegments& segments, std::string_view text);
-
-/// Joins the segments, with special tokens by their names.
-std::string to_text(const ChatSegments& segments);
-
-/// The text and tokens before and after a message's content.
-struct ChatFrame {
-  ChatSegments prefix;
-  ChatSegments suffix;
-  bool operator==(const ChatFrame&) const = default;
-};
-
-/// What to do with a system message that is not the first of its conversation.
-enum class LaterSystem : uint8_t {
-  keep,
-  replace_default,  // it is kept, and the default one is left out
-  drop,
-  refuse,
-};
-
-/// How a conversation is laid out, whatever the tokenizer. A ChatEncoder turns it into ids.
-struct ChatTemplate {
-  static constexpr std::array<std::string_view, 4> kBuiltIn = {"plain", "ptf-chat", "chatml", "llama3"};
-
-  std::string name;
-  bool add_bos = false;
-  std::optional<ChatFrame> system;
-  ChatFrame user;
-  ChatFrame assistant;
-  ChatSegments generation_prompt;  // starts the assistant's prefix
-  std::vector<std::string> stop_tokens;
-  std::vector<std::string> stop_strings;
-  bool output_lstrip = false;
-  bool trim_content = false;  // white space is taken from both ends of every message
-  bool trim_replies = false;  // the same for the assistant's messages alone
-  /// In place of `system`: the system message and this text open the content of the user's first message.
-  std::optional<std::string> system_separator;
-  std::optional<std::string> default_system;
-  LaterSystem later_system = LaterSystem::keep;
-  std::optional<ChatFrame> later_system_frame;  // where it differs from `system`
-
-  /// A built-in's name, or else a file. Errors here and in parse() are UsageErrors that name the key.
+  /// A built-in's name, or else a file of JSON or Jinja. Errors here and in from_json() are UsageErrors.
   static ChatTemplate load(const std::string& name_or_file);
   static ChatTemplate parse(std::string_view json, const std::string& source);
   static ChatTemplate from_json(const Json& json, const std::string& source);
+  /// What dew exported from frames becomes those frames again. An error is a DataError without a file name.
+  static ChatTemplate from_jinja(JinjaSources sources);
+
   Json to_json() const;
   /// On one line.
   std::string serialize() const;
+  /// For an export. Jinja is unchanged.
+  JinjaSources to_jinja() const;
+
+  const std::string& name() const;
+  bool is_jinja() const { return std::holds_alternative<JinjaTemplate>(form_); }
+  /// Whether it reads a variable, or calls a function, of this name.
+  bool mentions(std::string_view variable) const;
+  /// Its name and settings, as labelled rows of a report.
+  std::vector<std::pair<std::string, std::string>> describe() const;
 
   /// For --system: `text` opens each conversation that does not open with a system message. Empty for none.
   void set_default_system(const std::string& text);
+  /// Sets the default for every conversation. Returns false, and does nothing, if it reads no such variable.
+  bool set_variable(const std::string& variable, const Json& value);
+  /// The same for the date. Without `day` it keeps the date that it has, or else takes today.
+  bool set_date(std::optional<std::chrono::sys_days> day);
+  /// For --tools: the JSON text of the tools of conversations that have none. They are not stored.
+  void set_default_tools(std::string tools) { default_tools_ = std::move(tools); }
+  const std::string& default_tools() const { return default_tools_; }
 
-  /// Null for a role that this template lacks.
-  const ChatFrame* frame(ChatRole role) const;
-  /// Null for a message that is dropped. One that the template refuses is a DataError without a location.
-  const ChatFrame* frame_at(ChatRole role, bool is_first) const;
-  bool takes_system() const { return system || system_separator; }
-  /// Whether the default system message comes first, in a frame of its own.
-  bool opens_with_default_system(std::span<const ChatMessage> messages) const;
-  /// With a `system_separator`, what opens the first message that is not the system's. Otherwise empty.
-  std::string joined_system(std::span<const ChatMessage> messages) const;
-  std::string_view content_of(const ChatMessage& message) const;
-  /// The message in its frame, with special tokens by their names. The template must have its role.
-  /// `lead` goes before the content.
-  std::string text_of(const ChatMessage& message, bool is_first = true, std::string_view lead = {}) const;
-  /// What the assistant's prefix has after the generation prompt, or nothing if it does not start with that.
-  std::optional<ChatSegments> reply_opening() const;
-  /// Each special token that it names, once.
-  std::vector<std::string> special_names() const;
+  /// Refuses a tokenizer that lacks its special tokens. `source` names that in the error.
+  std::shared_ptr<const ChatLayout> bind(const Tokenizer& tokenizer, const std::string& source) const;
 
+  /// Whether one model can serve both: they are equal, or the same Jinja with other variables or dates, or
+  /// Jinja and frames that give plain conversations the same text.
+  bool agrees_with(const ChatTemplate& other, const Tokenizer& tokenizer) const;
   bool operator==(const ChatTemplate&) const = default;
+
+ private:
+  std::variant<FrameTemplate, JinjaTemplate> form_;
+  std::string default_tools_;
 };
 
 /// The top-level key of a checkpoint's config that holds ChatTemplate::to_json().

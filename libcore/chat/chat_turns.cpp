@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "chat/record_keys.h"
+#include "chat/tool_fields.h"
 #include "tokenizer/unicode/strip.h"
 
 namespace dew {
@@ -32,16 +33,21 @@ constexpr auto kRoles =
                                                           {"model", ChatRole::assistant},
                                                           {"bot", ChatRole::assistant},
                                                           {"chatbot", ChatRole::assistant},
-                                                          {"ai", ChatRole::assistant}});
+                                                          {"ai", ChatRole::assistant},
+{"function_call", ChatRole::assistant}, {"tool_call", ChatRole::assistant},
+{"tool", ChatRole::tool}, {"function", ChatRole::tool}, {"observation", ChatRole::tool}, {"ipython", ChatRole::tool},
+{"function_response", ChatRole::tool}, {"tool_response", ChatRole::tool}});
 
-ChatRole read_role(RecordFields& message) {
-  const RecordField role = message.use(message.find(kRoleKeys));
-  if (!role) throw DataError("has no 'role' or 'from'");
-  const std::string name = role.text();
+ChatRole role_named(const std::string& name) {
   for (const auto& [known, known_role] : kRoles) {
     if (same_key(name, known)) return known_role;
   }
-  throw DataError("has the role {}, where templates know system, user and assistant", shown(name));
+  throw DataError("has the role {}, where templates know system, user, assistant and tool", shown(name));
+}
+
+/// In ShareGPT, the content of such a message is the JSON text of its calls.
+bool is_calling_role(std::string_view name) {
+  return same_key(name, "function_call") || same_key(name, "tool_call");
 }
 
 /// Parts that hold reasoning go to `turn`, if there is one.
@@ -98,12 +104,56 @@ ChatTurn::Use read_use(RecordFields& message, const ConversationOptions& options
   return use;
 }
 
-ChatTurn read_turn(RecordFields& message, const ConversationOptions& options) {
-  ChatTurn turn{.role = read_role(message)};
+/// Whether a result is an object or a list, other than one of text parts.
+bool is_json_result(const Json& content) {
+  const auto is_part = [](const Json& part) { return part.is_object() && part.value("type", Json()) == "text"; };
+  return content.is_object() ||
+         (content.is_array() && (content.empty() || !std::all_of(content.begin(), content.end(), is_part)));
+}
+
+void read_result(RecordFields& message, const RecordField& content, ChatTurn& turn) {
+  turn.is_json = is_json_result(*content.value);
+  turn.content = turn.is_json ? to_line(*content.value) : text_of_parts(content);
+  if (const RecordField id = message.use(message.find("tool_call_id"))) turn.tool_call_id = id.text();
+}
+
+/// Nothing for a call or a result whose role --ignore-field names. `whole` has the hidden keys too.
+std::optional<ChatTurn> read_turn(RecordFields& message, const RecordFields& whole,
+                                  const ConversationOptions& options) {
+  const RecordField role_field = message.use(message.find(kRoleKeys));
+  if (!role_field) throw DataError("has no 'role' or 'from'");
+  const std::string role = role_field.text();
+  ChatTurn turn{.role = role_named(role)};
+  const bool is_result = turn.role == ChatRole::tool;
+  const TemplateFeatures& features = options.features;
+  if (is_result || is_calling_role(role)) {
+    if (std::ranges::any_of(options.ignored_fields, [&](const std::string& name) { return same_key(name, role); }))
+      return std::nullopt;
+    if (!(is_result ? features.tool_results : features.tool_calls)) {
+      throw DataError(
+          "has the role '{0}', which the chat template cannot render; give a --template that can, or leave such "
+          "messages out with --ignore-field {0}",
+          role);
+    }
+  }
+  if (const RecordField calls = find_list(message, kCallKeys); calls && is_reply(turn)) {
+    if (!features.tool_calls) refuse_unrendered(calls.key);
+    turn.tool_calls = read_tool_calls(message.use(calls));
+  }
   refuse_tools_and_media(message);
+  if (const RecordField name = message.find("name"); name && (is_result || features.names))
+    turn.name = message.use(name).text();
+
   const RecordField content = message.use(message.find_or_empty(kContentKeys));
-  if (!content) throw DataError("has no 'content' or 'value'");
-  turn.content = join_parts(content, is_reply(turn) ? &turn : nullptr);
+  if (!content) {
+    if (!find_list(whole, kCallKeys)) throw DataError("has no 'content' or 'value'");
+  } else if (is_calling_role(role)) {
+    turn.tool_calls = read_tool_calls(content);
+  } else if (is_result) {
+    read_result(message, content, turn);
+  } else {
+    turn.content = join_parts(content, is_reply(turn) ? &turn : nullptr);
+  }
   if (!is_reply(turn)) {
     // Only replies are trained on, so a flag that masks this message is already honoured.
     const RecordField mark = message.find(kMarkKeys);
@@ -116,6 +166,15 @@ ChatTurn read_turn(RecordFields& message, const ConversationOptions& options) {
     turn.reasoning_key = reasoning.key;
   }
   return turn;
+}
+
+/// What the template has no place for, although it renders the message's role.
+std::optional<std::string_view> unrendered_text(const ChatTurn& turn, bool is_first, const TemplateFeatures& features) {
+  if (without_outer_space(turn.content).empty()) return std::nullopt;
+  if (!turn.tool_calls.empty() && !features.text_beside_calls) return "content beside a tool call";
+  if (turn.role == ChatRole::system && (is_first ? features.drops_system : features.drops_later_system))
+    return is_first ? "content of a system message" : "content of a later system message";
+  return std::nullopt;
 }
 
 }  // namespace
@@ -144,12 +203,12 @@ std::string text_of_parts(const RecordField& content) {
 }
 
 void refuse_tools_and_media(const RecordFields& fields) {
-  for (const RecordFields::Keys keys : {RecordFields::Keys(kToolKeys), RecordFields::Keys(kMediaKeys)}) {
+  for (const RecordFields::Keys keys : std::array<RecordFields::Keys, 3>{kToolKeys, kCallKeys, kMediaKeys}) {
     for (const std::string_view key : keys) {
-      const RecordField field = fields.find(key);
-      if (!field || *field.value == "[]") continue;  // tables hold lists as text
-      throw DataError("has '{0}', which templates cannot render; --ignore-field {0} leaves it out",
-                      field.key);
+      const RecordField field = find_list(fields, {&key, 1});
+      if (!field || fields.is_used(field)) continue;
+      throw DataError("has '{0}', which templates cannot render{1}; --ignore-field {0} leaves it out", field.key,
+                      keys.data() == kMediaKeys.data() ? "" : " in that place");
     }
   }
 }
@@ -170,18 +229,23 @@ ChatTurns read_turns(const RecordField& messages, const ConversationOptions& opt
     throw DataError("'{}' must be a list, not a JSON {}", messages.key, messages.value->type_name());
   }
   ChatTurns turns;
+  int64_t number = 0;
   const auto add = [&](const Json& element) {
+    ++number;
     try {
       if (!element.is_object()) throw DataError("is not an object with a role and content");
       RecordFields message(element, options.ignored_fields);
-      ChatTurn turn = read_turn(message, options);
-      if (!turn.reasoning.empty())
-        turn.reasoning_key = fmt::format("{}.{}", messages.key, turn.reasoning_key);
+      std::optional<ChatTurn> turn = read_turn(message, RecordFields(element, {}), options);
+      if (!turn) return;
+      if (!turn->reasoning.empty())
+        turn->reasoning_key = fmt::format("{}.{}", messages.key, turn->reasoning_key);
       for (const std::string& key : message.unused_keys())
         ignored_keys.push_back(fmt::format("{}.{}", messages.key, key));
-      turns.push_back(std::move(turn));
+      if (const auto lost = unrendered_text(*turn, turns.empty(), options.features))
+        ignored_keys.push_back(fmt::format("{}.{}", messages.key, *lost));
+      turns.push_back(*std::move(turn));
     } catch (const DataError& error) {
-      throw DataError("message {} of '{}': {}", turns.size() + 1, messages.key, error.what());
+      throw DataError("message {} of '{}': {}", number, messages.key, error.what());
     }
   };
   if (messages.value->is_object()) {

@@ -22,6 +22,10 @@ struct ChatTurn {
   Use use = Use::learnt;
   std::string reasoning;
   std::string reasoning_key;  // for error messages
+  std::vector<ToolCall> tool_calls;
+  std::string name;
+  std::string tool_call_id;
+  bool is_json = false;
 };
 using ChatTurns = std::vector<ChatTurn>;
 
@@ -42,7 +46,7 @@ std::optional<bool> to_bool(const Json& value);
 /// A string, a number, or a list of text parts, which are joined with nothing between.
 std::string text_of_parts(const RecordField& content);
 
-/// No template can render tools, images and the like.
+/// Refuses the tools, calls, images and the like that are still unused, which would otherwise be lost.
 void refuse_tools_and_media(const RecordFields& fields);
 
 /// Reads a list of messages, one message, or the JSON text of a list. Adds the keys that it leaves unread to

@@ -14,6 +14,7 @@
 #include "chat/loss_mask.h"
 #include "chat/record_fields.h"
 #include "chat/record_keys.h"
+#include "chat/tool_fields.h"
 #include "tokenizer/unicode/strip.h"
 
 namespace dew {
@@ -71,7 +72,7 @@ class ConversationParser {
       }
     }
 
-    Conversation conversation;
+    Conversation conversation{.inputs = inputs_};
     const RecordField rejected = fields_.use(find_side(kRejectedKeys));
     if (rejected && rejected.value != reply_.value) ++conversation.unlearnt.rejected;
     conversation.is_learnt = reply_loss_mask(fields_, options_, turns_, conversation.unlearnt);
@@ -89,7 +90,7 @@ class ConversationParser {
     if (reads_reply) add_reply();
     if (turns_.empty() && !has_messages_) refuse_form("a prompt");
     if ((reads_reply || !reply_) && !turns_.empty() && is_reply(turns_.back())) turns_.pop_back();
-    ConversationPrompt prompt{.used_keys = context_keys};
+    ConversationPrompt prompt{.inputs = inputs_, .used_keys = context_keys};
     if (const RecordField system = add_system()) prompt.used_keys.emplace_back(system.key);
     refuse_unplaced();
     for (ChatTurn& turn : turns_) prompt.messages.push_back(message_of(turn));
@@ -111,6 +112,7 @@ class ConversationParser {
 
   /// Sets reply_, and reads all that comes before it.
   void read_context() {
+    inputs_ = read_template_inputs(fields_, options_.features);
     refuse_tools_and_media(fields_);
     const RecordField chosen = find_side(kChosenKeys);
     const RecordField completion = fields_.find("prompt") ? fields_.find(kCompletionKeys) : RecordField();
@@ -141,7 +143,8 @@ class ConversationParser {
     if (const RecordField messages = fields_.find(kMessagesKeys)) return messages;
     const RecordField input = fields_.find("input");  // as in OpenAI's preference records
     if (!input || !input.value->is_object()) return {};
-    const RecordFields inner(*input.value, options_.ignored_fields);
+    RecordFields inner(*input.value, options_.ignored_fields);
+    if (inputs_.tools.empty()) inputs_.tools = read_template_inputs(inner, options_.features).tools;
     refuse_tools_and_media(inner);
     return {input.key, inner.find("messages").value};
   }
@@ -332,13 +335,22 @@ class ConversationParser {
   }
 
   ChatMessage message_of(ChatTurn& turn) {
+    ChatMessage message{.role = turn.role,
+                        .content = std::move(turn.content),
+                        .tool_calls = std::move(turn.tool_calls),
+                        .name = std::move(turn.name),
+                        .tool_call_id = std::move(turn.tool_call_id),
+                        .is_json = turn.is_json};
     const std::string_view reasoning = without_outer_space(turn.reasoning);
-    if (!reasoning.empty() && options_.reasoning == Reasoning::think) {
-      return {turn.role,
-              fmt::format("<think>\n{}\n</think>\n\n{}", reasoning, without_leading_space(turn.content))};
+    if (reasoning.empty()) return message;
+    if (options_.features.reasoning && options_.reasoning != Reasoning::drop) {
+      message.reasoning = std::move(turn.reasoning);
+    } else if (options_.reasoning == Reasoning::think) {
+      message.content = fmt::format("<think>\n{}\n</think>\n\n{}", reasoning, without_leading_space(message.content));
+    } else {
+      ignored_keys_.push_back(turn.reasoning_key);
     }
-    if (!reasoning.empty()) ignored_keys_.push_back(turn.reasoning_key);
-    return {turn.role, std::move(turn.content)};
+    return message;
   }
 
   std::vector<std::string> distinct_ignored_keys() {
@@ -372,6 +384,7 @@ class ConversationParser {
   bool is_preference_ = false;  // reply_ is the chosen one
   bool has_messages_ = false;
   ChatTurns turns_;
+  TemplateInputs inputs_;
   std::vector<std::string> ignored_keys_;
 };
 
@@ -386,7 +399,7 @@ bool ConversationOptions::reads(std::string_view key) const {
   return (response_field && is_it(*response_field)) || (mark_field && is_it(*mark_field)) ||
          is_among(prompt_fields, kMessagesKeys, kSystemKeys, kRequestKeys, kPassageKeys, kSpeakerKeys,
                   kReplyKeys, kChosenKeys, kRejectedKeys, kFeedbackKeys, kUnplacedKeys, kHistoryKeys,
-                  kReasoningKeys, kToolKeys, kMediaKeys, kMarkKeys);
+                  kReasoningKeys, kToolKeys, kCallKeys, kVariablesKeys, kMediaKeys, kMarkKeys);
 }
 
 Conversation read_conversation(const Json& record, const ConversationOptions& options, bool is_text_row) {

@@ -13,7 +13,8 @@
 // A bad record is a DataError without a location, which the caller adds.
 namespace dew {
 
-/// What to do with reasoning that a record stores separately from its reply.
+/// What to do with reasoning that a record stores separately from its reply. A template that renders
+/// reasoning gets it unless it is dropped.
 enum class Reasoning : uint8_t {
   refuse,  // if the reply is trained on; otherwise it is dropped
   think,   // it opens the reply, in <think> tags

@@ -1,11 +1,18 @@
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "chat/jinja_template.h"
+#include "base/error.h"
+#include "chat/frame_template.h"
+#include "tokenizer/unicode/strip.h"
 
 namespace dew {
 namespace {
+
+/// The delimiters of the comment that opens an exported template and holds its JSON form.
+constexpr std::string_view kJinjaFormStart = "{#- dew: ";
+constexpr std::string_view kJinjaFormEnd = " -#}";
 
 /// With only the escapes that llama.cpp's engine knows too.
 std::string jinja_string(std::string_view text) {
@@ -20,9 +27,9 @@ std::string jinja_string(std::string_view text) {
   return literal + "'";
 }
 
-std::string jinja_comment(const ChatTemplate& chat) {
+std::string jinja_comment(const FrameTemplate& chat) {
   std::string json;
-  for (const char letter : chat.serialize()) {
+  for (const char letter : to_line(chat.to_json())) {
     json += letter == '#' ? "\\u0023" : std::string(1, letter);  // it could end the comment
   }
   return fmt::format("{}{}{}", kJinjaFormStart, json, kJinjaFormEnd);
@@ -30,7 +37,20 @@ std::string jinja_comment(const ChatTemplate& chat) {
 
 }  // namespace
 
-std::string to_jinja(const ChatTemplate& chat) {
+std::optional<FrameTemplate> FrameTemplate::from_own_jinja(std::string_view jinja) {
+  if (!jinja.starts_with(kJinjaFormStart)) return std::nullopt;
+  const auto form = jinja.substr(0, jinja.find(kJinjaFormEnd)).substr(kJinjaFormStart.size() - 1);
+  try {
+    FrameTemplate chat = from_json(parse_json(form, "its comment"), "its comment");
+    if (chat.to_jinja() != without_trailing_space(jinja)) return std::nullopt;
+    return chat;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::string FrameTemplate::to_jinja() const {
+  const FrameTemplate& chat = *this;
   std::vector<std::string> lines = {jinja_comment(chat)};
   const auto print = [&](int indent, const std::string& value) {
     lines.push_back(std::string(indent, ' ') + "{{- " + value + " }}");

@@ -1,26 +1,54 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "chat/chat_template.h"
-#include "tokenizer/tokenizer.h"
+#include "chat/chat_layout.h"
+#include "io/json/json.h"
 
-// Chat templates as transformers and llama.cpp keep them.
 namespace dew {
 
 constexpr int64_t kMaxJinjaBytes = 200'000;
-/// The delimiters of the comment that opens an exported template and holds dew's JSON form.
-constexpr std::string_view kJinjaFormStart = "{#- dew: ";
-constexpr std::string_view kJinjaFormEnd = " -#}";
 
-/// Renders a conversation as a ChatEncoder lays it out. A comment holds the JSON form, for what Jinja cannot
-/// say, such as the stop tokens.
-std::string to_jinja(const ChatTemplate& chat);
+/// Jinja by name, as transformers keeps it. A lone template is "default", and "tool_use" serves conversations
+/// that have tools.
+using JinjaSources = std::map<std::string, std::string>;
 
-/// Runs `jinja` on a few conversations, and finds a ChatTemplate that renders them the same, preferring a
-/// built-in. If there is none, a DataError without a file name says why.
-ChatTemplate from_jinja(std::string_view jinja, const Tokenizer& tokenizer);
+/// A model's own template, which is run as it is.
+struct JinjaTemplate {
+  /// The name of one that came with a model. A file's has the name of the file.
+  static constexpr std::string_view kModelsOwn = "jinja";
+
+  std::string name{kModelsOwn};
+  JinjaSources sources;
+  std::string variables = "{}";                // the JSON text of an object: defaults for every conversation
+  std::optional<std::chrono::sys_days> date;   // for strftime_now; if unset, today
+  std::optional<std::string> default_system;   // in place of the template's own; empty for none
+
+  /// Checks the syntax. An error is a DataError without a file name.
+  static JinjaTemplate from_sources(JinjaSources sources);
+  /// An error is a UsageError that names the key.
+  static JinjaTemplate from_json(const Json& json, const std::string& source);
+  Json to_json() const;
+
+  /// Whether it reads a variable, or calls a function, of this name.
+  bool mentions(std::string_view variable) const;
+  /// `source` names the tokenizer in errors.
+  std::shared_ptr<const ChatLayout> bind(const Tokenizer& tokenizer, const std::string& source) const;
+
+  bool operator==(const JinjaTemplate&) const = default;
+};
+
+/// Whether dew itself sets this variable for each conversation.
+bool is_reserved_variable(std::string_view name);
+
+/// From YYYY-MM-DD.
+std::optional<std::chrono::sys_days> parse_day(const std::string& text);
+std::chrono::sys_days local_today();
 
 }  // namespace dew

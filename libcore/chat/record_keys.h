@@ -34,8 +34,10 @@ constexpr auto kFeedbackKeys = key_list("kto_tag", "desirable", "accepted", "is_
 constexpr auto kMarkKeys = key_list("weight", "train", "training", "trainable", "train_on_turn", "loss",
                                     "loss_weight", "loss_mask", "step_loss_mask");
 
+constexpr auto kToolKeys = key_list("tools", "functions");
+constexpr auto kCallKeys = key_list("tool_calls", "function_call", "function_calls");
+constexpr auto kVariablesKeys = key_list("chat_template_kwargs");
 /// No template renders these.
-constexpr auto kToolKeys = key_list("tool_calls", "function_call", "function_calls", "tools", "functions");
 constexpr auto kMediaKeys = key_list("image", "images", "audio", "audios", "video", "videos");
 
 }  // namespace dew

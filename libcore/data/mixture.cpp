@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "chat/chat_template.h"
 #include "data/batch_order.h"
 #include "io/file/sha256.h"
 
@@ -40,8 +41,15 @@ std::string name_of(const Path& folder) {
   return (whole.has_filename() ? whole : whole.parent_path()).filename();
 }
 
+std::optional<ChatTemplate> template_of_dataset(const Dataset& dataset) {
+  const std::optional<std::string> stored = dataset.chat_template();
+  return stored ? std::optional(ChatTemplate::parse(*stored, dataset.folder())) : std::nullopt;
+}
+
 void require_same_template(const Dataset& one, const Dataset& other) {
-  if (!one.chat_template() || !other.chat_template() || one.chat_template() == other.chat_template()) return;
+  const std::optional<ChatTemplate> first = template_of_dataset(one);
+  const std::optional<ChatTemplate> second = template_of_dataset(other);
+  if (!first || !second || first->agrees_with(*second, one.codec().tokenizer())) return;
   throw DataError("{} and {} have different chat templates, and a model has one; make both with the same one",
                   one.folder().string(), other.folder().string());
 }
@@ -79,10 +87,14 @@ const Dataset& Mixture::main() const {
 }
 
 std::optional<std::string> Mixture::chat_template() const {
+  std::optional<std::string> found;
   for (const Part& part : parts_) {
-    if (auto found = part.dataset->chat_template()) return found;
+    const std::optional<ChatTemplate> chat = template_of_dataset(*part.dataset);
+    // Jinja can render all that the frames which agree with it can, and perhaps more.
+    if (chat && chat->is_jinja()) return part.dataset->chat_template();
+    if (!found) found = part.dataset->chat_template();
   }
-  return std::nullopt;
+  return found;
 }
 
 std::string Mixture::fingerprint() const {

@@ -28,7 +28,7 @@ ForeignModel describe_model(const Path& path, Json model, const Json& generation
 
 ForeignModel describe_published_model(const Path& path, const DescribedModel& described, ExportFormat format,
                                       const Json& generation, const Tokenizer& tokenizer, Json kept) {
-  const std::optional<ChatTemplate> chat = infer_hf_chat_template(kept["files"], tokenizer, path).chat;
+  const std::optional<ChatTemplate> chat = hf_chat_template(kept["files"], path).chat;
   if (chat) kept[kChatTemplateKey] = chat->to_json();
   ForeignModel model = describe_model(path, model_section(described.config), generation, tokenizer, chat);
   const Architecture& architecture = *described.architecture;

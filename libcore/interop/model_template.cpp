@@ -17,8 +17,8 @@ namespace dew {
 namespace {
 
 std::string template_remedy() {
-  return fmt::format("give --template with a JSON file or one of {}",
-                     fmt::join(ChatTemplate::kBuiltIn, ", "));
+  return fmt::format("give --template with a Jinja or JSON file, or one of {}",
+                     fmt::join(FrameTemplate::kBuiltIn, ", "));
 }
 
 /// The tokenizer.json that a TOK or MODEL argument means, if it means one with settings beside it.
@@ -26,17 +26,20 @@ std::optional<Path> hf_tokenizer_file(const std::string& model) {
   return is_folder_tokenizer(model) ? std::optional<Path>(model) : folder_tokenizer_file(model);
 }
 
-HfChatTemplate template_beside(const Path& tokenizer) {
-  return read_hf_chat_template(tokenizer.parent_path(), Tokenizer::load(tokenizer));
+ChatTemplate named_template(const std::string& flag, const std::string& model) {
+  ChatTemplate chat = ChatTemplate::load(flag);
+  if (const std::optional<Path> tokenizer = chat.is_jinja() ? hf_tokenizer_file(model) : std::nullopt)
+    add_token_variables(chat, read_hf_template_files(tokenizer->parent_path()));
+  return chat;
 }
 
 }  // namespace
 
 ChatTemplate choose_chat_template(const std::optional<std::string>& flag, const std::string& model) {
-  if (flag) return ChatTemplate::load(*flag);
+  if (flag) return named_template(*flag, model);
   HfChatTemplate own;
   if (const std::optional<Path> tokenizer = hf_tokenizer_file(model)) {
-    own = template_beside(*tokenizer);
+    own = hf_chat_template(read_hf_template_files(tokenizer->parent_path()), tokenizer->parent_path());
   } else if (has_manifest(model)) {
     if (const auto stored = Dataset::open(model)->chat_template())
       own.chat = ChatTemplate::parse(*stored, model);
@@ -44,8 +47,7 @@ ChatTemplate choose_chat_template(const std::optional<std::string>& flag, const 
     const Checkpoint checkpoint = open_model(model);
     own.chat = stored_chat_template(checkpoint.info().config, model);
     const Json files = stored_hf_files(parse_json(checkpoint.info().config, model));
-    if (!own.chat && !files.empty())
-      own.fault = infer_hf_chat_template(files, checkpoint.tokenizer(), model).fault;
+    if (!own.chat) own = hf_chat_template(files, model);
   }
   if (own.chat) return *std::move(own.chat);
   throw UsageError("{}; {}", own.fault.empty() ? model + ": carries no chat template" : own.fault,

@@ -95,8 +95,7 @@ void print_info(const Checkpoint& checkpoint) {
       {"validation loss", loss_text(info)},
       {info.codec.terms().noun, info.codec.summary()}};
   if (const std::optional<ChatTemplate> chat = stored_chat_template(info.config, checkpoint.path())) {
-    rows.push_back({"chat template", printable(chat->name)});
-    if (chat->default_system) rows.push_back({"default system message", to_line(*chat->default_system)});
+    for (const auto& [label, value] : chat->describe()) rows.push_back({label, value});
   }
   if (info.base) {
     rows.push_back({"base", info.base->path});

@@ -7,7 +7,6 @@
 #include "common/template_option.h"
 #include "infer/batch/training_record.h"
 #include "infer/generate/chat_session.h"
-#include "interop/model_template.h"
 #include "io/documents/json_records.h"
 #include "io/file/output.h"
 #include "sample/chat_terminal.h"
@@ -27,7 +26,7 @@ constexpr const char* kChatKeys =
 
 struct ChatArguments {
   ModelArguments model;
-  std::optional<std::string> chat_template;
+  TemplateArguments chat_template;
   std::optional<std::string> system;
   std::optional<std::string> messages;
   ConversationArguments conversations;
@@ -211,7 +210,7 @@ ExitStatus chat(const ChatArguments& arguments) {
   }
   OpenModel open(arguments.model);
   make_request(open.model, {0}, flags);  // checks the flags, so that no message is blamed for them
-  const ChatTemplate chat_template = choose_chat_template(arguments.chat_template, arguments.model.model);
+  const ChatTemplate chat_template = arguments.chat_template.choose(arguments.model.model);
   ChatRequests requests(open.model, chat_template, arguments.system);
   if (lines) {
     answer_conversations(*lines, open.model, requests, flags, arguments);
@@ -232,7 +231,7 @@ void add_chat_command(Command tool) {
   arguments->model.add_to(command);
   command.option("--system", arguments->system,
                  "The system message, or '' for none (default: the template's)");
-  add_template_option(command, arguments->chat_template);
+  arguments->chat_template.add_to(command);
   command
       .option(
           "--messages", arguments->messages,

@@ -3,6 +3,7 @@
 #include "base/console.h"
 #include "base/counted.h"
 #include "common/conversation_options.h"
+#include "common/template_option.h"
 #include "data/chat/chat_windowing.h"
 #include "data/text/windows.h"
 #include "interop/model_template.h"
@@ -21,7 +22,7 @@ struct ChatArguments {
   bool skip_bad = false;
   bool literal_special = false;
   DatasetArguments dataset;
-  std::optional<std::string> chat_template;
+  TemplateArguments chat_template;
   std::string packing = "pack";
   std::string too_long = "cut";
   bool json = false;
@@ -55,7 +56,7 @@ ExitStatus run(const ChatArguments& arguments) {
   };
   dataset.apply_to(options, {.list = list});
   const Tokenizer tokenizer = dataset.tokenizer.load();
-  const ChatTemplate chat = choose_chat_template(arguments.chat_template, dataset.tokenizer.path);
+  const ChatTemplate chat = arguments.chat_template.choose(dataset.tokenizer.path);
   if (options.context == 0) options.model_context = context_of_model(dataset.tokenizer.path);
   const Manifest manifest =
       write_chat_dataset(tokenizer, dataset.tokenizer.path, chat, options, dataset.output);
@@ -75,10 +76,7 @@ void add_chat_command(Command tool) {
       .option("--context", arguments->dataset.context,
               "The tokens in a window (default: enough for the longest conversation that the model can hold)")
       .range(1, kMaxContext);
-  command
-      .option("--template", arguments->chat_template,
-              "plain, ptf-chat, chatml, llama3 or a file (default: that of the model that -t names)")
-      .value_name("NAME|FILE");
+  arguments->chat_template.add_to(command);
   command.option("--packing", arguments->packing, "Fill windows with conversations, or give each its own")
       .choices({"pack", "pad"})
       .show_default();
@@ -100,6 +98,7 @@ void add_chat_command(Command tool) {
   command.examples(
       {"dew-window chat talks.jsonl -t base/ -o data",
        "dew-window chat faq.csv -t base/ -o data --prompt-field Topic --response-field Advice",
+       "dew-window chat calls.jsonl -t qwen3/ -o data --tools tools.json --template-var enable_thinking=false",
        "dew-window chat alpaca.json -t tok.json --template plain -o data --context 256",
        "dew-window chat train.jsonl --val valid.jsonl -t base/ -o data --context 512 --packing pad"});
   command.on_run([arguments] { return run(*arguments); });

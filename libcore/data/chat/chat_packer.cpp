@@ -9,6 +9,13 @@
 
 namespace dew {
 
+std::vector<int64_t> StoredConversation::bounds() const {
+  std::vector<int64_t> all = {0};
+  all.insert(all.end(), breaks.begin(), breaks.end());
+  all.push_back(length());
+  return all;
+}
+
 std::vector<std::vector<size_t>> pack_into_bins(std::span<const int64_t> lengths, int64_t room,
                                                 int64_t most) {
   std::multimap<int64_t, size_t, std::greater<>> waiting;  // longest first, and then oldest
@@ -42,9 +49,20 @@ ChatPacker::ChatPacker(const AtomicFolder& folder, const ArrayWriter::Layout& id
 
 void ChatPacker::add(StoredConversation conversation) {
   ++conversations_;
-  counts_.learnt += std::ranges::count(conversation.weights, 1);
-  pooled_ids_ += conversation.length();
-  pool_.push_back(std::move(conversation));
+  if (conversation.breaks.empty()) return add_example(std::move(conversation));
+  const int64_t id_bytes = std::ssize(conversation.ids) / conversation.length();
+  const std::vector<int64_t> bounds = conversation.bounds();
+  for (size_t index = 0; index + 1 < bounds.size(); ++index) {
+    const int64_t length = bounds[index + 1] - bounds[index];
+    add_example({.ids = conversation.ids.substr(bounds[index] * id_bytes, length * id_bytes),
+                 .weights = conversation.weights.substr(bounds[index], length)});
+  }
+}
+
+void ChatPacker::add_example(StoredConversation example) {
+  counts_.learnt += std::ranges::count(example.weights, 1);
+  pooled_ids_ += example.length();
+  pool_.push_back(std::move(example));
   if (pooled_ids_ > rules_.pool_ids) write_pool();
 }
 

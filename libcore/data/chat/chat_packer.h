@@ -15,8 +15,12 @@ namespace dew {
 struct StoredConversation {
   std::string ids;
   std::string weights;  // a byte for each id
+  /// If it takes several examples: where each but the first starts, in ids.
+  std::vector<int64_t> breaks;
 
   int64_t length() const { return std::ssize(weights); }
+  /// Where each example starts, and then the end.
+  std::vector<int64_t> bounds() const;
 };
 
 /// Greedy bin packing of `lengths`, none of which exceeds the capacity `room`. Each bin takes the longest
@@ -35,12 +39,13 @@ class ChatPacker {
   /// `ids.name` is the split's name.
   ChatPacker(const AtomicFolder& folder, const ArrayWriter::Layout& ids, Rules rules);
 
-  /// It has at most context + 1 ids.
+  /// Each of its examples has at most context + 1 ids.
   void add(StoredConversation conversation);
   int64_t conversations() const { return conversations_; }
   Manifest::SplitEntry finish();
 
  private:
+  void add_example(StoredConversation example);
   void write_pool();
 
   Rules rules_;

@@ -43,7 +43,9 @@ using Sink = FunctionRef<void(StoredConversation, const Sha256::Digest&)>;
 struct Encoded {
   std::string error;        // the error, with the record's location
   int64_t full_length = 0;  // in ids, before truncation
-  int64_t min_length = 0;   // its shortest possible truncation
+  int64_t longest = 0;      // of its examples, before truncation
+  int64_t min_length = 0;   // the least room in which some of it is kept
+  bool departs_from_prompt = false;
   StoredConversation kept;  // empty where it is skipped
   Sha256::Digest digest{};
   UnlearntReplies unlearnt;
@@ -95,6 +97,7 @@ class ChatDatasetWriter {
   ChatDatasetWriter(const Tokenizer& tokenizer, const ChatEncoder& encoder, const ChatDatasetOptions& options,
                     const Path& folder)
       : options_(options),
+        reading_(options.conversations),
         context_(options.context > 0 ? options.context : options.model_context.value_or(kMaxContext)),
         eos_(encoder.closing_eos()),
         id_bytes_(stored_id_bytes(tokenizer.vocab_size())),
@@ -102,7 +105,9 @@ class ChatDatasetWriter {
         encoders_(thread_count(), ThreadEncoder{encoder}),
         readers_(open_readers(options)),
         folder_(folder),
-        manifest_{.has_eos = false, .tokenizer = folder_.store(tokenizer)} {}
+        manifest_{.has_eos = false, .tokenizer = folder_.store(tokenizer)} {
+    reading_.features = encoder.features();
+  }
 
   Manifest write() {
     if (options_.context == 0) fit_context();
@@ -130,7 +135,8 @@ class ChatDatasetWriter {
     for (auto& [split, reader] : readers_) {
       Backlog& backlog = backlogs_.try_emplace(split, folder_.files(), options_.spool_bytes).first->second;
       read(reader, split, [&](const StoredConversation& kept, const Sha256::Digest& digest) {
-        longest = std::max(longest, kept.length());
+        const std::vector<int64_t> bounds = kept.bounds();
+        for (size_t end = 1; end < bounds.size(); ++end) longest = std::max(longest, bounds[end] - bounds[end - 1]);
         backlog.push(kept, digest);
       });
     }
@@ -268,7 +274,7 @@ class ChatDatasetWriter {
       return {.error = error.what()};
     }
     try {
-      Conversation conversation = read_conversation(object, options_.conversations, record.is_text_row);
+      Conversation conversation = read_conversation(object, reading_, record.is_text_row);
       Encoded result = std::count(conversation.is_learnt.begin(), conversation.is_learnt.end(), true) > 0
                            ? encode(conversation)
                            : Encoded();
@@ -282,11 +288,29 @@ class ChatDatasetWriter {
   }
 
   Encoded encode(const Conversation& conversation) {
-    ChatExample example =
-        encoders_[thread_index()]
-            .encoder.examples(conversation.messages, conversation.inputs, conversation.is_learnt)
-            .back();
-    auto& [ids, weights, reply_ends] = example;
+    std::vector<ChatExample> examples = encoders_[thread_index()].encoder.examples(
+        conversation.messages, conversation.inputs, conversation.is_learnt);
+    Encoded result{.min_length = INT64_MAX, .digest = digest_of(conversation)};
+    for (ChatExample& example : examples) {
+      result.full_length += std::ssize(example.ids);
+      result.longest = std::max(result.longest, std::ssize(example.ids));
+      result.departs_from_prompt |= example.departs_from_prompt;
+      const int64_t needed = cut_to_fit(example);
+      result.min_length = std::min(result.min_length, needed);
+      if (needed > context_ + 1) continue;
+      if (result.kept.length() > 0) result.kept.breaks.push_back(result.kept.length());
+      result.kept.ids += stored(example.ids);
+      result.kept.weights += bytes_of(std::span(example.weights));
+    }
+    if (!options_.cut) result.min_length = result.longest;
+    if (result.min_length > context_ + 1) result.kept = {};
+    return result;
+  }
+
+  /// Returns the length of its shortest truncation. If that is too long, nothing is cut.
+  int64_t cut_to_fit(ChatExample& example) const {
+    std::vector<TokenId>& ids = example.ids;
+    std::vector<uint8_t>& weights = example.weights;
     if (!weights.empty()) weights.front() = 0;  // the first token is never a target
     const int64_t first_learnt = std::ranges::find(weights, 1) - weights.begin();
     if (first_learnt == std::ssize(ids))
@@ -295,19 +319,15 @@ class ChatDatasetWriter {
     // Truncate after a whole reply and append EOS, so that every learnt reply has its end.
     const int64_t closing = eos_ ? 1 : 0;
     const int64_t room = context_ + 1;
-    std::erase_if(reply_ends, [&](int64_t end) { return !options_.cut || end + closing <= first_learnt; });
-    Encoded result{.full_length = std::ssize(ids),
-                   .min_length = reply_ends.empty() ? std::ssize(ids) : reply_ends.front() + closing};
-    if (result.full_length > room) {
-      if (result.min_length > room) return result;
-      ids.resize(*(std::ranges::upper_bound(reply_ends, room - closing) - 1));
-      weights.resize(ids.size());
-      if (eos_) ids.push_back(*eos_);
-      weights.resize(ids.size(), 1);
-    }
-    result.kept = {stored(ids), std::string(bytes_of(std::span(weights)))};
-    result.digest = digest_of(conversation);
-    return result;
+    std::vector<int64_t>& ends = example.reply_ends;
+    std::erase_if(ends, [&](int64_t end) { return !options_.cut || end + closing <= first_learnt; });
+    const int64_t needed = std::min(std::ssize(ids), ends.empty() ? INT64_MAX : ends.front() + closing);
+    if (std::ssize(ids) <= room || needed > room) return needed;
+    ids.resize(*(std::ranges::upper_bound(ends, room - closing) - 1));
+    weights.resize(ids.size());
+    if (eos_) ids.push_back(*eos_);
+    weights.resize(ids.size(), 1);
+    return needed;
   }
 
   std::string stored(std::span<const TokenId> ids) const {
@@ -322,6 +342,7 @@ class ChatDatasetWriter {
     hash.add(std::to_string(options_.seed)).add(":");
     for (const ChatMessage& message : conversation.messages) {
       hash.add(name_of(message.role)).add(":").add(message.content).add("\n");
+      for (const ToolCall& call : message.tool_calls) hash.add(call.name).add(call.arguments).add("\n");
     }
     return hash.finish();
   }
@@ -333,10 +354,12 @@ class ChatDatasetWriter {
     if (result.unlearnt.empty > 0) with_empty_.add(place);
     if (result.full_length == 0) unlearnt_records_.add(place);
     ignored_keys_.add(result.ignored_keys);
+    if (result.departs_from_prompt) departing_.add(place);
+    if (!result.kept.breaks.empty()) split_up_.add(place);
     const int64_t kept = result.kept.length();
     if (kept == result.full_length) return;
     lost_tokens_ += result.full_length - kept;
-    longest_ = std::max(longest_, result.full_length);
+    longest_ = std::max(longest_, result.longest);
     (kept > 0 ? cut_ : skipped_).add(place);
     if (kept == 0 && (shortest_skipped_ == 0 || result.min_length < shortest_skipped_)) {
       shortest_skipped_ = result.min_length;
@@ -357,6 +380,16 @@ class ChatDatasetWriter {
       console::note("Left out {} with no other reply, starting with {}.",
                     counted(unlearnt_records_.count, "record"), unlearnt_records_.first);
     }
+    if (split_up_.count > 0) {
+      console::note("The template rewrites earlier turns, so {} became several, starting with {}.",
+                    counted(split_up_.count, "conversation"), split_up_.first);
+    }
+    if (departing_.count > 0) {
+      console::warn(
+          "{} with a reply that does not continue the template's prompt, starting with {}; replies with reasoning "
+          "usually need --template-var enable_thinking=true, and those without it false",
+          counted(departing_.count, "record"), departing_.first);
+    }
     if (cut_.count > 0) {
       console::warn("cut {} after the last reply that fits the context, starting with {}",
                     counted(cut_.count, "conversation"), cut_.first);
@@ -376,6 +409,7 @@ class ChatDatasetWriter {
   }
 
   const ChatDatasetOptions& options_;
+  ConversationOptions reading_;
   int64_t context_;  // an upper bound until fit_context()
   std::optional<TokenId> eos_;
   int64_t id_bytes_;
@@ -390,6 +424,8 @@ class ChatDatasetWriter {
   UnlearntReplies unlearnt_;
   Occurrences with_empty_;
   Occurrences unlearnt_records_;
+  Occurrences departing_;
+  Occurrences split_up_;
   Occurrences cut_;
   Occurrences skipped_;
   int64_t lost_tokens_ = 0;

@@ -6,7 +6,6 @@
 
 #include "base/console.h"
 #include "chat/chat_encoder.h"
-#include "chat/jinja_template.h"
 #include "interop/gguf/gguf_vocabulary_export.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
@@ -18,7 +17,7 @@ namespace {
 void add_chat_templates(const ModelSource& source, const Json& files, GgufHeader& header) {
   std::map<std::string, std::string> templates = jinja_templates(files);
   if (const auto chat = source.chat_template(); chat && templates.empty())
-    templates["default"] = to_jinja(*chat);
+    templates = chat->to_jinja();
   std::vector<std::string> names;
   for (const auto& [name, jinja] : templates) {
     if (name != "default") names.push_back(name);
@@ -41,7 +40,8 @@ void add_role_ids(const Vocabulary& vocabulary, const Json& files, GgufHeader& h
 
 void add_markers(const ModelSource& source, const Json& files, GgufHeader& header) {
   const Tokenizer& tokenizer = source.tokenizer();
-  const std::optional<ChatTemplate> chat = source.chat_template();
+  std::optional<ChatEncoder> chat;
+  if (const auto stored = source.chat_template()) chat.emplace(*stored, tokenizer, source.name());
   std::vector<TokenId> ends = source.end_ids();
   // llama.cpp can append only EOS, and then refuses to generate, so this is for embedding models alone.
   if (const std::vector<TokenId> appended = post_processor_tokens(tokenizer).after;
@@ -52,7 +52,7 @@ void add_markers(const ModelSource& source, const Json& files, GgufHeader& heade
   }
   if (chat && !ends.empty()) {  // the second id is the end of a turn, even if that is EOS
     const TokenId turn_end =
-        ChatEncoder(*chat, tokenizer, source.name()).end_of_turn().value_or(ends.front());
+        chat->end_of_turn().value_or(ends.front());
     ends.erase(std::remove(ends.begin() + 1, ends.end(), turn_end), ends.end());
     ends.insert(ends.begin() + 1, turn_end);
   }
@@ -73,7 +73,7 @@ void add_markers(const ModelSource& source, const Json& files, GgufHeader& heade
   }
   // llama.cpp obeys this in conversations too, and then drops the BOS that the template writes.
   header.add_flag("tokenizer.ggml.add_bos_token",
-                  chat ? chat->add_bos : source.generation().add_bos.value_or(false));
+                  chat ? chat->starts_with_bos() : source.generation().add_bos.value_or(false));
 }
 
 }  // namespace

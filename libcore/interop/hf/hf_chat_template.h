@@ -5,7 +5,6 @@
 
 #include "chat/chat_template.h"
 #include "io/file/file.h"
-#include "tokenizer/tokenizer.h"
 
 namespace dew {
 
@@ -14,10 +13,10 @@ struct HfChatTemplate {
   std::string fault;  // the file and the reason, if the template is unsupported
 };
 
-/// From the default template among a folder's `files` (see hf_files.h). `source` is for messages.
-HfChatTemplate infer_hf_chat_template(const Json& files, const Tokenizer& tokenizer, const Path& source);
+/// The template among a folder's `files` (see hf_files.h). `source` is for messages.
+HfChatTemplate hf_chat_template(const Json& files, const Path& source);
 
-/// From the folder's chat_template.jinja, or else its tokenizer_config.json.
-HfChatTemplate read_hf_chat_template(const Path& folder, const Tokenizer& tokenizer);
+/// Gives it those of the variables `pad_token`, `unk_token` and the like in `files` that it reads.
+void add_token_variables(ChatTemplate& chat, const Json& files);
 
 }  // namespace dew

@@ -12,6 +12,7 @@ namespace dew {
 namespace {
 
 constexpr const char* kDefaultJinja = "chat_template.jinja";
+constexpr const char* kProcessorJinja = "chat_template.json";
 constexpr std::string_view kNamedJinjaFolder = "additional_chat_templates/";
 constexpr int64_t kMaxKeptTextBytes = 2'000'000;
 
@@ -79,12 +80,17 @@ void add_jinja_files(const Path& folder, Json& files) {
     if (is_jinja_file(name) && is_regular_file(folder / name))
       files[name] = read_file(folder / name, kMaxKeptTextBytes);
   }
+  if (!jinja_templates(files).empty()) return;
+  const Json of_processor = read_optional_object(folder / kProcessorJinja).value("chat_template", Json());
+  if (of_processor.is_string()) files[kDefaultJinja] = of_processor;
 }
 
 bool has_template_as_imported(const ModelSource& source, const Json& config) {
   const Json section = config.value(kHfSection, Json());
-  return section.is_object() &&
-         stored_chat_template(to_line(section), source.name()) == source.chat_template();
+  if (!section.is_object()) return false;
+  const std::optional<ChatTemplate> imported = stored_chat_template(to_line(section), source.name());
+  const std::optional<ChatTemplate> present = source.chat_template();
+  return imported && present ? imported->agrees_with(*present, source.tokenizer()) : imported == present;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "chat/jinja_template.h"
 #include "interop/exporters.h"
 #include "interop/hf/hf_files.h"
 #include "tokenizer/formats/json_field.h"
@@ -37,6 +36,13 @@ Json own_tokenizer_config(const Tokenizer& tokenizer) {
   return config;
 }
 
+Json template_setting(const JinjaSources& sources) {
+  if (sources.size() == 1) return sources.begin()->second;
+  Json list = Json::array();
+  for (const auto& [name, jinja] : sources) list.push_back({{"name", name}, {"template", jinja}});
+  return list;
+}
+
 Json tokenizer_config(const ModelSource& source, const Json& files) {
   const Tokenizer& tokenizer = source.tokenizer();
   Json config = files.empty() ? own_tokenizer_config(tokenizer) : hf_file(files, "tokenizer_config.json");
@@ -53,7 +59,7 @@ Json tokenizer_config(const ModelSource& source, const Json& files) {
     if ((given.is_object() ? given.value("content", Json()) : given) != name) config[key] = name;
   }
   if (const auto chat = source.chat_template(); chat && jinja_templates(files).empty())
-    config["chat_template"] = to_jinja(*chat);
+    config["chat_template"] = template_setting(chat->to_jinja());
   return config;
 }
 

@@ -50,9 +50,9 @@ std::optional<Tokenizer> peft_tokenizer(const Path& folder) {
 }
 
 /// `own` are the folder's settings files. Without a template of its own, the model keeps the base's.
-void take_peft_template(const Path& folder, const Json& own, const Tokenizer& tokenizer, Json& whole) {
+void take_peft_template(const Path& folder, const Json& own, Json& whole) {
   if (jinja_templates(own).empty()) return;
-  const std::optional<ChatTemplate> chat = infer_hf_chat_template(own, tokenizer, folder).chat;
+  const std::optional<ChatTemplate> chat = hf_chat_template(own, folder).chat;
   const auto set_chat = [&](Json& section) {
     section.erase(kChatTemplateKey);
     if (chat) section[kChatTemplateKey] = chat->to_json();
@@ -136,7 +136,7 @@ Checkpoint open_peft_folder(const Path& folder, const std::string& base_place) {
   const Json own_files =
       own_tokenizer ? read_hf_files(folder, Json::object(), tokenizer) : read_hf_template_files(folder);
   if (own_tokenizer) take_peft_tokenizer(folder, own_files, tokenizer, base.tokenizer(), whole);
-  take_peft_template(folder, own_files, tokenizer, whole);
+  take_peft_template(folder, own_files, whole);
   // As a merged model of dew's own has it, so that the tools take this for one.
   whole["train"] = {{"lora", {{"rank", config.rank()}, {"alpha", config.alpha()}}}};
 

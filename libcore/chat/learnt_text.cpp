@@ -1,0 +1,264 @@
+#include "chat/learnt_text.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "tokenizer/unicode/strip.h"
+
+namespace dew {
+namespace {
+
+using jinja::Rendered;
+using jinja::Span;
+
+/// Up to this many replies, rendering the conversation up to each is the quicker way to find them.
+constexpr size_t kFewReplies = 8;
+/// For the examples of one conversation, which grow with its square if the template rewrites each reply.
+constexpr int64_t kMaxLearntTextBytes = 50'000'000;
+
+/// The last reply of a conversation, after its prompt.
+struct WrittenReply {
+  Rendered rendered;
+  Span span;  // only the closing follows it
+  bool departs_from_prompt = false;
+
+  std::string_view text() const { return std::string_view(rendered.text).substr(0, span.end); }
+};
+
+/// `prompt`, and then `rest` from `from` on.
+Rendered spliced(Rendered prompt, const Rendered& rest, size_t from) {
+  const size_t start = prompt.text.size();
+  prompt.text += std::string_view(rest.text).substr(from);
+  for (const Span& span : rest.data) {
+    if (span.end > from) prompt.data.push_back({std::max(span.begin, from) - from + start, span.end - from + start});
+  }
+  return prompt;
+}
+
+/// Whether in its own field, or in <think> tags at the start of the content.
+std::string_view reasoning_of(const ChatMessage& reply) {
+  if (!reply.reasoning.empty()) return without_outer_space(reply.reasoning);
+  constexpr std::string_view kOpen = "<think>";
+  const std::string_view content = without_leading_space(reply.content);
+  const size_t end = content.find("</think>");
+  if (!content.starts_with(kOpen) || end == std::string_view::npos) return {};
+  return without_outer_space(content.substr(kOpen.size(), end - kOpen.size()));
+}
+
+class ReplyFinder {
+ public:
+  using Messages = std::span<const ChatMessage>;
+
+  ReplyFinder(const JinjaRenderer& renderer, const TemplateTexts& texts, Messages messages,
+              const TemplateInputs& inputs, const std::vector<bool>& is_learnt)
+      : renderer_(renderer), texts_(texts), messages_(messages), inputs_(inputs), is_learnt_(is_learnt),
+        whole_(renderer.render(messages, inputs, false)) {
+    for (size_t index = 0; index < messages.size(); ++index) {
+      if (messages[index].role == ChatRole::assistant) replies_.push_back(index);
+    }
+  }
+
+  std::vector<LearntText> find() const {
+    if (renderer_.program_for(inputs_).has_generation_blocks()) return {by_blocks()};
+    if (std::optional<LearntText> one = replies_.size() > kFewReplies ? by_neighbours() : std::nullopt)
+      return {*std::move(one)};
+    return by_prompts();
+  }
+
+ private:
+  Rendered render_finished(Messages messages) const {
+    const bool is_whole = messages.data() == messages_.data() && messages.size() == messages_.size();
+    return is_whole ? whole_ : renderer_.render(messages, inputs_, false);
+  }
+
+  size_t end_before_closing(std::string_view text) const {
+    return text.size() - (text.ends_with(texts_.closing) ? texts_.closing.size() : 0);
+  }
+
+  /// For a reply that opens the conversation, the template may have no prompt to give.
+  Rendered prompt_for(Messages context) const {
+    try {
+      return renderer_.render(context, inputs_, true);
+    } catch (const DataError&) {
+      if (texts_.generation_prompt.empty() || std::ranges::count(context, ChatRole::user, &ChatMessage::role) > 0) throw;
+      return {};
+    }
+  }
+
+  WrittenReply write_last(Messages messages) const {
+    WrittenReply reply{.rendered = render_finished(messages)};
+    Rendered prompt = prompt_for(messages.first(messages.size() - 1));
+    const size_t shared = std::ranges::mismatch(prompt.text, reply.rendered.text).in1 - prompt.text.begin();
+    reply.span.begin = shared;
+    if (shared < prompt.text.size() || prompt.text.empty()) {
+      // The reply follows the template's last words in the prompt, wherever those now stand.
+      const size_t own = prompt.data.empty() ? 0 : prompt.data.back().end;
+      const std::string cue = prompt.text.empty() ? texts_.generation_prompt : prompt.text.substr(std::max(shared, own));
+      const size_t at = cue.empty() ? std::string::npos : find_last_own_text(reply.rendered, cue);
+      const bool is_found = at != std::string::npos && at + cue.size() < end_before_closing(reply.rendered.text);
+      const size_t generation = prompt.text.size() - std::min(prompt.text.size(), texts_.generation_prompt.size());
+      if (prompt.text.empty() && is_found) {
+        reply.span.begin = at + cue.size();
+      } else if (!prompt.text.empty() && shared >= own && (shared >= generation || !is_found)) {
+        // Only the generation prompt differs: it opens or closes a thought, and the reply does otherwise.
+        if (is_found && at >= shared) reply.span.begin = at + cue.size();
+        reply.departs_from_prompt = true;
+      } else if (is_found) {
+        // The context differs. Mistral's templates show the system message only until the reply is there.
+        reply.span.begin = prompt.text.size();
+        reply.rendered = spliced(std::move(prompt), reply.rendered, at + cue.size());
+      } else {
+        throw DataError("its start cannot be found, so the template needs {{% generation %}} blocks");
+      }
+    }
+    reply.span.end = std::max(reply.span.begin, end_before_closing(reply.rendered.text));
+    return reply;
+  }
+
+  WrittenReply write(size_t reply) const {
+    try {
+      return write_last(messages_.first(replies_[reply] + 1));
+    } catch (const DataError& error) {
+      throw DataError("reply {} cannot be learnt: {}; \"train\": false in its message leaves it as context",
+                      reply + 1, error.what());
+    }
+  }
+
+  /// Adds `spans` of the reply to what is learnt. A closing that follows them is learnt too.
+  void learn(LearntText& text, size_t reply, std::span<const Span> spans) const {
+    if (spans.empty()) return;
+    const size_t before = text.reply_ends.empty() ? 0 : text.reply_ends.back();
+    const std::string_view turn = std::string_view(text.rendered.text).substr(before, spans.back().end - before);
+    if (const std::string_view reasoning = reasoning_of(messages_[replies_[reply]]); !reasoning.empty()) {
+      const size_t at = turn.rfind(reasoning);
+      if (at == std::string_view::npos) {
+        throw DataError(
+            "the chat template leaves out the reasoning of reply {}; give a --template that keeps it{}", reply + 1,
+            messages_[replies_[reply]].reasoning.empty() ? "" : ", or --reasoning drop");
+      }
+      if (before + at < spans.front().begin) text.departs_from_prompt = true;
+    }
+    text.rendered.generated.insert(text.rendered.generated.end(), spans.begin(), spans.end());
+    text.reply_ends.push_back(spans.back().end);
+  }
+
+  /// The generation blocks, without one that holds only the closing.
+  std::span<const Span> reply_blocks(const Rendered& rendered) const {
+    const std::span<const Span> blocks = rendered.generated;
+    const bool closes = !texts_.closing.empty() && !blocks.empty() &&
+                        blocks.back().begin == end_before_closing(rendered.text);
+    return blocks.first(blocks.size() - (closes ? 1 : 0));
+  }
+
+  LearntText by_blocks() const {
+    LearntText text{.rendered = Rendered{.text = whole_.text, .data = whole_.data}};
+    const std::span<const Span> blocks = reply_blocks(whole_);
+    size_t first = 0;
+    for (size_t reply = 0; reply < replies_.size(); ++reply) {
+      size_t end = reply + 1 == replies_.size() ? blocks.size() : reply + 1;
+      if (blocks.size() != replies_.size() && reply + 1 < replies_.size()) {
+        const Rendered so_far = render_finished(messages_.first(replies_[reply] + 1));
+        end = std::clamp(reply_blocks(so_far).size(), first, blocks.size());
+      }
+      if (is_learnt_[reply]) learn(text, reply, blocks.subspan(first, end - first));
+      first = end;
+    }
+    if (blocks.size() < whole_.generated.size() && !is_learnt_.empty() && is_learnt_.back())
+      text.rendered.generated.push_back(whole_.generated.back());
+    return text;
+  }
+
+  /// In linear time: each reply is rendered after its predecessor alone, and what that adds must be what the
+  /// whole text has next. Nothing if it is not, as when the template rewrites earlier turns.
+  std::optional<LearntText> by_neighbours() const try {
+    LearntText text{.rendered = whole_};
+    size_t end = 0;  // of the reply before, in the whole text
+    for (size_t reply = 0; reply < replies_.size(); ++reply) {
+      WrittenReply written;
+      std::string known;  // the start of its text, which stands for the whole text up to `end`
+      if (reply == 0 || reply + 1 == replies_.size()) {
+        written = write(reply);
+        known = whole_.text.substr(0, end);
+      } else {
+        std::vector<ChatMessage> nearby = {ChatMessage{ChatRole::user, "?"}};
+        nearby.insert(nearby.end(), &messages_[replies_[reply - 1]], &messages_[replies_[reply]] + 1);
+        written = write_last(nearby);
+        known = render_finished(Messages(nearby).first(2)).text;
+        known.resize(end_before_closing(known));
+      }
+      if (written.span.begin < known.size() || !written.text().starts_with(known) ||
+          !std::string_view(whole_.text).substr(end).starts_with(written.text().substr(known.size())))
+        return std::nullopt;
+      const Span span{end + written.span.begin - known.size(), end + written.span.end - known.size()};
+      end = span.end;
+      if (!is_learnt_[reply]) continue;
+      learn(text, reply, {&span, 1});
+      text.departs_from_prompt |= written.departs_from_prompt;
+    }
+    learn_closing(text);
+    return text;
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+
+  std::vector<LearntText> by_prompts() const {
+    std::vector<LearntText> all;
+    int64_t bytes = 0;
+    for (size_t reply = 0; reply < replies_.size(); ++reply) {
+      if (!is_learnt_[reply]) continue;
+      WrittenReply written = write(reply);
+      if (all.empty() || written.span.begin < all.back().reply_ends.back() || !continues(written.rendered, all.back())) {
+        bytes += all.empty() ? 0 : std::ssize(all.back().rendered.text);
+        all.emplace_back();
+      }
+      if (bytes > kMaxLearntTextBytes) {
+        throw DataError("needs over {} of examples, as the chat template rewrites its earlier replies; shorten it",
+                        format_bytes(kMaxLearntTextBytes));
+      }
+      take_text(all.back(), std::move(written.rendered));
+      learn(all.back(), reply, {&written.span, 1});
+      all.back().departs_from_prompt |= written.departs_from_prompt;
+    }
+    if (all.empty()) return {LearntText{.rendered = whole_}};
+    const bool has_more = replies_.back() + 1 < messages_.size() || !is_learnt_.back();
+    if (has_more && continues(whole_, all.back())) take_text(all.back(), whole_);
+    for (LearntText& text : all) learn_closing(text);
+    return all;
+  }
+
+  static bool continues(const Rendered& longer, const LearntText& text) {
+    return longer.text.starts_with(std::string_view(text.rendered.text).substr(0, text.reply_ends.back()));
+  }
+
+  static void take_text(LearntText& text, Rendered longer) {
+    longer.generated = std::move(text.rendered.generated);
+    text.rendered = std::move(longer);
+  }
+
+  void learn_closing(LearntText& text) const {
+    const size_t start = end_before_closing(text.rendered.text);
+    if (start < text.rendered.text.size() && !text.reply_ends.empty() && text.reply_ends.back() == start)
+      text.rendered.generated.push_back({start, text.rendered.text.size()});
+  }
+
+  const JinjaRenderer& renderer_;
+  const TemplateTexts& texts_;
+  Messages messages_;
+  const TemplateInputs& inputs_;
+  const std::vector<bool>& is_learnt_;
+  Rendered whole_;
+  std::vector<size_t> replies_;  // in `messages_`
+};
+
+}  // namespace
+
+std::vector<LearntText> find_learnt_texts(const JinjaRenderer& renderer, const TemplateTexts& texts,
+                                          std::span<const ChatMessage> messages, const TemplateInputs& inputs,
+                                          const std::vector<bool>& is_learnt) {
+  return ReplyFinder(renderer, texts, messages, inputs, is_learnt).find();
+}
+
+}  // namespace dew
