@@ -15,21 +15,25 @@ size_t replies_in(std::span<const ChatMessage> messages) {
 }  // namespace
 
 ChatEncoder::ChatEncoder(ChatTemplate chat, const Tokenizer& tokenizer, const std::string& source)
-    : chat_(std::move(chat)), layout_(chat_.bind(tokenizer, source)), eos_(tokenizer.eos()), encoder_(tokenizer) {
+    : chat_(std::move(chat)),
+      layout_(chat_.bind(tokenizer, source)),
+      eos_(tokenizer.eos()),
+      encoder_(tokenizer) {
   if (!chat_.default_tools().empty() && !features().tools) {
     throw UsageError("--tools: the chat template '{}' has no place for tools; give a --template that has",
                      chat_.name());
   }
 }
 
-std::vector<ChatExample> ChatEncoder::examples(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
+std::vector<ChatExample> ChatEncoder::examples(std::span<const ChatMessage> messages,
+                                               const TemplateInputs& inputs,
                                                const std::vector<bool>& is_learnt) {
   return layout_->examples(messages, with_default_tools(inputs),
                            is_learnt.empty() ? std::vector(replies_in(messages), true) : is_learnt, encoder_);
 }
 
-ChatExample ChatEncoder::completion(std::span<const ChatMessage> prompt, std::span<const ChatMessage> completion,
-                                    const TemplateInputs& inputs) {
+ChatExample ChatEncoder::completion(std::span<const ChatMessage> prompt,
+                                    std::span<const ChatMessage> completion, const TemplateInputs& inputs) {
   std::vector<ChatMessage> messages(prompt.begin(), prompt.end());
   messages.insert(messages.end(), completion.begin(), completion.end());
   std::vector<bool> is_learnt(replies_in(prompt), false);
@@ -37,14 +41,16 @@ ChatExample ChatEncoder::completion(std::span<const ChatMessage> prompt, std::sp
   std::vector<ChatExample> all = examples(messages, inputs, is_learnt);
   if (all.size() > 1) {
     throw DataError(
-        "the chat template '{}' rewrites a reply once another follows it, so the replies after the prompt are "
+        "the chat template '{}' rewrites a reply once another follows it, so the replies after the prompt "
+        "are "
         "not one sequence; move all but the last into the prompt",
         chat_.name());
   }
   return std::move(all.front());
 }
 
-ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, const TemplateInputs& inputs, int64_t budget) {
+ChatPrompt ChatEncoder::prompt(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
+                               int64_t budget) {
   if (messages.empty()) throw DataError("the conversation has no messages");
   return prompt_near(messages, inputs, budget, budget);
 }

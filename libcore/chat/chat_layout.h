@@ -13,8 +13,9 @@ namespace dew {
 
 struct ChatExample {
   std::vector<TokenId> ids;
-  std::vector<uint8_t> weights;     // the loss mask: for each of `ids`, 1 if it is a target
-  std::vector<int64_t> reply_ends;  // the count of ids up to the end of each learnt reply, without the last EOS
+  std::vector<uint8_t> weights;  // the loss mask: for each of `ids`, 1 if it is a target
+  std::vector<int64_t>
+      reply_ends;  // the count of ids up to the end of each learnt reply, without the last EOS
   /// A learnt reply does not continue its generation prompt, as when that switches thinking off and the reply
   /// has reasoning.
   bool departs_from_prompt = false;
@@ -44,10 +45,12 @@ class ChatLayout {
   virtual ~ChatLayout() = default;
 
   virtual const ChatTraits& traits() const = 0;
-  virtual std::string text(Messages messages, const TemplateInputs& inputs, bool adds_generation_prompt) const = 0;
+  virtual std::string text(Messages messages, const TemplateInputs& inputs,
+                           bool adds_generation_prompt) const = 0;
   /// `is_learnt` has a flag for each reply.
   virtual std::vector<ChatExample> examples(Messages messages, const TemplateInputs& inputs,
-                                            const std::vector<bool>& is_learnt, PartEncoder& encoder) const = 0;
+                                            const std::vector<bool>& is_learnt,
+                                            PartEncoder& encoder) const = 0;
   /// The longest that fits, or else the shortest. There is at least one message.
   virtual ChatPrompt prompt(Messages messages, const TemplateInputs& inputs, int64_t budget,
                             PartEncoder& encoder) const = 0;

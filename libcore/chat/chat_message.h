@@ -29,7 +29,7 @@ struct ChatMessage {
   std::vector<ToolCall> tool_calls;  // of a reply
   std::string name;                  // of the tool that gave a result, or of the speaker
   std::string tool_call_id;          // of the call that a result answers
-  bool is_json = false;  // the content is the JSON text of a result that was an object or a list
+  bool is_json = false;              // the content is the JSON text of a result that was an object or a list
   bool operator==(const ChatMessage&) const = default;
 };
 

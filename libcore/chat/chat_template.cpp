@@ -17,7 +17,8 @@ constexpr int64_t kMaxTemplateBytes = 1'000'000;
 /// A JSON template may have such text too, but never outside a string.
 bool looks_like_jinja(std::string_view text) {
   const size_t tag = std::min(text.find("{%"), text.find("{{"));
-  const bool opens_object = text.substr(std::min(text.find_first_not_of("{ \t\r\n"), text.size())).starts_with('"');
+  const bool opens_object =
+      text.substr(std::min(text.find_first_not_of("{ \t\r\n"), text.size())).starts_with('"');
   return tag != std::string_view::npos && !(opens_object && text.find('"') < tag) &&
          !Json::accept(text, /*ignore_comments=*/true);
 }
@@ -43,7 +44,8 @@ bool give_same_text(const ChatLayout& one, const ChatLayout& other) {
 }  // namespace
 
 ChatTemplate ChatTemplate::load(const std::string& name_or_file) {
-  if (std::optional<FrameTemplate> chat = FrameTemplate::built_in(name_or_file)) return ChatTemplate(*std::move(chat));
+  if (std::optional<FrameTemplate> chat = FrameTemplate::built_in(name_or_file))
+    return ChatTemplate(*std::move(chat));
   if (std::error_code ignored; !std::filesystem::exists(name_or_file, ignored)) {
     throw UsageError("the chat template '{}' is no file, and none of {}", name_or_file,
                      fmt::join(FrameTemplate::kBuiltIn, ", "));
@@ -72,7 +74,8 @@ ChatTemplate ChatTemplate::from_json(const Json& json, const std::string& source
 ChatTemplate ChatTemplate::from_jinja(JinjaSources sources) {
   JinjaTemplate jinja = JinjaTemplate::from_sources(std::move(sources));
   std::optional<FrameTemplate> frames = FrameTemplate::from_own_jinja(jinja.sources.at("default"));
-  return frames && jinja.sources.size() == 1 ? ChatTemplate(*std::move(frames)) : ChatTemplate(std::move(jinja));
+  return frames && jinja.sources.size() == 1 ? ChatTemplate(*std::move(frames))
+                                             : ChatTemplate(std::move(jinja));
 }
 
 Json ChatTemplate::to_json() const {
@@ -133,7 +136,8 @@ bool ChatTemplate::set_date(std::optional<std::chrono::sys_days> day) {
   return true;
 }
 
-std::shared_ptr<const ChatLayout> ChatTemplate::bind(const Tokenizer& tokenizer, const std::string& source) const {
+std::shared_ptr<const ChatLayout> ChatTemplate::bind(const Tokenizer& tokenizer,
+                                                     const std::string& source) const {
   return std::visit([&](const auto& form) { return form.bind(tokenizer, source); }, form_);
 }
 

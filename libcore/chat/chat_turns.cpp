@@ -34,9 +34,14 @@ constexpr auto kRoles =
                                                           {"bot", ChatRole::assistant},
                                                           {"chatbot", ChatRole::assistant},
                                                           {"ai", ChatRole::assistant},
-{"function_call", ChatRole::assistant}, {"tool_call", ChatRole::assistant},
-{"tool", ChatRole::tool}, {"function", ChatRole::tool}, {"observation", ChatRole::tool}, {"ipython", ChatRole::tool},
-{"function_response", ChatRole::tool}, {"tool_response", ChatRole::tool}});
+                                                          {"function_call", ChatRole::assistant},
+                                                          {"tool_call", ChatRole::assistant},
+                                                          {"tool", ChatRole::tool},
+                                                          {"function", ChatRole::tool},
+                                                          {"observation", ChatRole::tool},
+                                                          {"ipython", ChatRole::tool},
+                                                          {"function_response", ChatRole::tool},
+                                                          {"tool_response", ChatRole::tool}});
 
 ChatRole role_named(const std::string& name) {
   for (const auto& [known, known_role] : kRoles) {
@@ -106,7 +111,9 @@ ChatTurn::Use read_use(RecordFields& message, const ConversationOptions& options
 
 /// Whether a result is an object or a list, other than one of text parts.
 bool is_json_result(const Json& content) {
-  const auto is_part = [](const Json& part) { return part.is_object() && part.value("type", Json()) == "text"; };
+  const auto is_part = [](const Json& part) {
+    return part.is_object() && part.value("type", Json()) == "text";
+  };
   return content.is_object() ||
          (content.is_array() && (content.empty() || !std::all_of(content.begin(), content.end(), is_part)));
 }
@@ -127,11 +134,13 @@ std::optional<ChatTurn> read_turn(RecordFields& message, const RecordFields& who
   const bool is_result = turn.role == ChatRole::tool;
   const TemplateFeatures& features = options.features;
   if (is_result || is_calling_role(role)) {
-    if (std::ranges::any_of(options.ignored_fields, [&](const std::string& name) { return same_key(name, role); }))
+    if (std::ranges::any_of(options.ignored_fields,
+                            [&](const std::string& name) { return same_key(name, role); }))
       return std::nullopt;
     if (!(is_result ? features.tool_results : features.tool_calls)) {
       throw DataError(
-          "has the role '{0}', which the chat template cannot render; give a --template that can, or leave such "
+          "has the role '{0}', which the chat template cannot render; give a --template that can, or leave "
+          "such "
           "messages out with --ignore-field {0}",
           role);
     }
@@ -169,7 +178,8 @@ std::optional<ChatTurn> read_turn(RecordFields& message, const RecordFields& who
 }
 
 /// What the template has no place for, although it renders the message's role.
-std::optional<std::string_view> unrendered_text(const ChatTurn& turn, bool is_first, const TemplateFeatures& features) {
+std::optional<std::string_view> unrendered_text(const ChatTurn& turn, bool is_first,
+                                                const TemplateFeatures& features) {
   if (without_outer_space(turn.content).empty()) return std::nullopt;
   if (!turn.tool_calls.empty() && !features.text_beside_calls) return "content beside a tool call";
   if (turn.role == ChatRole::system && (is_first ? features.drops_system : features.drops_later_system))
@@ -207,8 +217,8 @@ void refuse_tools_and_media(const RecordFields& fields) {
     for (const std::string_view key : keys) {
       const RecordField field = find_list(fields, {&key, 1});
       if (!field || fields.is_used(field)) continue;
-      throw DataError("has '{0}', which templates cannot render{1}; --ignore-field {0} leaves it out", field.key,
-                      keys.data() == kMediaKeys.data() ? "" : " in that place");
+      throw DataError("has '{0}', which templates cannot render{1}; --ignore-field {0} leaves it out",
+                      field.key, keys.data() == kMediaKeys.data() ? "" : " in that place");
     }
   }
 }

@@ -346,7 +346,8 @@ class ConversationParser {
     if (options_.features.reasoning && options_.reasoning != Reasoning::drop) {
       message.reasoning = std::move(turn.reasoning);
     } else if (options_.reasoning == Reasoning::think) {
-      message.content = fmt::format("<think>\n{}\n</think>\n\n{}", reasoning, without_leading_space(message.content));
+      message.content =
+          fmt::format("<think>\n{}\n</think>\n\n{}", reasoning, without_leading_space(message.content));
     } else {
       ignored_keys_.push_back(turn.reasoning_key);
     }

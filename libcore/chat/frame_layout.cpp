@@ -59,7 +59,8 @@ class FrameLayout final : public ChatLayout {
       // A part of its own, so that training sees the same ids as inference does.
       parts.push_back(chat_.generation_prompt);
       if (*flag++) learnt.push_back(parts.size());
-      parts.push_back(framed(chat_.reply_opening().value(), chat_.content_of(message), chat_.assistant.suffix));
+      parts.push_back(
+          framed(chat_.reply_opening().value(), chat_.content_of(message), chat_.assistant.suffix));
     }
     auto [ids, starts] = encoder.encode(std::move(parts), bos_);
     std::vector<ChatExample> examples(1);
@@ -82,7 +83,8 @@ class FrameLayout final : public ChatLayout {
                     PartEncoder& encoder) const override {
     ChatParts parts = parts_of(messages);
     const int64_t systems = leading_system_messages(messages);
-    const int64_t first = std::ssize(parts) - std::ssize(messages) + systems;  // the first that may be left out
+    const int64_t first =
+        std::ssize(parts) - std::ssize(messages) + systems;  // the first that may be left out
     const std::string joined = chat_.joined_system(messages);
     parts.push_back(chat_.generation_prompt);
 
@@ -143,9 +145,11 @@ class FrameLayout final : public ChatLayout {
 
 }  // namespace
 
-std::shared_ptr<const ChatLayout> FrameTemplate::bind(const Tokenizer& tokenizer, const std::string& source) const {
+std::shared_ptr<const ChatLayout> FrameTemplate::bind(const Tokenizer& tokenizer,
+                                                      const std::string& source) const {
   std::vector<std::string> missing = special_names();
-  std::erase_if(missing, [&](const std::string& token) { return find_special(tokenizer, token).has_value(); });
+  std::erase_if(missing,
+                [&](const std::string& token) { return find_special(tokenizer, token).has_value(); });
   if (!missing.empty()) refuse_missing_specials(missing, source, name);
   if (add_bos && !tokenizer.bos()) {
     throw UsageError(

@@ -22,9 +22,9 @@ ChatSegment special_segment(std::string name) {
 /// `frame_of` takes a role's name.
 FrameTemplate framed_by(std::string_view name, FunctionRef<ChatFrame(const std::string&)> frame_of) {
   FrameTemplate chat{.name = std::string(name),
-                    .system = frame_of("system"),
-                    .user = frame_of("user"),
-                    .assistant = frame_of("assistant")};
+                     .system = frame_of("system"),
+                     .user = frame_of("user"),
+                     .assistant = frame_of("assistant")};
   chat.generation_prompt = chat.assistant.prefix;
   if (const ChatSegment& end = chat.assistant.suffix.front(); end.is_special) chat.stop_tokens = {end.text};
   return chat;

@@ -53,7 +53,8 @@ class JinjaLayout final : public ChatLayout {
         renderer_(chat, tokenizer),
         texts_(probe_texts(renderer_, tokenizer)),
         traits_{.features = probe_features(renderer_),
-                .strips_reply_start = !texts_.before_reply.empty() && without_outer_space(texts_.before_reply).empty(),
+                .strips_reply_start =
+                    !texts_.before_reply.empty() && without_outer_space(texts_.before_reply).empty(),
                 .starts_with_bos = texts_.starts_with_bos} {
     if (!default_system_.value_or("").empty() && traits_.features.drops_system)
       throw UsageError("--system: the chat template '{}' has no system role; leave it out", chat.name);
@@ -67,7 +68,8 @@ class JinjaLayout final : public ChatLayout {
 
   const ChatTraits& traits() const override { return traits_; }
 
-  std::string text(Messages messages, const TemplateInputs& inputs, bool adds_generation_prompt) const override {
+  std::string text(Messages messages, const TemplateInputs& inputs,
+                   bool adds_generation_prompt) const override {
     return render(messages, inputs, adds_generation_prompt).text;
   }
 
@@ -85,7 +87,8 @@ class JinjaLayout final : public ChatLayout {
     const auto encode_prompt = [&](Messages kept) {
       jinja::Rendered rendered = render(kept, inputs, true);
       rendered.generated.clear();
-      return ChatPrompt{encode({.rendered = std::move(rendered)}, encoder).ids, std::ssize(messages) - std::ssize(kept)};
+      return ChatPrompt{encode({.rendered = std::move(rendered)}, encoder).ids,
+                        std::ssize(messages) - std::ssize(kept)};
     };
     ChatPrompt whole = encode_prompt(messages);
     if (std::ssize(whole.ids) <= budget) return whole;
@@ -107,7 +110,8 @@ class JinjaLayout final : public ChatLayout {
   void find_end_of_reply() {
     const std::string& ending = texts_.after_reply;
     std::optional<SpecialMatcher::Match> end = names_.find(ending, 0);
-    for (auto match = end; match && !tokenizer_.is_special(end->id); match = names_.find(ending, match->end)) {
+    for (auto match = end; match && !tokenizer_.is_special(end->id);
+         match = names_.find(ending, match->end)) {
       if (tokenizer_.is_special(match->id)) end = match;
     }
     traits_.reply_suffix = ending.substr(0, end ? end->begin : ending.size());
@@ -125,15 +129,18 @@ class JinjaLayout final : public ChatLayout {
 
   std::vector<ChatMessage> with_default_system(Messages messages) const {
     std::vector<ChatMessage> all;
-    if (!default_system_.value_or("").empty() && (messages.empty() || messages.front().role != ChatRole::system))
+    if (!default_system_.value_or("").empty() &&
+        (messages.empty() || messages.front().role != ChatRole::system))
       all.push_back({ChatRole::system, default_system_.value_or("")});
     all.insert(all.end(), messages.begin(), messages.end());
     return all;
   }
 
   jinja::Rendered render(Messages messages, const TemplateInputs& inputs, bool adds_generation_prompt) const {
-    jinja::Rendered rendered = renderer_.render(with_default_system(messages), inputs, adds_generation_prompt);
-    if (default_system_ != "" || messages.empty() || messages.front().role == ChatRole::system) return rendered;
+    jinja::Rendered rendered =
+        renderer_.render(with_default_system(messages), inputs, adds_generation_prompt);
+    if (default_system_ != "" || messages.empty() || messages.front().role == ChatRole::system)
+      return rendered;
     // No system message is wanted, so the one that the template makes up is cut out.
     const size_t start = texts_.starts_with_bos ? tokenizer_.marker_names().bos.value().size() : 0;
     const size_t size = texts_.default_system.size();
@@ -147,7 +154,8 @@ class JinjaLayout final : public ChatLayout {
   /// Tokenizers join line breaks, so a run of the template's own is never cut.
   static size_t after_own_breaks(const jinja::Rendered& rendered, size_t at) {
     const std::string& text = rendered.text;
-    while (at > 0 && at < text.size() && text[at - 1] == '\n' && text[at] == '\n' && !touches_data(rendered, at - 1, at + 1))
+    while (at > 0 && at < text.size() && text[at - 1] == '\n' && text[at] == '\n' &&
+           !touches_data(rendered, at - 1, at + 1))
       ++at;
     return at;
   }
@@ -173,7 +181,8 @@ class JinjaLayout final : public ChatLayout {
     const auto next_special = [&](size_t from) {
       std::optional<SpecialMatcher::Match> match = names_.find(text, from);
       while (match && (!tokenizer_.is_special(match->id) || touches_data(rendered, match->begin, match->end)))
-        match = names_.find(text, touches_data(rendered, match->begin, match->end) ? match->begin + 1 : match->end);
+        match = names_.find(text,
+                            touches_data(rendered, match->begin, match->end) ? match->begin + 1 : match->end);
       return match;
     };
     ChatParts parts(cuts.size() - 1);
@@ -226,7 +235,8 @@ class JinjaLayout final : public ChatLayout {
 
 }  // namespace
 
-std::shared_ptr<const ChatLayout> JinjaTemplate::bind(const Tokenizer& tokenizer, const std::string& source) const {
+std::shared_ptr<const ChatLayout> JinjaTemplate::bind(const Tokenizer& tokenizer,
+                                                      const std::string& source) const {
   return std::make_shared<JinjaLayout>(*this, tokenizer, source);
 }
 

@@ -74,7 +74,8 @@ TemplateTexts probe_texts(const JinjaRenderer& renderer, const Tokenizer& tokeni
   const std::string answered = render({question, reply}, false);
   texts.before_reply = without_start(text_before(answered, kProbeMark), asked);
   texts.after_reply = without_end(text_after(answered, kProbeMark), texts.closing);
-  texts.between_turns = text_before(text_after(render({question, reply, question}, true), kProbeMark), kProbeQuestion);
+  texts.between_turns =
+      text_before(text_after(render({question, reply, question}, true), kProbeMark), kProbeQuestion);
 
   // SmolLM2's BOS is also what starts each message.
   const std::string user_prefix = without_start(texts.between_turns, texts.after_reply);
@@ -98,13 +99,17 @@ TemplateFeatures probe_features(JinjaRenderer& renderer) {
     return message;
   };
   const auto result = [](const std::string& content, bool is_json) {
-    return ChatMessage{.role = ChatRole::tool, .content = content, .name = "dew_probe_tool",
-                       .tool_call_id = kProbeCallId, .is_json = is_json};
+    return ChatMessage{.role = ChatRole::tool,
+                       .content = content,
+                       .name = "dew_probe_tool",
+                       .tool_call_id = kProbeCallId,
+                       .is_json = is_json};
   };
   MessageDialect dialect;
   const auto shows_mark = [&](const ProbeMessages& messages, const TemplateInputs& inputs) {
     renderer.set_dialect(dialect);
-    return has_text(try_render(renderer, messages, messages.back().role != ChatRole::assistant, inputs), kProbeMark);
+    return has_text(try_render(renderer, messages, messages.back().role != ChatRole::assistant, inputs),
+                    kProbeMark);
   };
   /// Keeps the first of `choices` with which the mark shows, or else the setting's default.
   const auto choose = [&]<class Value>(Value& setting, const std::vector<Value>& choices, const auto& works) {
@@ -120,25 +125,32 @@ TemplateFeatures probe_features(JinjaRenderer& renderer) {
   TemplateFeatures features{.variables = true};
   if (!try_render(renderer, {question}, true) && !try_render(renderer, {system, question}, true)) {
     // It fails whatever it is given, so each record should get the template's own error.
-    return {.tools = true, .tool_calls = true, .text_beside_calls = true, .tool_results = true,
-            .reasoning = true, .variables = true};
+    return {.tools = true,
+            .tool_calls = true,
+            .text_beside_calls = true,
+            .tool_results = true,
+            .reasoning = true,
+            .variables = true};
   }
   features.tools = has_text(try_render(renderer, {question}, true, with_tools), "dew_probe_tool") ||
                    has_text(try_render(renderer, {system, question}, true, with_tools), "dew_probe_tool");
   features.tool_calls = choose(dialect.calls_have_null_content, {false, true}, [&] {
-    return choose(dialect.arguments, {ToolArguments::object, ToolArguments::text},
-                  [&] { return shows_mark({question, call("", kProbeMark)}, with_tools); });
+    return choose(dialect.arguments, {ToolArguments::object, ToolArguments::text}, [&] {
+      return shows_mark({question, call("", kProbeMark)}, with_tools);
+    });
   });
   features.text_beside_calls = shows_mark({question, call(kProbeMark, "dew")}, with_tools);
   features.tool_results = shows_mark({question, call("", "dew"), result(kProbeMark, false)}, with_tools);
   choose(dialect.takes_json_results, {true}, [&] {
-    return shows_mark({question, call("", "dew"), result(fmt::format(R"({{"a": "{}"}})", kProbeMark), true)}, with_tools);
+    return shows_mark({question, call("", "dew"), result(fmt::format(R"({{"a": "{}"}})", kProbeMark), true)},
+                      with_tools);
   });
   features.reasoning = choose(dialect.reasoning_key, {"reasoning_content", "thinking", "reasoning"}, [&] {
     const ProbeMessages messages = {question, ChatMessage{ChatRole::assistant, "Yes.", kProbeMark}};
     return shows_mark(messages, {}) || shows_mark(messages, {.variables = R"({"enable_thinking": true})"});
   });
-  features.names = shows_mark({ChatMessage{.role = ChatRole::user, .content = "Why?", .name = kProbeMark}}, {});
+  features.names =
+      shows_mark({ChatMessage{.role = ChatRole::user, .content = "Why?", .name = kProbeMark}}, {});
   const auto drops = [&](const ProbeMessages& messages) {
     const std::optional<std::string> text = try_render(renderer, messages, true);
     return text && !has_text(text, kProbeMark);

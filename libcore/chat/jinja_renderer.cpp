@@ -48,7 +48,8 @@ Json JinjaRenderer::in_dialect(const ChatMessage& message) const {
   if (json.erase("reasoning_content") > 0) json[dialect_.reasoning_key] = message.reasoning;
   if (dialect_.calls_have_null_content && !message.tool_calls.empty() && message.content.empty())
     json["content"] = nullptr;
-  if (dialect_.takes_json_results && message.is_json) json["content"] = parse_json(message.content, "'content'");
+  if (dialect_.takes_json_results && message.is_json)
+    json["content"] = parse_json(message.content, "'content'");
   return json;
 }
 
@@ -59,7 +60,8 @@ bool touches_data(const jinja::Rendered& rendered, size_t begin, size_t end) {
 
 size_t find_own_text(const jinja::Rendered& rendered, std::string_view text, size_t from) {
   size_t at = rendered.text.find(text, from);
-  while (at != std::string::npos && touches_data(rendered, at, at + text.size())) at = rendered.text.find(text, at + 1);
+  while (at != std::string::npos && touches_data(rendered, at, at + text.size()))
+    at = rendered.text.find(text, at + 1);
   return at;
 }
 

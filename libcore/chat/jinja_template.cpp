@@ -25,7 +25,9 @@ std::string day_text(std::chrono::year_month_day day) {
 
 JinjaSources read_jinja_sources(Settings& settings) {
   const Json* given = settings.raw("jinja");
-  const Json named = given != nullptr && given->is_string() ? Json{{"default", *given}} : given != nullptr ? *given : Json();
+  const Json named = given != nullptr && given->is_string() ? Json{{"default", *given}}
+                     : given != nullptr                     ? *given
+                                                            : Json();
   const auto is_text = [](const Json& source) { return source.is_string(); };
   if (!named.is_object() || !std::all_of(named.begin(), named.end(), is_text))
     settings.refuse("jinja", "must be a template's text, or an object of them by name");
@@ -37,7 +39,8 @@ JinjaSources read_jinja_sources(Settings& settings) {
 JinjaTemplate JinjaTemplate::from_sources(JinjaSources sources) {
   if (!sources.contains("default")) throw DataError("none of its templates is named default");
   // The others, such as "rag", are never run.
-  std::erase_if(sources, [](const auto& entry) { return entry.first != "default" && entry.first != "tool_use"; });
+  std::erase_if(sources,
+                [](const auto& entry) { return entry.first != "default" && entry.first != "tool_use"; });
   for (auto& [name, source] : sources) {
     if (std::ssize(source) > kMaxJinjaBytes) throw DataError("it is over {}", format_bytes(kMaxJinjaBytes));
     if (!is_utf8(source)) throw DataError("it is not UTF-8");
@@ -82,7 +85,8 @@ Json JinjaTemplate::to_json() const {
 
 bool JinjaTemplate::mentions(std::string_view variable) const {
   return std::ranges::any_of(sources, [&](const auto& entry) {
-    return entry.second.find(variable) != std::string::npos && jinja::Program(entry.second).mentions(variable);
+    return entry.second.find(variable) != std::string::npos &&
+           jinja::Program(entry.second).mentions(variable);
   });
 }
 

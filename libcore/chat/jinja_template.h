@@ -26,9 +26,9 @@ struct JinjaTemplate {
 
   std::string name{kModelsOwn};
   JinjaSources sources;
-  std::string variables = "{}";                // the JSON text of an object: defaults for every conversation
-  std::optional<std::chrono::sys_days> date;   // for strftime_now; if unset, today
-  std::optional<std::string> default_system;   // in place of the template's own; empty for none
+  std::string variables = "{}";               // the JSON text of an object: defaults for every conversation
+  std::optional<std::chrono::sys_days> date;  // for strftime_now; if unset, today
+  std::optional<std::string> default_system;  // in place of the template's own; empty for none
 
   /// Checks the syntax. An error is a DataError without a file name.
   static JinjaTemplate from_sources(JinjaSources sources);

@@ -33,7 +33,8 @@ Rendered spliced(Rendered prompt, const Rendered& rest, size_t from) {
   const size_t start = prompt.text.size();
   prompt.text += std::string_view(rest.text).substr(from);
   for (const Span& span : rest.data) {
-    if (span.end > from) prompt.data.push_back({std::max(span.begin, from) - from + start, span.end - from + start});
+    if (span.end > from)
+      prompt.data.push_back({std::max(span.begin, from) - from + start, span.end - from + start});
   }
   return prompt;
 }
@@ -54,7 +55,11 @@ class ReplyFinder {
 
   ReplyFinder(const JinjaRenderer& renderer, const TemplateTexts& texts, Messages messages,
               const TemplateInputs& inputs, const std::vector<bool>& is_learnt)
-      : renderer_(renderer), texts_(texts), messages_(messages), inputs_(inputs), is_learnt_(is_learnt),
+      : renderer_(renderer),
+        texts_(texts),
+        messages_(messages),
+        inputs_(inputs),
+        is_learnt_(is_learnt),
         whole_(renderer.render(messages, inputs, false)) {
     for (size_t index = 0; index < messages.size(); ++index) {
       if (messages[index].role == ChatRole::assistant) replies_.push_back(index);
@@ -83,7 +88,9 @@ class ReplyFinder {
     try {
       return renderer_.render(context, inputs_, true);
     } catch (const DataError&) {
-      if (texts_.generation_prompt.empty() || std::ranges::count(context, ChatRole::user, &ChatMessage::role) > 0) throw;
+      if (texts_.generation_prompt.empty() ||
+          std::ranges::count(context, ChatRole::user, &ChatMessage::role) > 0)
+        throw;
       return {};
     }
   }
@@ -96,10 +103,13 @@ class ReplyFinder {
     if (shared < prompt.text.size() || prompt.text.empty()) {
       // The reply follows the template's last words in the prompt, wherever those now stand.
       const size_t own = prompt.data.empty() ? 0 : prompt.data.back().end;
-      const std::string cue = prompt.text.empty() ? texts_.generation_prompt : prompt.text.substr(std::max(shared, own));
+      const std::string cue =
+          prompt.text.empty() ? texts_.generation_prompt : prompt.text.substr(std::max(shared, own));
       const size_t at = cue.empty() ? std::string::npos : find_last_own_text(reply.rendered, cue);
-      const bool is_found = at != std::string::npos && at + cue.size() < end_before_closing(reply.rendered.text);
-      const size_t generation = prompt.text.size() - std::min(prompt.text.size(), texts_.generation_prompt.size());
+      const bool is_found =
+          at != std::string::npos && at + cue.size() < end_before_closing(reply.rendered.text);
+      const size_t generation =
+          prompt.text.size() - std::min(prompt.text.size(), texts_.generation_prompt.size());
       if (prompt.text.empty() && is_found) {
         reply.span.begin = at + cue.size();
       } else if (!prompt.text.empty() && shared >= own && (shared >= generation || !is_found)) {
@@ -131,13 +141,14 @@ class ReplyFinder {
   void learn(LearntText& text, size_t reply, std::span<const Span> spans) const {
     if (spans.empty()) return;
     const size_t before = text.reply_ends.empty() ? 0 : text.reply_ends.back();
-    const std::string_view turn = std::string_view(text.rendered.text).substr(before, spans.back().end - before);
+    const std::string_view turn =
+        std::string_view(text.rendered.text).substr(before, spans.back().end - before);
     if (const std::string_view reasoning = reasoning_of(messages_[replies_[reply]]); !reasoning.empty()) {
       const size_t at = turn.rfind(reasoning);
       if (at == std::string_view::npos) {
         throw DataError(
-            "the chat template leaves out the reasoning of reply {}; give a --template that keeps it{}", reply + 1,
-            messages_[replies_[reply]].reasoning.empty() ? "" : ", or --reasoning drop");
+            "the chat template leaves out the reasoning of reply {}; give a --template that keeps it{}",
+            reply + 1, messages_[replies_[reply]].reasoning.empty() ? "" : ", or --reasoning drop");
       }
       if (before + at < spans.front().begin) text.departs_from_prompt = true;
     }
@@ -210,13 +221,15 @@ class ReplyFinder {
     for (size_t reply = 0; reply < replies_.size(); ++reply) {
       if (!is_learnt_[reply]) continue;
       WrittenReply written = write(reply);
-      if (all.empty() || written.span.begin < all.back().reply_ends.back() || !continues(written.rendered, all.back())) {
+      if (all.empty() || written.span.begin < all.back().reply_ends.back() ||
+          !continues(written.rendered, all.back())) {
         bytes += all.empty() ? 0 : std::ssize(all.back().rendered.text);
         all.emplace_back();
       }
       if (bytes > kMaxLearntTextBytes) {
-        throw DataError("needs over {} of examples, as the chat template rewrites its earlier replies; shorten it",
-                        format_bytes(kMaxLearntTextBytes));
+        throw DataError(
+            "needs over {} of examples, as the chat template rewrites its earlier replies; shorten it",
+            format_bytes(kMaxLearntTextBytes));
       }
       take_text(all.back(), std::move(written.rendered));
       learn(all.back(), reply, {&written.span, 1});

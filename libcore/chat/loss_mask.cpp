@@ -52,13 +52,16 @@ bool is_masked(RecordFields& fields, const ConversationOptions& options) {
 bool counts_in_loss(const ChatTurn& reply, const ConversationOptions& options, UnlearntReplies& unlearnt) {
   if (reply.use == ChatTurn::Use::masked) ++unlearnt.marked;
   if (reply.use != ChatTurn::Use::learnt) return false;
-  if (options.reasoning == Reasoning::refuse && !options.features.reasoning && !without_outer_space(reply.reasoning).empty()) {
+  if (options.reasoning == Reasoning::refuse && !options.features.reasoning &&
+      !without_outer_space(reply.reasoning).empty()) {
     throw DataError(
-        "has reasoning in '{}', which the chat template cannot render; --reasoning think teaches it before the reply, in <think> tags, and "
+        "has reasoning in '{}', which the chat template cannot render; --reasoning think teaches it before "
+        "the reply, in <think> tags, and "
         "--reasoning drop leaves it out",
         reply.reasoning_key);
   }
-  if (options.learns_empty || !reply.tool_calls.empty() || !without_outer_space(reply.content).empty()) return true;
+  if (options.learns_empty || !reply.tool_calls.empty() || !without_outer_space(reply.content).empty())
+    return true;
   ++unlearnt.empty;
   return false;
 }

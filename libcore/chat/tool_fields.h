@@ -18,8 +18,8 @@ RecordField find_list(const RecordFields& fields, RecordFields::Keys keys);
 /// One call or a list of them, perhaps as JSON text. Each has a name and arguments, perhaps under "function".
 std::vector<ToolCall> read_tool_calls(const RecordField& calls);
 
-/// A list of schemas or its JSON text, as TemplateInputs holds it. With `wraps`, a bare function's schema goes
-/// under "function", as OpenAI's tools have it.
+/// A list of schemas or its JSON text, as TemplateInputs holds it. With `wraps`, a bare function's schema
+/// goes under "function", as OpenAI's tools have it.
 std::string read_tools(const RecordField& tools, bool wraps);
 
 /// The record's tools and `chat_template_kwargs`.

@@ -66,6 +66,7 @@ class FolderFiles {
     for (const auto& [name, file] : listing_) {
       if (is_jinja_file(name)) add({name});
     }
+    if (!has("chat_template.jinja")) add({"chat_template.json"});
   }
 
   std::vector<RemoteFile> files() const {

@@ -19,16 +19,20 @@ std::optional<ChatRole> chat_role_named(std::string_view name) {
   return std::nullopt;
 }
 
-Tokenizer chat_tokenizer(const ChatTemplate& chat) {
+FrameTemplate built_in(std::string_view name) {
+  return FrameTemplate::built_in(name).value();
+}
+
+Tokenizer chat_tokenizer(const FrameTemplate& chat) {
   return with_specials(Tokenizer::load(source_path("tests/data/bytebpe/tokenizer.json")),
                        chat.special_names(), "");
 }
 
-ChatEncoder chat_encoder(const ChatTemplate& chat) {
-  return {chat, chat_tokenizer(chat), "tok.json"};
+ChatEncoder chat_encoder(const FrameTemplate& chat) {
+  return {ChatTemplate(chat), chat_tokenizer(chat), "tok.json"};
 }
 
-std::string prompt_text(const ChatTemplate& chat, const std::vector<ChatMessage>& messages) {
+std::string prompt_text(const FrameTemplate& chat, const std::vector<ChatMessage>& messages) {
   return chat_tokenizer(chat).decode(chat_encoder(chat).prompt(messages).ids, /*keep_special=*/true);
 }
 
@@ -39,10 +43,10 @@ TEST_CASE("chat templates give PyTensorForge's ids and weights and prompts", "[c
     INFO(line->place);
     const Json wanted = line->object();
     const auto name = wanted["template"].get<std::string>();
-    const ChatTemplate chat = ChatTemplate::load(name);
+    const FrameTemplate chat = built_in(name);
     const Path file = source_path("tests/data/chat/" + name + ".json");
-    CHECK((ChatTemplate::load(file) == chat));
-    CHECK(chat.serialize() == to_line(read_json_file(file)));
+    CHECK((ChatTemplate::load(file) == ChatTemplate(chat)));
+    CHECK(to_line(chat.to_json()) == to_line(read_json_file(file)));
 
     std::vector<ChatMessage> messages;
     for (const Json& message : wanted["messages"]) {
@@ -67,9 +71,9 @@ TEST_CASE("chat templates give PyTensorForge's ids and weights and prompts", "[c
 }
 
 TEST_CASE("chat content that spells special tokens changes no turn or weight", "[chat]") {
-  for (const std::string_view name : ChatTemplate::kBuiltIn) {
+  for (const std::string_view name : FrameTemplate::kBuiltIn) {
     INFO(name);
-    const ChatTemplate chat = ChatTemplate::load(std::string(name));
+    const FrameTemplate chat = built_in(name);
     const Tokenizer tokenizer = chat_tokenizer(chat);
     const auto outline = [&](const std::string& question) {
       const std::vector<ChatMessage> messages = {{ChatRole::user, question}, {ChatRole::assistant, "No."}};
@@ -88,20 +92,20 @@ TEST_CASE("chat content that spells special tokens changes no turn or weight", "
 }
 
 TEST_CASE("chat templates chatml and llama3 have their published layouts", "[chat]") {
-  ChatTemplate chatml = ChatTemplate::load("chatml");
+  FrameTemplate chatml = built_in("chatml");
   chatml.default_system = "Usual";
   const ChatMessage hello{ChatRole::user, " Hi\u00a0\n"};
   CHECK(prompt_text(chatml, {hello}) ==
         "<|im_start|>system\nUsual<|im_end|>\n<|im_start|>user\n "
         "Hi\u00a0\n<|im_end|>\n<|im_start|>assistant\n");
   CHECK_THAT(prompt_text(chatml, {{ChatRole::system, "Mine"}, hello}), !contains("Usual"));
-  CHECK(prompt_text(ChatTemplate::load("llama3"), {hello}) ==
+  CHECK(prompt_text(built_in("llama3"), {hello}) ==
         "<bos><|start_header_id|>user<|end_header_id|>\n\nHi<|eot_id|>"
         "<|start_header_id|>assistant<|end_header_id|>\n\n");
 }
 
 TEST_CASE("a turn that ends with EOS gets no second one", "[chat]") {
-  ChatTemplate chat = ChatTemplate::load("chatml");
+  FrameTemplate chat = built_in("chatml");
   const std::vector<ChatMessage> messages = {{ChatRole::user, "a"}, {ChatRole::assistant, "b"}};
   const auto text = [&] {
     return chat_tokenizer(chat).decode(chat_encoder(chat).examples(messages).back().ids,
@@ -113,7 +117,7 @@ TEST_CASE("a turn that ends with EOS gets no second one", "[chat]") {
 }
 
 TEST_CASE("a system message in mid-conversation follows the template's rule", "[chat]") {
-  ChatTemplate chat = ChatTemplate::load("plain");
+  FrameTemplate chat = built_in("plain");
   chat.default_system = "D";
   const std::vector<ChatMessage> messages = {
       {ChatRole::user, "a"}, {ChatRole::system, "S"}, {ChatRole::user, "b"}};
@@ -125,7 +129,7 @@ TEST_CASE("a system message in mid-conversation follows the template's rule", "[
   CHECK(prompt_text(chat, messages) == "User: a\nNote: S\nUser: b\nAssistant:");
   chat.later_system = LaterSystem::drop;
   CHECK(prompt_text(chat, messages) == "System: D\nUser: a\nUser: b\nAssistant:");
-  CHECK((ChatTemplate::parse(chat.serialize(), "test") == chat));
+  CHECK((FrameTemplate::from_json(chat.to_json(), "test") == chat));
   chat.later_system = LaterSystem::refuse;
   CHECK_THROWS_WITH(prompt_text(chat, messages), contains("only as the first"));
 }
@@ -136,7 +140,7 @@ TEST_CASE("chat template files take every form of segment and name their errors"
         "assistant": {"prefix": "A: ", "suffix": {"special": "<|end|>"}}}})",
                            "test");
     json.merge_patch(parse_json(patch, "patch"));
-    return ChatTemplate::from_json(json, "mine.json");
+    return FrameTemplate::from_json(json, "mine.json");
   };
   CHECK(prompt_text(parse("{}"), {{ChatRole::assistant, "a"}, {ChatRole::user, "b"}}) ==
         "A: a<|end|>Q: b \nA: ");

@@ -1,83 +1,75 @@
-#include "chat/jinja_template.h"
-
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "base/random.h"
+#include "chat/chat_template.h"
 #include "support/catch.h"
 #include "support/paths.h"
 #include "tokenizer/formats/tokenizer_converter.h"
 
-// chat_check.py compares both directions with transformers, and the export with llama.cpp.
+// chat_check.py compares the exported Jinja with transformers and llama.cpp.
 namespace dew::test {
 namespace {
 
 const Tokenizer& tokenizer_of_every_template() {
   static const Tokenizer tokenizer =
       with_specials(with_specials(Tokenizer::load(source_path("tests/data/bytebpe/tokenizer.json")),
-                                  ChatTemplate::load("chatml").special_names(), ""),
-                    ChatTemplate::load("llama3").special_names(), "");
+                                  FrameTemplate::built_in("chatml").value().special_names(), ""),
+                    FrameTemplate::built_in("llama3").value().special_names(), "");
   return tokenizer;
 }
 
-std::string recognised(const std::string& jinja) {
-  return from_jinja(jinja, tokenizer_of_every_template()).serialize();
+ChatTemplate without_comment(const ChatTemplate& chat) {
+  const std::string jinja = chat.to_jinja().at("default");
+  return ChatTemplate::from_jinja({{"default", jinja.substr(jinja.find('\n') + 1)}});
 }
 
-std::string sample_jinja(const std::string& name) {
-  return read_file(source_path("tests/data/fuzz/jinja/" + name));
+TEST_CASE("a Jinja template is stored as it came, with its variables and date", "[chat]") {
+  const JinjaSources sources = {{"default", "{{ mood }} {{ strftime_now('%Y') }}\r\n"}, {"tool_use", "é"}};
+  ChatTemplate chat = ChatTemplate::from_jinja(sources);
+  CHECK(chat.set_variable("mood", "calm"));
+  CHECK_FALSE(chat.set_variable("moo", 1));
+  CHECK(chat.set_date(parse_day("2024-02-29")));
+  CHECK(chat.set_date(std::nullopt));
+  const ChatTemplate stored = ChatTemplate::parse(chat.serialize(), "test");
+  CHECK((stored == chat));
+  CHECK(stored.to_jinja() == sources);
+  CHECK(stored.to_json()["date"] == "2024-02-29");
+  for (const char* day : {"2023-02-29", "2024-2-9", "2024-02-29 ", "today", ""}) CHECK_FALSE(parse_day(day));
 }
 
-TEST_CASE("chat templates in Jinja are recognised by what they render", "[chat]") {
-  ChatTemplate chatml = ChatTemplate::load("chatml");
-  CHECK(recognised(sample_jinja("chatml-thinking")) == chatml.serialize());
-  chatml.default_system = "Say \"yes\".";
-  CHECK(recognised(sample_jinja("chatml-default")) == chatml.serialize());
-
-  ChatTemplate llama = ChatTemplate::load("llama3");
-  append_text(llama.system->prefix, "Day: Monday\n");
-  llama.default_system = "";
-  llama.later_system = LaterSystem::drop;
-  CHECK(recognised(sample_jinja("llama3-preamble")) == llama.serialize());
-  llama.later_system = LaterSystem::keep;
-  llama.later_system_frame = ChatTemplate::load("llama3").system;
-  CHECK(recognised(sample_jinja("llama3-later-system")) == llama.serialize());
-
-  CHECK(recognised(sample_jinja("own-frames")) ==
-        ChatTemplate::parse(R"({"name": "imported", "stop_tokens": "<eos>",
-      "roles": {"user": {"prefix": [{"special": "<|user|>"}, "» "], "suffix": "\t"},
-                "assistant": {"prefix": {"special": "<|assistant|>"}, "suffix": {"special": "<eos>"}}}})",
-                            "test")
-            .serialize());
+TEST_CASE("a Jinja template that cannot be run is refused with the reason", "[chat]") {
+  CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"default", std::string(kMaxJinjaBytes + 1, ' ')}}),
+                    contains("over"));
+  CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"default", "\xff"}}), contains("UTF-8"));
+  CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"rag", "x"}}), contains("named default"));
+  const std::vector<std::pair<std::string, std::string>> errors = {
+      {R"({"jinja": "{{ a"})", "mine.json: jinja cannot be run"},
+      {R"({"jinja": 7})", "mine.json: jinja must be"},
+      {R"({"jinja": "x", "date": "soon"})", "date must be a day"},
+      {R"({"jinja": "x", "variables": []})", "variables must be an object"},
+      {R"({"jinja": "x", "roles": {}})", "roles"}};
+  for (const auto& [json, error] : errors)
+    CHECK_THROWS_WITH(ChatTemplate::parse(json, "mine.json"), contains(error));
 }
 
-TEST_CASE("chat templates in Jinja that dew cannot follow are refused with the reason", "[chat]") {
-  CHECK_THROWS_WITH(recognised(sample_jinja("bad-numbered")), contains("fixed prefix and suffix"));
-  CHECK_THROWS_WITH(recognised(sample_jinja("bad-function")), contains("lipsum"));
-  CHECK_THROWS_WITH(recognised(sample_jinja("bad-doubling")), contains("more memory"));
-  CHECK_THROWS_WITH(recognised("{{ " + std::string(50'000, '(') + " }}"), contains("nested"));
-  CHECK_THROWS_WITH(recognised(std::string(kMaxJinjaBytes + 1, ' ')), contains("over"));
-}
-
-TEST_CASE("chat templates come back from their Jinja and follow an edit of it", "[chat]") {
-  for (const std::string_view name : ChatTemplate::kBuiltIn) {
+TEST_CASE("frames come back from their Jinja, unless it was edited", "[chat]") {
+  for (const std::string_view name : FrameTemplate::kBuiltIn) {
     const ChatTemplate chat = ChatTemplate::load(std::string(name));
-    std::string jinja = to_jinja(chat);
-    CHECK(recognised(jinja) == chat.serialize());
-    CHECK(recognised(jinja.substr(jinja.find('\n') + 1)) == chat.serialize());  // without the comment
+    CHECK(ChatTemplate::from_jinja(chat.to_jinja()).serialize() == chat.serialize());
+    CHECK(without_comment(chat).is_jinja());
+    for (const std::string_view other : FrameTemplate::kBuiltIn) {
+      CHECK(without_comment(chat).agrees_with(ChatTemplate::load(std::string(other)),
+                                              tokenizer_of_every_template()) == (other == name));
+    }
   }
-  ChatTemplate chat = ChatTemplate::load("chatml");
-  chat.default_system = "Old";
-  std::string edited = to_jinja(chat);
-  edited.replace(edited.rfind("Old"), 3, "New");
-  chat.default_system = "New";
-  CHECK(recognised(edited) == chat.serialize());
-
-  for (const LaterSystem rule : {LaterSystem::replace_default, LaterSystem::drop, LaterSystem::refuse}) {
-    chat.later_system = rule;
-    const std::string jinja = to_jinja(chat);
-    CHECK(recognised(jinja) == chat.serialize());
-    CHECK(recognised(jinja.substr(jinja.find('\n') + 1)) == chat.serialize());
-  }
+  ChatTemplate old = ChatTemplate::load("chatml");
+  old.set_default_system("Old");
+  JinjaSources edited = old.to_jinja();
+  edited["default"].replace(edited["default"].rfind("Old"), 3, "New");
+  CHECK_FALSE(ChatTemplate::from_jinja(edited).agrees_with(old, tokenizer_of_every_template()));
+  old.set_default_system("New");
+  CHECK(ChatTemplate::from_jinja(edited).agrees_with(old, tokenizer_of_every_template()));
 
   constexpr std::array kAwkward = {"'",  "\"", "\\", "\n",   "\r", " ", "{{",
                                    "}}", "{%", "%}", " -#}", "é",  "n"};
@@ -88,15 +80,17 @@ TEST_CASE("chat templates come back from their Jinja and follow an edit of it", 
       return drawn;
     };
     const auto frame = [&] { return ChatFrame{{{text()}}, {{"<|end|>", true}, {text()}}}; };
-    chat = {.name = text(),
-            .add_bos = seed % 2 == 0,
-            .system = frame(),
-            .user = frame(),
-            .assistant = frame(),
-            .stop_strings = {text()},
-            .trim_content = seed % 3 == 0,
-            .default_system = text()};
-    CHECK(recognised(to_jinja(chat)) == chat.serialize());
+    const FrameTemplate frames = {.name = text(),
+                                  .add_bos = seed % 2 == 0,
+                                  .system = frame(),
+                                  .user = frame(),
+                                  .assistant = frame(),
+                                  .stop_strings = {text()},
+                                  .trim_content = seed % 3 == 0,
+                                  .default_system = text()};
+    const ChatTemplate chat = ChatTemplate::from_json(frames.to_json(), "test");
+    CHECK(ChatTemplate::from_jinja(chat.to_jinja()).serialize() == chat.serialize());
+    CHECK(without_comment(chat).agrees_with(chat, tokenizer_of_every_template()));
   }
 }
 

@@ -1,5 +1,4 @@
 #include "chat/chat_encoder.h"
-#include "chat/jinja_template.h"
 #include "support/catch.h"
 #include "tokenizer/sentencepiece_samples.h"
 
@@ -16,12 +15,17 @@ ChatTemplate lettered_template(const std::string& more_keys = "") {
                              "test");
 }
 
+/// Its export without the comment, which is then run as any model's Jinja is.
+ChatTemplate as_plain_jinja(const ChatTemplate& chat) {
+  const std::string jinja = chat.to_jinja().at("default");
+  return ChatTemplate::from_jinja({{"default", jinja.substr(jinja.find('\n') + 1)}});
+}
+
 TEST_CASE("a conversation has the ids of its whole text, whatever the prefix and stripping rules", "[chat]") {
   const Conversation messages = {
       {ChatRole::user, "the "}, {ChatRole::assistant, " end"}, {ChatRole::user, "the"}};
   const ChatTemplate chat = lettered_template();
-  std::string text;
-  for (const ChatMessage& message : messages) text += chat.text_of(message);
+  const std::string text = "d the </s> n<a> end</s>d the</s> ";
   for (int form = 0; form < 6; ++form) {
     SentencePieceFile file =
         SentencePieceFile::words().add("<a>", {{"special", true}, {"rstrip", form >= 3}});
@@ -31,6 +35,8 @@ TEST_CASE("a conversation has the ids of its whole text, whatever the prefix and
     ChatEncoder encoder(chat, tokenizer, "tok.json");
     CHECK(spelled(tokenizer, encoder.examples(messages).back().ids) ==
           spelled(tokenizer, tokenizer.encode(text, true)));
+    CHECK(ChatEncoder(as_plain_jinja(chat), tokenizer, "tok.json").examples(messages).back().ids ==
+          tokenizer.encode(text, true));
     const std::vector<TokenId> last = encoder.prompt(std::span(messages).last(1)).ids;
     CHECK(encoder.prompt(messages, {}, std::ssize(last)).ids == last);
   }
@@ -51,11 +57,7 @@ TEST_CASE("a joined system message opens the first user's message that is kept",
   CHECK_THROWS_WITH(encoder.prompt(Conversation{messages[1], messages[0], messages[1]}),
                     contains("only as the first"));
 
-  // Without its comment, the Jinja is recognised by what it renders.
-  const std::string jinja = to_jinja(chat);
-  const ChatTemplate imported = from_jinja(jinja.substr(jinja.find('\n') + 1), tokenizer);
-  CHECK(imported.system_separator == ": ");
-  CHECK(imported.trim_replies);
+  CHECK(ChatEncoder(as_plain_jinja(chat), tokenizer, "tok.json").prompt(messages).ids == whole.ids);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "chat/chat_encoder.h"
 #include "chat/conversation.h"
-#include "chat/jinja_template.h"
 #include "data/mixture.h"
 #include "fuzz/targets.h"
 #include "io/documents/documents.h"
@@ -111,8 +111,17 @@ void fuzz_tokenizer(const Scratch& scratch, std::string_view input) {
 
 void fuzz_jinja(const Scratch& /*scratch*/, std::string_view input) {
   static const Tokenizer tokenizer = Tokenizer::load(source_path("tests/data/bytebpe/tokenizer.json"));
-  const ChatTemplate chat = from_jinja(input, tokenizer);
+  const ChatTemplate chat = ChatTemplate::from_jinja({{"default", std::string(input)}});
   expect(ChatTemplate::parse(chat.serialize(), "stored") == chat, "a template survives being stored");
+  std::vector<ChatMessage> messages;
+  for (int turn = 0; turn < 10; ++turn)
+    messages.insert(messages.end(), {{ChatRole::user, "Why <eos>?"}, {ChatRole::assistant, "\nSo.", "Hm."}});
+  ChatEncoder encoder(chat, tokenizer, "the tokenizer");
+  for (const ChatExample& example : encoder.examples(messages)) {
+    expect(example.weights.size() == example.ids.size() && std::ranges::is_sorted(example.reply_ends),
+           "an example has a weight for each id, and its replies in order");
+  }
+  encoder.prompt_near(messages, {}, 20, INT64_MAX);
 }
 
 void fuzz_json_documents(const Scratch& scratch, std::string_view input) {

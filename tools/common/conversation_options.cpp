@@ -13,7 +13,8 @@ void ConversationArguments::add_keys_to(Command command) {
   command.option("--ignore-field", options_.ignored_fields, "A key to read as if it were absent; repeatable")
       .value_name("NAME");
   command
-      .option("--reasoning", reasoning_, "Put a reply's reasoning in <think> tags, if the template has no place for it, or leave it out")
+      .option("--reasoning", reasoning_,
+              "Put a reply's reasoning in <think> tags, if the template has no place for it, or leave it out")
       .choices({"think", "drop"});
 }
 

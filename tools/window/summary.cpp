@@ -87,7 +87,8 @@ void print_summary(const Manifest& manifest, std::span<const Manifest::SplitEntr
     const Json stored = template_of(*chat);
     rows.push_back({"template", stored.at("name").get<std::string>()});
     if (stored.contains("variables")) rows.push_back({"variables", to_line(stored["variables"])});
-    if (const Json date = stored.value("date", Json()); date.is_string()) rows.push_back({"date", date.get<std::string>()});
+    if (const Json date = stored.value("date", Json()); date.is_string())
+      rows.push_back({"date", date.get<std::string>()});
     rows.push_back({"packing", chat->packing});
     rows.push_back({"left out", describe(chat->lost)});
   } else {

@@ -136,7 +136,8 @@ class ChatDatasetWriter {
       Backlog& backlog = backlogs_.try_emplace(split, folder_.files(), options_.spool_bytes).first->second;
       read(reader, split, [&](const StoredConversation& kept, const Sha256::Digest& digest) {
         const std::vector<int64_t> bounds = kept.bounds();
-        for (size_t end = 1; end < bounds.size(); ++end) longest = std::max(longest, bounds[end] - bounds[end - 1]);
+        for (size_t end = 1; end < bounds.size(); ++end)
+          longest = std::max(longest, bounds[end] - bounds[end - 1]);
         backlog.push(kept, digest);
       });
     }
@@ -386,7 +387,8 @@ class ChatDatasetWriter {
     }
     if (departing_.count > 0) {
       console::warn(
-          "{} with a reply that does not continue the template's prompt, starting with {}; replies with reasoning "
+          "{} with a reply that does not continue the template's prompt, starting with {}; replies with "
+          "reasoning "
           "usually need --template-var enable_thinking=true, and those without it false",
           counted(departing_.count, "record"), departing_.first);
     }

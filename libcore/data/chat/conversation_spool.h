@@ -18,7 +18,8 @@ class ConversationSpool {
   bool empty() const { return spool_.size() == 0; }
 
   void push(const StoredConversation& conversation, const Tag& tag) {
-    const Header header{std::ssize(conversation.ids), conversation.length(), std::ssize(conversation.breaks), tag};
+    const Header header{std::ssize(conversation.ids), conversation.length(), std::ssize(conversation.breaks),
+                        tag};
     spool_.push(bytes_of(std::span(&header, 1)));
     spool_.push(conversation.ids);
     spool_.push(conversation.weights);

@@ -16,8 +16,7 @@ namespace {
 
 void add_chat_templates(const ModelSource& source, const Json& files, GgufHeader& header) {
   std::map<std::string, std::string> templates = jinja_templates(files);
-  if (const auto chat = source.chat_template(); chat && templates.empty())
-    templates = chat->to_jinja();
+  if (const auto chat = source.chat_template(); chat && templates.empty()) templates = chat->to_jinja();
   std::vector<std::string> names;
   for (const auto& [name, jinja] : templates) {
     if (name != "default") names.push_back(name);
@@ -51,8 +50,7 @@ void add_markers(const ModelSource& source, const Json& files, GgufHeader& heade
     header.add_flag("tokenizer.ggml.add_eos_token", true);
   }
   if (chat && !ends.empty()) {  // the second id is the end of a turn, even if that is EOS
-    const TokenId turn_end =
-        chat->end_of_turn().value_or(ends.front());
+    const TokenId turn_end = chat->end_of_turn().value_or(ends.front());
     ends.erase(std::remove(ends.begin() + 1, ends.end(), turn_end), ends.end());
     ends.insert(ends.begin() + 1, turn_end);
   }

@@ -15,7 +15,8 @@ void add_token_variables(ChatTemplate& chat, const Json& files) {
   for (const auto& [key, value] : settings.get_ref<const Json::object_t&>()) {
     const Json name = value.is_object() ? value.value("content", Json()) : value;
     // BOS and EOS are always the tokenizer's.
-    if (key.ends_with("_token") && key != "bos_token" && key != "eos_token" && key != "use_auth_token" && name.is_string())
+    if (key.ends_with("_token") && key != "bos_token" && key != "eos_token" && key != "use_auth_token" &&
+        name.is_string())
       chat.set_variable(key, name);
   }
 }

@@ -1,0 +1,242 @@
+#include <algorithm>
+#include <array>
+
+#include "base/random.h"
+#include "chat/chat_encoder.h"
+#include "support/catch.h"
+#include "support/paths.h"
+
+// Each template here has one habit of a published one. templates_check.py compares those with transformers.
+namespace dew::test {
+namespace {
+
+using Talk = std::vector<ChatMessage>;
+using Texts = std::vector<std::string>;
+
+constexpr const char* kPlainTurns = R"({% for m in messages %}<{{ m.role }}>{{ m.content }}
+{%- for call in m.tool_calls %}({{ call.function.name }} {{ call.function.arguments | tojson }}){% endfor %}<|end|>
+{%- endfor %}{% if add_generation_prompt %}<assistant>{% endif %})";
+/// Only the replies after the last question keep their reasoning.
+constexpr const char* kForgetfulTurns = R"({% set last = namespace(at=0) %}
+{% for m in messages %}{% if m.role == 'user' %}{% set last.at = loop.index %}{% endif %}{% endfor %}
+{% for m in messages %}<{{ m.role }}>{% if m.reasoning_content and loop.index > last.at %}~{{ m.reasoning_content }}~{% endif %}
+{{- m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %})";
+constexpr const char* kClosedTurns =
+    R"({% for m in messages %}<{{ m.role }}>{{ m.content }}<|end|>{% endfor %}
+{{- '<assistant>' if add_generation_prompt else eos_token }})";
+constexpr const char* kMarkedTurns = R"({% for m in messages %}<{{ m.role }}>
+{%- if m.role == 'assistant' %}{% generation %}{{ m.content }}{% endgeneration %}:{% generation %}<|end|>{% endgeneration %}
+{%- else %}{{ m.content }}<|end|>{% endif %}{% endfor %})";
+
+const Tokenizer& layout_tokenizer() {
+  static const Tokenizer tokenizer = Tokenizer::load(source_path("tests/data/bytebpe/tokenizer.json"));
+  return tokenizer;
+}
+
+ChatTemplate jinja_of(const std::string& source) {
+  return ChatTemplate::from_jinja({{"default", source}});
+}
+
+ChatEncoder encoder_of(const ChatTemplate& chat) {
+  return {chat, layout_tokenizer(), "tok.json"};
+}
+
+/// With what is learnt in square brackets.
+std::string bracketed(const ChatExample& example) {
+  std::string text;
+  for (size_t at = 0; at < example.ids.size(); ++at) {
+    if (example.weights[at] == 1 && (at == 0 || example.weights[at - 1] == 0)) text += '[';
+    text += layout_tokenizer().token_bytes(example.ids[at]);
+    if (example.weights[at] == 1 && (at + 1 == example.ids.size() || example.weights[at + 1] == 0))
+      text += ']';
+  }
+  return text;
+}
+
+Texts taught(const std::string& source, const Talk& talk, const std::vector<bool>& is_learnt = {}) {
+  Texts texts;
+  for (const ChatExample& example : encoder_of(jinja_of(source)).examples(talk, {}, is_learnt))
+    texts.push_back(bracketed(example));
+  return texts;
+}
+
+ChatMessage asks(const std::string& content) {
+  return {ChatRole::user, content};
+}
+
+ChatMessage says(const std::string& content, const std::string& reasoning = "") {
+  return {ChatRole::assistant, content, reasoning};
+}
+
+ChatMessage calls(const std::string& name, const std::string& arguments = "{}") {
+  return {.role = ChatRole::assistant, .tool_calls = {ToolCall{.name = name, .arguments = arguments}}};
+}
+
+TEST_CASE("a reply is what it adds to its prompt", "[chat]") {
+  const Talk talk = {asks("a"), calls("f", R"({"x":1})"), {ChatRole::tool, "r"}, says("b"), asks("c")};
+  CHECK(
+      taught(kPlainTurns, talk) ==
+      Texts{
+          R"(<user>a<|end|><assistant>[(f {"x": 1})<|end|>]<tool>r<|end|><assistant>[b<|end|>]<user>c<|end|>)"});
+  CHECK(taught(kPlainTurns, {says("a"), says("b")}, {true, false}) ==
+        Texts{"<assistant>[a<|end|>]<assistant>b<|end|>"});
+}
+
+TEST_CASE("a reply that the template later rewrites gets an example of its own", "[chat]") {
+  const Talk talk = {asks("a"),      says("b"), asks("c"),     says("d", "1"),
+                     says("e", "2"), asks("f"), says("g", "3")};
+  const std::string start = "<user>a<|end|><assistant>";
+  const std::string last =
+      start +
+      "b<|end|><user>c<|end|><assistant>d<|end|><assistant>e<|end|><user>f<|end|><assistant>[~3~g<|end|>]";
+  CHECK(taught(kForgetfulTurns, talk) ==
+        Texts{start + "[b<|end|>]<user>c<|end|><assistant>[~1~d<|end|>]<assistant>[~2~e<|end|>]", last});
+  ChatEncoder encoder = encoder_of(jinja_of(kForgetfulTurns));
+  CHECK(bracketed(encoder.completion(std::span(talk).first(6), std::span(talk).last(1))) == last);
+  CHECK_THROWS_WITH(encoder.completion(std::span(talk).first(3), std::span(talk).last(4)),
+                    contains("not one sequence"));
+}
+
+TEST_CASE("a closing EOS splits nothing, and is learnt after a reply", "[chat]") {
+  const Talk talk = {asks("a"), says("b"), asks("c"), says("d")};
+  const std::string start = "<user>a<|end|><assistant>[b<|end|>]<user>c<|end|><assistant>";
+  CHECK(taught(kClosedTurns, talk) == Texts{start + "[d<|end|><eos>]"});
+  CHECK(taught(kClosedTurns, talk, {true, false}) == Texts{start + "d<|end|><eos>"});
+  ChatEncoder encoder = encoder_of(jinja_of(kClosedTurns));
+  const ChatExample example = encoder.examples(talk).back();
+  CHECK(example.reply_ends.back() + 1 == std::ssize(example.ids));
+  CHECK(encoder.closing_eos() == layout_tokenizer().eos());
+  CHECK(encoder.stop_ids() == layout_tokenizer().encode("<|end|>", true));
+}
+
+TEST_CASE("generation blocks decide what is learnt", "[chat]") {
+  const Talk talk = {asks("a"), says("b"), asks("c"), says("d")};
+  CHECK(taught(kMarkedTurns, talk, {false, true}) ==
+        Texts{"<user>a<|end|><assistant>b:<|end|><user>c<|end|><assistant>[d]:[<|end|>]"});
+}
+
+TEST_CASE("a reply is learnt in the context of its prompt, where the finished text has another", "[chat]") {
+  const std::string source = R"({% for m in messages[1:] %}{% if m.role == 'user' %}(
+{%- if loop.last %}{{ messages[0].content }}:{% endif %}{{ m.content }}){% else %} {{ m.content }}<eos>{% endif %}{% endfor %})";
+  CHECK(taught(source, {{ChatRole::system, "S"}, asks("a"), says("b)"), asks("c"), says("d")}) ==
+        Texts{"(S:a)[ b)<eos>]", "(a) b)<eos>(S:c)[ d<eos>]"});
+}
+
+TEST_CASE("reasoning that the prompt closes is context, and reasoning that is lost is an error", "[chat]") {
+  const std::string source =
+      R"({% for m in messages %}<{{ m.role }}>{% if m.role != 'user' %}({{ m.reasoning_content }}){% endif %}
+{{- m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<assistant>(){% endif %})";
+  CHECK(taught(source, {asks("a"), says("b)", "why")}) == Texts{"<user>a<|end|><assistant>(why)[b)<|end|>]"});
+  ChatEncoder encoder = encoder_of(jinja_of(source));
+  CHECK(encoder.examples(Talk{asks("a"), says("b", "why")}).back().departs_from_prompt);
+  CHECK_FALSE(encoder.examples(Talk{asks("a"), says("b")}).back().departs_from_prompt);
+  CHECK_THROWS_WITH(taught(kPlainTurns, {asks("a"), says("b", "why")}), contains("--reasoning drop"));
+  CHECK_THROWS_WITH(taught("{% for m in messages %}{{ m.content.split('</think>')[-1] }}<eos>{% endfor %}",
+                           {asks("a"), says("<think>why</think>b")}),
+                    contains("leaves out the reasoning of reply 1"));
+}
+
+TEST_CASE("a template with no token after a reply stops at its next turn, and learns EOS", "[chat]") {
+  const std::string source =
+      "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{{ 'assistant:' if "
+      "add_generation_prompt }}";
+  CHECK(taught(source, {asks("a"), says("b")}) == Texts{"user: a\nassistant:[ b\n<eos>]"});
+  const ChatEncoder encoder = encoder_of(jinja_of(source));
+  CHECK(encoder.stop_strings() == Texts{"\nuser:"});
+  CHECK(encoder.strips_reply_start());
+  CHECK(encoder.without_suffix("b\n") == "b");
+}
+
+TEST_CASE("in any conversation, each reply is learnt once, after the ids of its prompt", "[chat]") {
+  constexpr std::array kPieces = {"the",   " ",  "\n",    "<|end|>", "<assistant>",
+                                  "<eos>", "<|", "end|>", "é",       "~"};
+  for (const char* source : {kPlainTurns, kForgetfulTurns, kClosedTurns}) {
+    ChatEncoder encoder = encoder_of(jinja_of(source));
+    for (uint64_t seed = 0; seed < 30; ++seed) {
+      INFO(source << " seed " << seed);
+      uint64_t draws = 0;
+      const auto below = [&](size_t count) { return Random(seed).below(count, draws++); };
+      const auto text = [&] {
+        return std::string(kPieces[below(kPieces.size())]) + kPieces[below(kPieces.size())];
+      };
+      Talk talk;
+      std::vector<std::vector<TokenId>> prompts;
+      std::vector<bool> is_learnt;
+      for (uint64_t turns = 1 + below(14); turns > 0; --turns) {
+        talk.push_back({talk.empty() || below(2) == 0 ? ChatRole::user : ChatRole::tool, text()});
+        is_learnt.push_back(below(4) > 0);
+        if (is_learnt.back()) prompts.push_back(encoder.prompt(talk).ids);
+        talk.push_back(
+            says(text(), source == kForgetfulTurns && below(seed % 2 == 0 ? 2 : 20) == 0 ? "so" : ""));
+      }
+      const std::vector<ChatExample> examples = encoder.examples(talk, {}, is_learnt);
+      std::vector<std::vector<TokenId>> contexts;
+      for (const auto& [ids, weights, ends, departs] : examples) {
+        for (int64_t at = 1; at < std::ssize(ids); ++at) {
+          if (weights[at] > weights[at - 1]) contexts.emplace_back(ids.begin(), ids.begin() + at);
+        }
+      }
+      CHECK(contexts == prompts);
+      if (source == kForgetfulTurns) continue;
+      REQUIRE(examples.size() == 1);
+      const auto is_special = [](TokenId id) { return layout_tokenizer().is_special(id); };
+      CHECK(std::ranges::count_if(examples[0].ids, is_special) ==
+            std::ssize(talk) + (source == kClosedTurns ? 1 : 0));
+    }
+  }
+}
+
+TEST_CASE("a prompt loses whole turns, and then calls with their results", "[chat]") {
+  ChatEncoder encoder = encoder_of(jinja_of(kPlainTurns));
+  const ChatMessage result{ChatRole::tool, "r"};
+  const Talk talk = {{ChatRole::system, "S"},
+                     asks("a"),
+                     calls("f"),
+                     result,
+                     says("b"),
+                     asks("c"),
+                     calls("g"),
+                     result,
+                     result,
+                     calls("h"),
+                     result};
+  ChatPrompt prompt = encoder.prompt(talk);
+  prompt = encoder.prompt(talk, {}, std::ssize(prompt.ids) - 1);
+  CHECK(prompt.dropped == 4);
+  prompt = encoder.prompt(talk, {}, std::ssize(prompt.ids) - 1);
+  CHECK(layout_tokenizer().decode(prompt.ids) == "<system>S<user>c<assistant>(h {})<tool>r<assistant>");
+  CHECK_THROWS_WITH(encoder.prompt(talk, {}, std::ssize(prompt.ids) - 1),
+                    contains("even without earlier turns"));
+  CHECK(encoder.prompt_near(talk, {}, 1, 1000).ids == prompt.ids);
+}
+
+TEST_CASE("--system replaces or removes the message that a template makes up", "[chat]") {
+  ChatTemplate chat = jinja_of(
+      std::string("{{ bos_token }}{% if messages[0].role != 'system' %}<system>Usual<|end|>{% endif %}") +
+      kPlainTurns);
+  const auto prompt = [&] {
+    return layout_tokenizer().decode(encoder_of(chat).prompt(Talk{asks("<eos>")}).ids);
+  };
+  CHECK(prompt() == "<system>Usual<user><eos><assistant>");
+  chat.set_default_system("Mine<eos>");
+  CHECK(prompt() == "<system>Mine<eos><user><eos><assistant>");
+  chat.set_default_system("");
+  CHECK(prompt() == "<user><eos><assistant>");
+  CHECK(encoder_of(chat).starts_with_bos());
+}
+
+TEST_CASE("tools choose the template named tool_use, and messages take the shape that it reads", "[chat]") {
+  const ChatEncoder encoder = encoder_of(ChatTemplate::from_jinja(
+      {{"default", "{% for m in messages %}{{ m.thinking }}{{ m.content }}{% endfor %}"},
+       {"tool_use", R"({{ tools[0].function.name }}:{% for m in messages %}{% if m.content is none %}
+{{- '>' + m.tool_calls[0].function.arguments }}{% else %}{{ m.content }}{% endif %}{% endfor %})"}}));
+  const TemplateFeatures features = encoder.features();
+  CHECK((features.tools && features.tool_calls && features.tool_results && features.reasoning));
+  CHECK(encoder.text(Talk{asks("a"), says("c", "b")}, {}, false) == "abc");
+  CHECK(encoder.text(Talk{asks("a"), calls("f", R"({"x":1})")}, {.tools = R"([{"function": {"name": "f"}}])"},
+                     false) == R"(f:a>{"x":1})");
+  CHECK_FALSE(encoder_of(jinja_of(kClosedTurns)).features().tool_calls);
+}
+
+}  // namespace
+}  // namespace dew::test
