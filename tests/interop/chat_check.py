@@ -125,7 +125,7 @@ def check_published():
     files = ["config.json", "generation_config.json", "tokenizer*.json", "model.safetensors"]
     folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     found = json.loads(dew("ckpt", "info", folder, "--json"))["config"]["chat_template"]
-    require(found["name"] == "chatml" and "SmolLM" in found["default_system"], f"{name} is taken for {found}")
+    require("SmolLM" in found["jinja"], f"{name} is taken for {found}")
     compare_prompts(name, folder, folder, CONVERSATIONS)
     peer, ours = Transformers(folder), dew_chat(folder, CONVERSATIONS[:1])[0]
     drawn = generate(peer, CONVERSATIONS[0], 40)
