@@ -83,6 +83,7 @@ std::string_view ChatEncoder::without_suffix(std::string_view reply) const {
 
 TemplateInputs ChatEncoder::with_default_tools(TemplateInputs inputs) const {
   if (inputs.tools.empty()) inputs.tools = chat_.default_tools();
+  if (inputs.tools == "[]") inputs.tools.clear();
   return inputs;
 }
 

@@ -38,7 +38,7 @@ int64_t leading_system_messages(std::span<const ChatMessage> messages);
 
 /// What a conversation gives its template besides the messages. Each is JSON text, or empty for none.
 struct TemplateInputs {
-  std::string tools;      // a list of JSON schemas of functions
+  std::string tools;      // a list of functions' JSON schemas; "[]" declines those of --tools too
   std::string variables;  // an object, such as {"enable_thinking": false}
   bool operator==(const TemplateInputs&) const = default;
 };

@@ -120,6 +120,15 @@ void ChatTemplate::set_default_system(const std::string& text) {
   frames.default_system = text.empty() ? std::nullopt : std::optional(text);
 }
 
+std::optional<std::string> ChatTemplate::added_system(std::span<const ChatMessage> messages) const {
+  if (!messages.empty() && messages.front().role == ChatRole::system) return std::nullopt;
+  if (const auto* jinja = std::get_if<JinjaTemplate>(&form_))
+    return jinja->default_system == "" ? std::nullopt : jinja->default_system;
+  const auto& frames = std::get<FrameTemplate>(form_);
+  return frames.system_separator || frames.opens_with_default_system(messages) ? frames.default_system
+                                                                               : std::nullopt;
+}
+
 bool ChatTemplate::set_variable(const std::string& variable, const Json& value) {
   if (!mentions(variable)) return false;
   std::string& variables = std::get<JinjaTemplate>(form_).variables;

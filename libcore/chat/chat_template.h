@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -44,6 +45,8 @@ class ChatTemplate {
 
   /// For --system: `text` opens each conversation that does not open with a system message. Empty for none.
   void set_default_system(const std::string& text);
+  /// The default system message, if it opens this conversation. One that Jinja makes up itself is not known.
+  std::optional<std::string> added_system(std::span<const ChatMessage> messages) const;
   /// Sets the default for every conversation. Returns false, and does nothing, if it reads no such variable.
   bool set_variable(const std::string& variable, const Json& value);
   /// The same for the date. Without `day` it keeps the date that it has, or else takes today.

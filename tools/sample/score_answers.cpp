@@ -6,9 +6,7 @@
 #include "base/console.h"
 #include "base/counted.h"
 #include "base/progress.h"
-#include "common/template_option.h"
 #include "infer/score/answers.h"
-#include "interop/model_template.h"
 #include "sample/request_file.h"
 
 namespace dew {
@@ -86,7 +84,7 @@ void AnswerArguments::add_to(Command command) {
   command.option("--extract", extract, "Compare only the last match of this, or its first group")
       .value_name("PATTERN");
   command.option("--system", system, "The system message, or '' for none (default: the template's)");
-  add_template_option(command, chat_template);
+  chat_template.add_to(command);
   conversations.add_beside_inputs(
       command,
       "Goes before each choice (default: a space, if none is there), or parts the cells of --answers");
@@ -106,7 +104,7 @@ void score_answers(const AnswerArguments& arguments, ModelArguments model, const
   QuestionFile questions(path, reading, inputs.skips_bad());
   model.generates = true;
   OpenModel open(model);
-  AnswerScorer scorer(open.model, choose_chat_template(arguments.chat_template, model.model), options);
+  AnswerScorer scorer(open.model, arguments.chat_template.choose(model.model), options);
 
   // A first pass finds a bad line before the long work starts.
   int64_t count = 0;

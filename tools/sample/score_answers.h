@@ -6,6 +6,7 @@
 
 #include "common/conversation_options.h"
 #include "common/input_options.h"
+#include "common/template_option.h"
 #include "sample/model_arguments.h"
 #include "sample/request_options.h"
 #include "sample/score_report.h"
@@ -17,7 +18,7 @@ struct AnswerArguments {
   std::optional<std::string> file;
   std::optional<std::string> extract;
   std::optional<std::string> system;
-  std::optional<std::string> chat_template;
+  TemplateArguments chat_template;
   ConversationArguments conversations;
   RequestOptions request;
   GeneratorLimits limits;

@@ -22,11 +22,9 @@ std::optional<Conversation> try_to_read(const Json& record, const ConversationOp
 /// The earlier replies keep their marks.
 Json prompt_messages(const AnsweredRecord& source, const ChatEncoder& encoder) {
   const std::vector<ChatMessage>& messages = source.line.prompt.messages;
-  const ChatTemplate& chat = encoder.chat_template();
   Json list = Json::array();
-  if (chat.default_system && messages.front().role != ChatRole::system &&
-      (chat.system_separator || chat.opens_with_default_system(messages)))
-    list.push_back(message_json({ChatRole::system, *chat.default_system}));
+  if (const std::optional<std::string> system = encoder.chat_template().added_system(messages))
+    list.push_back(message_json({ChatRole::system, *system}));
 
   ConversationOptions options = source.options;
   options.features = encoder.features();

@@ -62,6 +62,9 @@ ChatLine ChatRequests::read(const Json& record, const std::string& place, const 
   } catch (const DataError& error) {
     throw DataError("{}: {}", place, error.what());
   }
+  if (const std::string& tools = encoder_.chat_template().default_tools();
+      !tools.empty() && line.prompt.inputs.tools.empty())
+    line.prompt.inputs.tools = line.tool_use == ToolUse::none ? "[]" : tools;
   line.copied = copied_members(kept, place, line.prompt.used_keys, kExpectedKeys);
   line.settings = read_line_settings(settings, place, flags);
   ignored_keys_.add(line.prompt.ignored_keys);
