@@ -31,6 +31,13 @@ class ReplyParser {
   /// For a reply on record, in which any special token is spelt out.
   ChatMessage parse(std::string_view reply, const TemplateInputs& inputs = {}) const;
 
+  /// One that leaves tool calls in the content.
+  ReplyParser without_calls() const {
+    ReplyParser parser = *this;
+    parser.format_.calls.reset();
+    return parser;
+  }
+
  private:
   /// `text` with those special tokens of `ids` that the format has.
   std::string with_markers(std::span<const TokenId> ids, std::string_view text) const;

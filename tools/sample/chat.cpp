@@ -137,7 +137,7 @@ class ChatLoop {
     }
     generator_.cancel();
     const ChatMessage message = requests_.reply_of(request, written);
-    if (is_whole || !written.text.empty()) session_.record(message);
+    if (is_whole || !written.text.empty()) session_.record(requests_.for_template(message, written));
     if (json_ && is_whole) {
       printer_.print({}, request, written, &message);
     } else if (!json_ && !written.text.ends_with('\n')) {
@@ -177,7 +177,7 @@ void answer_conversations(RequestFile& lines, LanguageModel& model, ChatRequests
       const bool is_cut = completion.finish_reason == FinishReason::length;
       cut_replies += is_cut ? 1 : 0;
       output::line("{}", training_record({record, asked, options, line.is_text_row}, requests.encoder(),
-                                         reply, is_cut));
+                                         requests.for_template(reply, completion), is_cut));
     };
     return LineJob{{std::move(made)}, print};
   };

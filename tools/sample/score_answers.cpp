@@ -16,7 +16,8 @@ namespace {
 class QuestionFile {
  public:
   QuestionFile(const std::string& path, const ConversationArguments& reading, bool skips_bad)
-      : lines_(reading.input({path}), reading.table(), reading.format().value_or("jsonl") == "jsonl"),
+      : path_(path == "-" ? "stdin" : path),
+        lines_(reading.input({path}), reading.table(), reading.format().value_or("jsonl") == "jsonl"),
         skips_bad_(skips_bad) {}
 
   std::optional<ChatQuestion> next(AnswerScorer& scorer) {
@@ -32,13 +33,15 @@ class QuestionFile {
     return std::nullopt;
   }
 
-  void report() const {
+  /// Throws if there was no question.
+  void report(int64_t questions) const {
     if (skipped_ > 0) console::warn("skipped {} of the questions, starting with {}", skipped_, first_fault_);
-    if (unlearnt_ > 0)
-      console::warn("left out {} whose replies are marked as not to be learnt", counted(unlearnt_, "record"));
+    warn_of_unscored_records(path_, unlearnt_);
+    if (questions == 0) throw DataError("{}: holds no question", path_);
   }
 
  private:
+  std::string path_;
   RequestFile lines_;
   bool skips_bad_;
   int64_t unlearnt_ = 0;
@@ -124,8 +127,7 @@ void score_answers(const AnswerArguments& arguments, ModelArguments model, const
   scorer.answer([&] { return questions.next(scorer); }, visit, arguments.limits);
   progress.reset();
 
-  questions.report();
-  if (totals.questions == 0) throw DataError("{}: holds no question", path == "-" ? "stdin" : path);
+  questions.report(totals.questions);
   if (shortened > 0)
     console::warn("dropped the oldest messages of {} to fit the context", counted(shortened, "question"));
   report_answer_totals(totals, report);

@@ -59,6 +59,8 @@ void add_other_keys(const AnsweredRecord& source, const TemplateFeatures& featur
     if (std::ranges::any_of(source.line.prompt.used_keys, is_this) ||
         std::ranges::any_of(source.options.ignored_fields, is_this))
       continue;
+    if ((key == "n" || key == "count") && source.line.settings.count > 1 && has_setting(source.record, key))
+      continue;  // each record is one of those samples
     if (result.contains(key) || (options.reads(key) && !keeps_meaning(key, member.value()))) {
       while (source.record.contains(key) || result.contains(key)) key.insert(0, "input_");
     }
@@ -75,8 +77,9 @@ std::string training_record(const AnsweredRecord& source, const ChatEncoder& enc
   if (is_cut) result["messages"].back()["weight"] = 0;
   const TemplateInputs& inputs = source.line.prompt.inputs;
   if (!inputs.tools.empty()) result["tools"] = parse_json(inputs.tools, "tools");
-  if (!inputs.variables.empty())
-    result["chat_template_kwargs"] = parse_json(inputs.variables, "chat_template_kwargs");
+  Json variables = encoder.chat_template().to_json().value("variables", Json::object());
+  if (!inputs.variables.empty()) variables.update(parse_json(inputs.variables, "chat_template_kwargs"));
+  if (!variables.empty()) result["chat_template_kwargs"] = std::move(variables);
   add_other_keys(source, encoder.features(), result);
   return to_line(result);
 }

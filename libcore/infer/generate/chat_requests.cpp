@@ -41,7 +41,9 @@ void close_reasoning(const Tokenizer& tokenizer, std::vector<TokenId>& ids) {
 
 ChatRequests::ChatRequests(const LanguageModel& model, ChatTemplate chat,
                            const std::optional<std::string>& system)
-    : model_(model), encoder_(with_system(std::move(chat), system), model.tokenizer, model.name) {}
+    : model_(model),
+      encoder_(with_system(std::move(chat), system), model.tokenizer, model.name),
+      parser_(encoder_, model.tokenizer) {}
 
 ChatLine ChatRequests::read(const Json& record, const std::string& place, const RequestSettings& flags,
                             ConversationOptions options, bool is_text_row) {
@@ -118,25 +120,27 @@ Request ChatRequests::make_within(int64_t budget, std::span<const ChatMessage> m
 }
 
 ChatMessage ChatRequests::reply_of(const Request& request, const Completion& completion,
-                                   const TemplateInputs& inputs, ToolUse tool_use) const {
-  ChatMessage reply{.role = ChatRole::assistant, .content = completion.text};
-  if (request.constraint) return reply;  // all of it is what was asked for
+                                   TemplateInputs inputs, ToolUse tool_use) const {
+  if (request.constraint) return {ChatRole::assistant, completion.text};  // all of it is what was asked for
+  if (inputs.tools.empty()) inputs.tools = encoder_.chat_template().default_tools();
   // A model also generates the text that starts the template's suffix.
-  reply.content = encoder_.without_suffix(completion.text);
-  reply = split(std::move(reply), inputs);
+  const std::string_view text = encoder_.without_suffix(completion.text);
+  if (tool_use == ToolUse::none) return parser_.without_calls().parse(request.prompt, completion.ids, text);
+  ChatMessage reply = parser_.parse(request.prompt, completion.ids, text, inputs);
   if (tool_use == ToolUse::one && reply.tool_calls.size() > 1) reply.tool_calls.resize(1);
   return reply;
 }
 
-ChatMessage ChatRequests::split(ChatMessage reply, const TemplateInputs& /*inputs*/) const {
-  constexpr std::string_view kOpen = "<think>";
-  constexpr std::string_view kClose = "</think>";
-  const std::string text(without_leading_space(reply.content));
-  if (!text.starts_with(kOpen)) return reply;
-  const size_t end = std::min(text.find(kClose), text.size());
-  reply.reasoning = without_outer_space(text.substr(kOpen.size(), end - kOpen.size()));
-  reply.content = without_leading_space(text.substr(std::min(end + kClose.size(), text.size())));
-  return reply;
+ChatMessage ChatRequests::for_template(ChatMessage reply, const Completion& completion) const {
+  if (encoder_.features().reasoning || (!reply.tool_calls.empty() && reply.reasoning.empty())) return reply;
+  return {ChatRole::assistant, std::string(encoder_.without_suffix(completion.text))};
+}
+
+ChatMessage ChatRequests::split(const ChatMessage& reply, const TemplateInputs& inputs) const {
+  ChatMessage parts = parser_.parse(reply.content, inputs);
+  parts.reasoning.insert(0, reply.reasoning);
+  std::ranges::copy(reply.tool_calls, std::back_inserter(parts.tool_calls));
+  return parts;
 }
 
 }  // namespace dew

@@ -9,6 +9,7 @@
 #include "chat/chat_encoder.h"
 #include "chat/conversation.h"
 #include "chat/ignored_keys.h"
+#include "chat/reply_parser.h"
 #include "infer/generate/line_settings.h"
 #include "infer/generate/request.h"
 #include "infer/generate/request_lines.h"
@@ -50,10 +51,13 @@ class ChatRequests {
   Request make_whole(const ChatLine& line);
 
   /// Splits what the model wrote for `request` into content, reasoning and tool calls.
-  ChatMessage reply_of(const Request& request, const Completion& completion,
-                       const TemplateInputs& inputs = {}, ToolUse tool_use = ToolUse::any) const;
-  /// The same for a reply on record, whose content may hold the others as a model writes them.
-  ChatMessage split(ChatMessage reply, const TemplateInputs& inputs) const;
+  ChatMessage reply_of(const Request& request, const Completion& completion, TemplateInputs inputs = {},
+                       ToolUse tool_use = ToolUse::any) const;
+  /// That reply as a conversation keeps it. Reasoning that the template has no place for stays in the
+  /// content.
+  ChatMessage for_template(ChatMessage reply, const Completion& completion) const;
+  /// Splits a reply on record, whose content may hold the others as a model writes them.
+  ChatMessage split(const ChatMessage& reply, const TemplateInputs& inputs) const;
 
   /// The maximum length of a prompt, in tokens.
   int64_t budget(const RequestSettings& settings) const;
@@ -68,6 +72,7 @@ class ChatRequests {
 
   const LanguageModel& model_;
   ChatEncoder encoder_;
+  ReplyParser parser_;
   IgnoredKeys ignored_keys_;
 };
 

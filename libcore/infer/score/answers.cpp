@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/console.h"
+#include "base/counted.h"
 #include "base/error.h"
 #include "chat/record_fields.h"
 #include "chat/record_keys.h"
@@ -14,10 +16,11 @@ namespace dew {
 namespace {
 
 // The default length limit. A right reply may be longer than the one on record: its JSON may be indented,
-// --extract lets it say more, and a model may reason first.
+// --extract lets it say more, and a model may reason first. Under a constraint, a wrong one needs room to
+// become valid.
 constexpr int64_t kLengthFactor = 4;
 constexpr int64_t kSpareTokens = 64;
-constexpr int64_t kSpareTokensToExtract = 1024;
+constexpr int64_t kManySpareTokens = 1024;
 constexpr int64_t kSpareTokensToReason = 4096;
 
 /// Accepted answers that are not one text: a list of them, SQuAD's {"text": [...]}, or an object.
@@ -111,7 +114,6 @@ AnswerScorer::AnswerScorer(LanguageModel& model, ChatTemplate chat, AnswerOption
   make_request(model, {0}, settings);  // checks them, so that no line is blamed for them
   ConversationOptions& reading = options_.conversations;
   reading.features = requests_.encoder().features();
-  reading.learns_empty = true;
   if (reading.reasoning == Reasoning::refuse && !reading.features.reasoning)
     reading.reasoning = Reasoning::drop;
 }
@@ -136,7 +138,7 @@ std::optional<ChatQuestion> AnswerScorer::read(const Record& record) {
     throw DataError("{}: {}", record.place, error.what());
   }
   if (question.accepted.empty()) return std::nullopt;
-  for (ChatMessage& answer : question.accepted) answer = requests_.split(std::move(answer), question.inputs);
+  for (ChatMessage& answer : question.accepted) answer = requests_.split(answer, question.inputs);
   question.request = make_question_request(std::move(line), question.accepted);
   return question;
 }
@@ -144,7 +146,7 @@ std::optional<ChatQuestion> AnswerScorer::read(const Record& record) {
 Request AnswerScorer::make_question_request(ChatLine line, const std::vector<ChatMessage>& accepted) {
   if (line.settings.max_new_tokens) return requests_.make(line);
   int64_t longest = 0;
-  int64_t spare = options_.extract ? kSpareTokensToExtract : kSpareTokens;
+  int64_t spare = options_.extract || line.settings.constraint ? kManySpareTokens : kSpareTokens;
   for (const ChatMessage& answer : accepted) {
     longest = std::max(longest, tokens_of_reply(model_.tokenizer, answer));
     if (!answer.reasoning.empty() || options_.conversations.features.reasoning) spare = kSpareTokensToReason;
@@ -188,6 +190,12 @@ void AnswerScorer::answer(FunctionRef<std::optional<ChatQuestion>()> next,
     generator.step({on_text, on_completion});
     between_steps();
   }
+}
+
+void warn_of_unscored_records(const std::string& file, int64_t count) {
+  if (count == 0) return;
+  console::warn("{}: left out {} whose replies are empty, or marked as not to be learnt", file,
+                counted(count, "record"));
 }
 
 }  // namespace dew

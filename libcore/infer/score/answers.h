@@ -48,7 +48,8 @@ class AnswerScorer {
   /// The model must outlive it.
   AnswerScorer(LanguageModel& model, ChatTemplate chat, AnswerOptions options);
 
-  /// Nothing where every reply is marked as one not to learn. A fault is an Error that names the record.
+  /// Nothing where every reply is empty, or marked as one not to learn. A fault is an Error that names the
+  /// record.
   std::optional<ChatQuestion> read(const Record& record);
 
   /// Takes questions from `next` as there is room for them, until it gives none, and visits them in order.
@@ -66,5 +67,8 @@ class AnswerScorer {
   AnswerOptions options_;
   Grader grader_;
 };
+
+/// For the records of a file in which AnswerScorer::read() found no question, if there were any.
+void warn_of_unscored_records(const std::string& file, int64_t count);
 
 }  // namespace dew

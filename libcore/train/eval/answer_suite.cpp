@@ -27,12 +27,19 @@ AnswerOptions options_of(const AnswerSuiteConfig& config) {
   return options;
 }
 
-void for_each_question(const std::string& file, AnswerScorer& scorer,
-                       FunctionRef<void(const Record&, ChatQuestion&)> visit) {
+/// Returns how many records it left out, for having no reply to learn.
+int64_t for_each_question(const std::string& file, AnswerScorer& scorer,
+                          FunctionRef<void(const Record&, ChatQuestion&)> visit) {
   RecordReader records({.paths = {file}});
+  int64_t left_out = 0;
   while (const std::optional<Record> record = records.next()) {
-    if (std::optional<ChatQuestion> question = scorer.read(*record)) visit(*record, *question);
+    if (std::optional<ChatQuestion> question = scorer.read(*record)) {
+      visit(*record, *question);
+    } else {
+      ++left_out;
+    }
   }
+  return left_out;
 }
 
 // A saved pass holds the totals as a term's sums.
@@ -66,8 +73,9 @@ AnswerSuite::AnswerSuite(const AnswerSuiteConfig& config, const TrainConfig& run
       model, ChatTemplate::from_json(resolved[kChatTemplateKey], kChatTemplateKey), options);
 
   int64_t count = 0;
-  for_each_question(config.file, *scorer_,
-                    [&](const Record& /*record*/, ChatQuestion& /*question*/) { ++count; });
+  const int64_t left_out = for_each_question(
+      config.file, *scorer_, [&](const Record& /*record*/, ChatQuestion& /*question*/) { ++count; });
+  warn_of_unscored_records(config.file, left_out);
   if (count == 0) throw DataError("{}: holds no question", config.file);
   const int64_t wanted = config.questions == 0 ? count : std::min(config.questions, count);
   Sha256 hash;

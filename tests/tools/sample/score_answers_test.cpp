@@ -25,9 +25,10 @@ TEST_CASE("score --answers compares the last reply of every form of record", "[a
 {"prompt": "a", "response": "[1,2]", "reasoning": "Hm."}
 {"prompt": "a", "completion": "[1,2]", "max_tokens": 3}
 {"prompt": "a", "completion": "[1,2]", "label": false}
+{"prompt": "a", "completion": ""}
 )");
   const Outcome outcome = shop.run(std::string(kScoreFixed) + "test.jsonl");
-  CHECK_THAT(outcome.err, contains("left out 1 record"));
+  CHECK_THAT(outcome.err, contains("left out 2 records"));
   const std::vector<Json> lines = ReplyWorkshop::parsed(outcome.out);
   CHECK(ReplyWorkshop::each(lines, "/exact_match") ==
         "[true,true,false,true,false,false,true,true,true,false,0.6]");

@@ -68,6 +68,20 @@ TEST_CASE("a suite of answers scores as score --answers does, and changes no bit
   CHECK(shop.logged("lora", "task", "exact_match") == std::map<int64_t, double>{{0, 0.5}, {2, 0.5}});
 }
 
+TEST_CASE("a stop in a suite of answers keeps the answers so far", "[answers]") {
+  const AnswerWorkshop shop;
+  shop.must_run(shop.train("base", "--data talks") +
+                " && for i in {1..60}; do cat test.jsonl; done > many && mv many test.jsonl");
+  shop.write("config.json", R"({"train": {"steps": 1, "init_from": "base"}})");
+  shop.must_run(shop.with_suite("whole"));
+  int launches = 1;
+  while (launches < 20 && shop.run(shop.with_suite("run", "", "--time-limit 0.001s")).status == 75)
+    ++launches;
+  CHECK((launches > 4 && launches < 20));  // 300 questions take three rounds, at each of two steps
+  shop.check_same_run("whole", "run");
+  CHECK(shop.logged("run", "task", "exact_match").at(0) == 0.8);
+}
+
 TEST_CASE("a suite of answers that cannot work is refused before the first step", "[answers]") {
   const AnswerWorkshop shop;
   const auto refuses = [&](const std::string& command, int status, const std::string& cause) {
