@@ -283,6 +283,10 @@ void Command::refuse_all_but(const std::vector<std::string>& names, const std::s
   }
 }
 
+void Command::replace_help(const std::string& name, const std::string& help) {
+  app_->get_option(name)->description(help);
+}
+
 std::vector<std::string> Command::option_names() const {
   std::vector<std::string> names;
   for (const CLI::Option* option : app_->get_options()) {

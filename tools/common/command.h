@@ -50,6 +50,8 @@ class Command {
   void refuse(const std::vector<std::string>& names, const std::string& reason) const;
   void refuse_all_but(const std::vector<std::string>& names, const std::string& reason) const;
 
+  /// For an option of a shared group that means something else in this command.
+  void replace_help(const std::string& name, const std::string& help);
   /// The long names of the options so far.
   std::vector<std::string> option_names() const;
 

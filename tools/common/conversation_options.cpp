@@ -26,9 +26,9 @@ void ConversationArguments::add_to(Command command) {
   table_.add_reading_to(command);
 }
 
-void ConversationArguments::add_beside_inputs(Command command, const std::string& delimiter_help) {
+void ConversationArguments::add_beside_inputs(Command command) {
   add_keys_to(command);
-  table_.add_reading_to(command, delimiter_help);
+  table_.add_reading_to(command);
 }
 
 void ConversationArguments::set_inputs(const InputArguments& inputs) {

@@ -18,7 +18,7 @@ class ConversationArguments {
   /// This object must outlive the parse.
   void add_to(Command command);
   /// The same for a command that already has InputArguments, which set_inputs() takes after the parse.
-  void add_beside_inputs(Command command, const std::string& delimiter_help);
+  void add_beside_inputs(Command command);
   void set_inputs(const InputArguments& inputs);
   /// The options that choose which replies are learnt.
   void add_learning_to(Command command);

@@ -86,10 +86,13 @@ void TableArguments::set_inputs(const InputArguments& inputs) {
     throw UsageError("--input-format: a table is csv, tsv, jsonl or parquet, not {}", *format_);
 }
 
-void TableArguments::add_reading_to(Command command, const std::string& delimiter_help) {
+void TableArguments::add_reading_to(Command command) {
   command.option("--header", header_, "The names of the columns, for CSV with no header row")
       .value_name("A,B");
-  command.option("--delimiter", delimiter_, delimiter_help).value_name("TEXT");
+  command
+      .option("--delimiter", delimiter_,
+              "What parts the cells of CSV, such as ';', '::' or tab (default: found)")
+      .value_name("TEXT");
   command
       .option("--quotes", quotes_, "Whether quotes enclose cells, or are part of the text (default: found)")
       .choices(names_of(kQuoteRules));

@@ -20,9 +20,7 @@ class TableArguments {
   /// This object must outlive the parse.
   void add_to(Command command);
   /// The options for reading cells only, for a command that already has InputArguments.
-  void add_reading_to(Command command,
-                      const std::string& delimiter_help =
-                          "What parts the cells of CSV, such as ';', '::' or tab (default: found)");
+  void add_reading_to(Command command);
   /// After the parse: copies INPUT, --input-format and --encoding.
   void set_inputs(const InputArguments& inputs);
 

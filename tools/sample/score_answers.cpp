@@ -88,11 +88,14 @@ void AnswerArguments::add_to(Command command) {
       .value_name("PATTERN");
   command.option("--system", system, "The system message, or '' for none (default: the template's)");
   chat_template.add_to(command);
-  conversations.add_beside_inputs(
-      command,
-      "Goes before each choice (default: a space, if none is there), or parts the cells of --answers");
+  conversations.add_beside_inputs(command);
   request.add_to(command);
   add_limit_options(command, limits);
+  command.replace_help(
+      "--delimiter",
+      "Goes before each choice (default: a space, if none is there), or parts the cells of --answers");
+  command.replace_help("--max-new-tokens", "The most tokens in a reply (default: well over its answer's)");
+  command.replace_help("--temperature", "Sample the replies at this temperature (default: greedy)");
 }
 
 void score_answers(const AnswerArguments& arguments, ModelArguments model, const InputArguments& inputs,
