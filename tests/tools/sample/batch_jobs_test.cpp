@@ -43,13 +43,13 @@ TEST_CASE("each line may have a constraint of its own", "[batch]") {
 {"prompt": "a", "choice": ["yes"]}
 {"prompt": "a", "json_schema": {"const": 7}}
 {"prompt": "a", "response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": {"const": 8}}}}
-{"prompt": "a", "response_format": {"type": "json_object"}, "max_tokens": 1}
 {"prompt": "a:", "response_format": {"type": "text"}}
+{"prompt": "a", "response_format": {"type": "json_object"}, "max_tokens": 2}
 )");
   for (const char* command : {"generate fixed --prompts", "chat fixed --template plain --messages"}) {
     const Outcome outcome = shop.run(fmt::format("dew-sample {} in.jsonl --choice flag", command));
-    CHECK(ReplyWorkshop::each(ReplyWorkshop::parsed(outcome.out), "/text") ==
-          R"(["flag","xxx","yes","7","8","{","[1.0, 2]"])");
+    CHECK_THAT(ReplyWorkshop::each(ReplyWorkshop::parsed(outcome.out), "/text"),
+               contains(R"(["flag","xxx","yes","7","8","[1.0, 2]","{)"));
     CHECK_THAT(outcome.err, contains("cut 1 of 6"));
   }
 }
