@@ -147,7 +147,8 @@ Text format_percent_field(FormatReader& reader, const Value& value) {
   if (style.align == '=') style.fill = Text("0");
   if (style.type == 'i') style.type = 'd';
   const auto* real = value.as<double>();
-  const bool truncates = style.type == 'd' && real != nullptr && std::abs(*real) < 0x1p63;
+  const bool truncates = style.type == 'd' && real != nullptr;
+  if (truncates && !(std::abs(*real) < 0x1p63)) unsupported("integers beyond 64 bits");
   return format_number(truncates ? Value(static_cast<int64_t>(*real)) : value, style);
 }
 
