@@ -9,6 +9,7 @@ list(APPEND names character_ids decoder_reader metaspace metaspace_reader normal
   scored_merges token_decoder tokenizer_class)
 list(APPEND names npy number_array "(image|table)/[a-z_]+")
 list(APPEND names "interop/(blocks|gguf|peft)/[a-z0-9_]+" "interop/(encoding|foreign_tensors)")
+list(APPEND names "chat/(jinja/|reply_)[a-z_]+")
 list(APPEND names http/headers "hub/(gguf_choice|listing|selection)")
 list(APPEND names answers canonical_json grader line_settings request_lines "infer/batch/[a-z_]+")
 list(APPEND names "constraint/[a-z_/]+")
@@ -18,7 +19,7 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS "${sanitizers}")
 
 add_executable(fuzz ${parsers} constraints.cpp foreign_models.cpp hf_settings.cpp hub_listing.cpp stored_files.cpp tables.cpp targets.cpp
-  users_files.cpp request_files.cpp ../support/byte_vocabulary.cpp ../support/language_models.cpp ../support/paths.cpp ../support/scratch.cpp)
+  templates.cpp users_files.cpp request_files.cpp ../support/byte_vocabulary.cpp ../support/language_models.cpp ../support/paths.cpp ../support/scratch.cpp)
 set_source_files_properties(../support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
   "DEW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";DEW_BIN_DIR=\"\"")
 target_include_directories(fuzz PRIVATE ${libcore} ..)

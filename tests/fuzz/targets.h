@@ -35,6 +35,10 @@ void fuzz_npy(const Scratch& scratch, std::string_view input);
 void fuzz_schema(const Scratch& scratch, std::string_view input);
 void fuzz_pattern(const Scratch& scratch, std::string_view input);
 
+// In templates.cpp.
+void fuzz_jinja_program(const Scratch& scratch, std::string_view input);
+void fuzz_reply(const Scratch& scratch, std::string_view input);
+
 // In foreign_models.cpp.
 void fuzz_gguf(const Scratch& scratch, std::string_view input);
 void fuzz_gguf_model(const Scratch& scratch, std::string_view input);
