@@ -22,7 +22,7 @@ ChatMessage parse_reply(const ReplyFormat& format, std::string_view reply, const
 ReplyParser::ReplyParser(const ChatEncoder& encoder, Tokenizer tokenizer)
     : format_(learn_reply_format([&](std::span<const ChatMessage> messages, const TemplateInputs& inputs,
                                      bool adds_generation_prompt) {
-        return ChatEncoder(encoder).text(messages, inputs, adds_generation_prompt);
+        return encoder.text(messages, inputs, adds_generation_prompt);
       })),
       tokenizer_(std::move(tokenizer)) {}
 

@@ -31,6 +31,7 @@ class ReplyProbe {
  private:
   using Target = CallTransition::Target;
 
+  static constexpr size_t kMaxReplyBytes = 2000;  // real templates write a few hundred
   static constexpr const char* kContent = "dew_content";
   static constexpr const char* kReasoning = "dew_reasoning";
   static constexpr const char* kTool = "dew_tool";
@@ -104,7 +105,7 @@ class ReplyProbe {
     // The prompt may end in a tag or two that no reply on record has.
     for (int tags = 0; tags < 2 && !whole.starts_with(cue); ++tags)
       cue = cue.substr(0, cue.find_last_of("<["));
-    if (cue.empty() || !whole.starts_with(cue)) return "";
+    if (cue.empty() || !whole.starts_with(cue) || whole.size() > cue.size() + kMaxReplyBytes) return "";
     std::string_view rest = std::string_view(whole).substr(cue.size());
     take_pattern(rest, format_.reasoning_opening);
     take_pattern(rest, format_.reasoning_closing);
@@ -134,7 +135,9 @@ class ReplyProbe {
         after(before(render(inputs, ChatMessage{ChatRole::assistant, kContent}), kContent), prompt);
     std::string_view closing = without_outer_space(without_end(gap, without_outer_space(lead)));
     if (closing.empty()) closing = first_marker(tail);
-    if (opening.empty() || closing.empty() || has(closing, kContent)) return false;
+    if (opening.empty() || closing.empty() || has(closing, kContent) ||
+        opening.size() + closing.size() > kMaxReplyBytes)
+      return false;
     format_.reasoning_opening = opening;
     format_.reasoning_closing = closing;
     return true;
@@ -185,7 +188,7 @@ class ReplyProbe {
   std::vector<std::string> around_json(std::string_view text) {
     const Json arguments = parse_json(one_number_, "");
     std::vector<std::string> gaps;
-    for (size_t at = 0; (at = text.find('{', at)) != std::string_view::npos && at < kMaxGapBytes;) {
+    for (size_t at = 0; (at = text.find('{', at)) != std::string_view::npos;) {
       std::string_view rest = text.substr(at);
       const std::optional<Json> json = take_json(rest);
       if (json && (*json == arguments || learn_keys(*json, arguments))) {
@@ -265,8 +268,6 @@ class ReplyProbe {
                     pattern_of(after(one, kNumber)));
     return true;
   }
-
-  static constexpr size_t kMaxGapBytes = 1000;
 
   RenderText render_;
   const std::string one_number_ = fmt::format(R"({{"{}": {}}})", kKeys[0], kNumber);

@@ -25,23 +25,35 @@ char32_t mapped(utf8proc_int32_t (*map)(utf8proc_int32_t), char32_t code) {
 using CodeRanges = std::initializer_list<std::pair<char32_t, char32_t>>;
 
 bool is_within(char32_t code, CodeRanges ranges) {
-  return std::ranges::any_of(ranges, [&](const auto& range) { return code >= range.first && code <= range.second; });
+  return std::ranges::any_of(ranges,
+                             [&](const auto& range) { return code >= range.first && code <= range.second; });
 }
 
 // The ranges are those parts of Unicode's Other_Lowercase and Other_Uppercase that have no other case.
 bool is_small(char32_t code) {
   const utf8proc_category_t category = category_of(code);
   if (category == UTF8PROC_CATEGORY_LM) {
-    return is_within(code, {{0x2B0, 0x2B8}, {0x2C0, 0x2C1}, {0x2E0, 0x2E4}, {0x37A, 0x37A}, {0x10FC, 0x10FC}, {0x1D2C, 0x2C7D},
-                            {0xA69C, 0xA69D}, {0xA770, 0xA770}, {0xA7F2, 0xA7F9}, {0xAB5C, 0xAB69}, {0x10780, 0x10780},
-                            {0x10783, 0x107BA}, {0x1E030, 0x1E06D}});
+    return is_within(code, {{0x2B0, 0x2B8},
+                            {0x2C0, 0x2C1},
+                            {0x2E0, 0x2E4},
+                            {0x37A, 0x37A},
+                            {0x10FC, 0x10FC},
+                            {0x1D2C, 0x2C7D},
+                            {0xA69C, 0xA69D},
+                            {0xA770, 0xA770},
+                            {0xA7F2, 0xA7F9},
+                            {0xAB5C, 0xAB69},
+                            {0x10780, 0x10780},
+                            {0x10783, 0x107BA},
+                            {0x1E030, 0x1E06D}});
   }
   return category == UTF8PROC_CATEGORY_LL || code == U'ª' || code == U'º' ||
          (mapped(utf8proc_toupper, code) != code && category != UTF8PROC_CATEGORY_LT);
 }
 
 bool is_cased(char32_t code) {
-  return is_small(code) || category_of(code) == UTF8PROC_CATEGORY_LU || mapped(utf8proc_tolower, code) != code ||
+  return is_small(code) || category_of(code) == UTF8PROC_CATEGORY_LU ||
+         mapped(utf8proc_tolower, code) != code ||
          is_within(code, {{0x1F130, 0x1F149}, {0x1F150, 0x1F169}, {0x1F170, 0x1F189}});
 }
 

@@ -79,7 +79,7 @@ class NamedCall {
       : name_(arguments.positional[position].to_text()), function_(find(name_.view())) {
     auto rest = std::make_shared<Arguments>();
     rest->callee = name_.view();
-    rest->positional.assign(arguments.positional.begin() + position + 1, arguments.positional.end());
+    for (const Value& value : std::span(arguments.positional).subspan(position + 1)) rest->add(value);
     for (const auto& [name, value] : arguments.keywords.members()) rest->keywords.add(name, value);
     rest_ = std::move(rest);
   }
@@ -142,13 +142,12 @@ Value unique_filter(const Value& subject, const Arguments& arguments) {
 Value items_filter(const Value& subject, const Arguments& arguments) {
   arguments.require_none();
   if (subject.is_undefined()) return converted(subject, None{}, std::identity());
-  return make_generator(tuple_of(subject, None{}),
-                        [subject, index = size_t{0}]() mutable -> std::optional<Value> {
-                          if (subject.dict() == nullptr) refuse_value(subject, "has no items, as a dict has");
-                          if (index == subject.length()) return std::nullopt;
-                          const Dict::Member& member = subject.dict()->members()[index++];
-                          return tuple_of(member.first, member.second);
-                        });
+  return make_generator(subject, [subject, index = size_t{0}]() mutable -> std::optional<Value> {
+    if (subject.dict() == nullptr) refuse_value(subject, "has no items, as a dict has");
+    if (index == subject.length()) return std::nullopt;
+    const Dict::Member& member = subject.dict()->members()[index++];
+    return tuple_of(member.first, member.second);
+  });
 }
 
 Value reverse_filter(const Value& subject, const Arguments& arguments) {

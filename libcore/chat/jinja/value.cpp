@@ -191,9 +191,9 @@ void require_hashable(const Value& key) {
   }
 }
 
-Value make_generator(const List& held, std::function<std::optional<Value>()> next) {
+Value make_generator(const Value& held, std::function<std::optional<Value>()> next) {
   auto generator = std::make_shared<Generator>();
-  generator->memory.add(4 * kContainerBytes + held.size * sizeof(Dict::Member));
+  generator->memory.add(4 * kContainerBytes);
   generator->depth = depth_around(held);
   generator->next = std::move(next);
   return generator;

@@ -196,8 +196,8 @@ struct Generator {
   Reservation memory;
 };
 
-/// `held` lists the values that `next` keeps.
-Value make_generator(const List& held, std::function<std::optional<Value>()> next);
+/// `held` is, or holds, each value that `next` keeps.
+Value make_generator(const Value& held, std::function<std::optional<Value>()> next);
 
 /// A method together with its object.
 struct Method {

@@ -38,7 +38,8 @@ TEST_CASE("Jinja gives transformers' bytes or its errors for random templates", 
   for (const Json& line : std::span(lines).subspan(1)) {
     INFO(line[0]);
     try {
-      CHECK(Json(run_jinja(line[0], lines[0]).text) == line[1]);
+      const Json text = run_jinja(line[0], lines[0]).text;
+      CHECK(text == line[1]);
       ++same;
     } catch (const DataError& error) {
       if (line[1].is_null()) continue;
@@ -52,7 +53,8 @@ TEST_CASE("Jinja gives transformers' bytes or its errors for random templates", 
 
 TEST_CASE("Jinja marks every byte of users' text in random templates", "[chat][jinja]") {
   // No template holds a Z, and no operation makes one.
-  const Json data = Json::parse(R"({"s": " Zz z\nZ,z ", "t": "z,Z", "n": 2, "f": 0.5, "words": ["z", "Zz"], "numbers": [1],
+  const Json data =
+      Json::parse(R"({"s": " Zz z\nZ,z ", "t": "z,Z", "n": 2, "f": 0.5, "words": ["z", "Zz"], "numbers": [1],
       "d": {"z": "Z", "b": ["z"]}, "rows": [{"k": "z", "v": 1}, {"k": "Z", "v": 0, "o": {"p": "z"}}]})");
   const std::vector<Json> lines = jinja_cases();
   int marked = 0;
@@ -61,7 +63,8 @@ TEST_CASE("Jinja marks every byte of users' text in random templates", "[chat][j
     try {
       jinja::Rendered rendered = run_jinja(line[0], data);
       marked += rendered.data.empty() ? 0 : 1;
-      for (const auto [begin, end] : rendered.data) rendered.text.replace(begin, end - begin, end - begin, '_');
+      for (const auto [begin, end] : rendered.data)
+        rendered.text.replace(begin, end - begin, end - begin, '_');
       CHECK(rendered.text.find_first_of("zZ") == std::string::npos);
     } catch (const DataError&) {
       continue;
@@ -77,19 +80,24 @@ TEST_CASE("Jinja marks no more than users' text", "[chat][jinja]") {
   CHECK(with_data_marked("{{ ('[' ~ s ~ ']').split('x')|join('-') }}", data) == "[« a<|»-«|>é »]");
   CHECK(with_data_marked("{{ d|tojson }} {{ d }}", data) == R"({"«k\"»": ["«v»", 1]} {'«k"»': ['«v»', 1]})");
   CHECK(with_data_marked("{{ '<%s>' % s[1] }}{{ '<{:>2}>'.format(s[-2]) }}", data) == "<«a»>< «é»>");
-  CHECK(with_data_marked("{% macro m(t) %}<{{ t }}>{% endmacro %}{% set u %}{{ m(s[1]) }}{% endset %}{{ u[::-1] }}", data) == ">«a»<");
+  CHECK(with_data_marked(
+            "{% macro m(t) %}<{{ t }}>{% endmacro %}{% set u %}{{ m(s[1]) }}{% endset %}{{ u[::-1] }}",
+            data) == ">«a»<");
   // Two sums of one string share its buffer.
-  CHECK(with_data_marked("{% set a = '1' + s[1] %}{% set b = a + '2' %}{% set c = a + s[-2] %}{{ a, b, c }}", data) ==
-        "('1«a»', '1«a»2', '1«aé»')");
+  CHECK(with_data_marked("{% set a = '1' + s[1] %}{% set b = a + '2' %}{% set c = a + s[-2] %}{{ a, b, c }}",
+                         data) == "('1«a»', '1«a»2', '1«aé»')");
 
-  CHECK(with_data_marked("{% for m in messages + others %}{{ m.role }} {{ m.type }} {{ m.content[0].values()|join(' ') }};{% endfor %}",
-                         R"({"messages": [{"role": "user", "type": "t", "content": [{"type": "text", "role": "r"}]}],
+  CHECK(with_data_marked(
+            "{% for m in messages + others %}{{ m.role }} {{ m.type }} {{ m.content[0].values()|join(' ') "
+            "}};{% endfor %}",
+            R"({"messages": [{"role": "user", "type": "t", "content": [{"type": "text", "role": "r"}]}],
                              "others": [{"role": "user", "content": [{"type": "text"}]}]})") ==
         "user «t» text «r»;«user»  «text»;");
 }
 
 TEST_CASE("Jinja gives the ranges of generation blocks", "[chat][jinja]") {
-  const std::string source = "{% for s in ['é', '', 'bc'] %}-{% generation %}{{ s }}{% endgeneration %}{% endfor %}";
+  const std::string source =
+      "{% for s in ['é', '', 'bc'] %}-{% generation %}{{ s }}{% endgeneration %}{% endfor %}";
   CHECK(run_jinja(source).generated == std::vector<jinja::Span>{{1, 3}, {4, 4}, {5, 7}});
   CHECK(jinja::Program(source).has_generation_blocks());
   CHECK_FALSE(jinja::Program("{# {% generation %} #}{{ generation }}").has_generation_blocks());
@@ -97,7 +105,8 @@ TEST_CASE("Jinja gives the ranges of generation blocks", "[chat][jinja]") {
 
 TEST_CASE("Jinja knows which variables a template reads", "[chat][jinja]") {
   const jinja::Program program(
-      "{% set own = 1 %}{% set kept = kept or 1 %}{% for m in messages %}{{ m.tools, own, 'text', strftime_now('') }}{% endfor %}");
+      "{% set own = 1 %}{% set kept = kept or 1 %}{% for m in messages %}{{ m.tools, own, 'text', "
+      "strftime_now('') }}{% endfor %}");
   for (const char* name : {"kept", "messages", "strftime_now"}) CHECK(program.mentions(name));
   for (const char* name : {"own", "m", "tools", "text", "loop"}) CHECK_FALSE(program.mentions(name));
 }
@@ -105,13 +114,15 @@ TEST_CASE("Jinja knows which variables a template reads", "[chat][jinja]") {
 TEST_CASE("Jinja formats the given day, and the largest integers", "[chat][jinja]") {
   CHECK(run_jinja("{{ strftime_now('%A %-d %b %Y, %d/%m %H:%M:%S.%f%z %j%%') }}").text ==
         "Friday 7 Mar 2025, 07/03 00:00:00.000000 066%");
-  CHECK(run_jinja("{{ n }} {{ [n]|tojson }}", {{"n", UINT64_MAX}}).text == "18446744073709551615 [18446744073709551615]");
+  CHECK(run_jinja("{{ n }} {{ [n]|tojson }}", {{"n", UINT64_MAX}}).text ==
+        "18446744073709551615 [18446744073709551615]");
 }
 
 TEST_CASE("Jinja's errors name the line and the cause", "[chat][jinja]") {
   const auto [source, message] = GENERATE(table<std::string, std::string>({
       {"\n{{ raise_exception('Roles must ' ~ 'alternate') }}", "line 2: Roles must alternate"},
-      {"{% macro m() %}\n\n{{ a.b }}{% endmacro %}\n{{ m() }}", R"(line 3: the undefined "a" has no members)"},
+      {"{% macro m() %}\n\n{{ a.b }}{% endmacro %}\n{{ m() }}",
+       R"(line 3: the undefined "a" has no members)"},
       {"{{ 'a'\n+ none }}", "line 2: `+` does not take a string and none"},
       {"{{ [].append(1) }}", R"(line 1: the undefined "append" cannot be called)"},
       {"\r\n{{ 'a'|wordwrap }}", R"(line 2: dew does not support the filter "wordwrap")"},
@@ -134,7 +145,9 @@ TEST_CASE("Jinja stops a template that would take too much", "[chat][jinja]") {
     return all;
   };
   const auto repeating = [](int count, const std::string& start, const std::string& next) {
-    return fmt::format("{{% set n = namespace(v={}) %}}{{% for i in range({}) %}}{{% set n.v = {} %}}{{% endfor %}}", start, count, next);
+    return fmt::format(
+        "{{% set n = namespace(v={}) %}}{{% for i in range({}) %}}{{% set n.v = {} %}}{{% endfor %}}", start,
+        count, next);
   };
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "more work"},
@@ -150,13 +163,15 @@ TEST_CASE("Jinja stops a template that would take too much", "[chat][jinja]") {
       {repeating(1, "1", "n") + "{{ n }}", "nested"},
       {"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "nested"},
       {"{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}", "nested"},
-      {"{{ " + times(50'000, "[") + " }}", "nested"},
+      {"{{ " + times(50'000, "[") + times(50'000, "]") + " }}", "nested"},
       {"{{ " + times(50'000, "-") + "1 }}", "nested"},
       {"{{ 1" + times(50'000, "+1") + " }}", "nested"},
       {times(10'000, "{% if 1 %}"), "nested"},
       {times(jinja::kMaxSourceBytes + 1, " "), "over"},
       {repeating(1, "1", "loop") + "{{ n.v.last }}", "after its loop"},
-      {"{% set n = namespace() %}{% with %}{% macro m() %}{% endmacro %}{% set n.m = m %}{% endwith %}{{ n.m() }}", "after the end"},
+      {"{% set n = namespace() %}{% with %}{% macro m() %}{% endmacro %}{% set n.m = m %}{% endwith %}{{ "
+       "n.m() }}",
+       "after the end"},
   };
   for (const auto& [source, message] : cases) {
     INFO(source.substr(0, 200));
