@@ -14,11 +14,14 @@ from typing import Any
 import constrained
 import corpora
 import decoding
+import distillation
 import fashion
 import fine_tuning
 import flights
+import preferences
 import quantised_lora
 import ranks
+import restaurants
 import saving
 import scaling
 import slot_filling
@@ -45,6 +48,10 @@ WORKLOADS = {
     "lora": Workload(fine_tuning.speed, []),
     "lora-format": Workload(fine_tuning.reply_format, []),
     "slot-filling": Workload(slot_filling.default_fine_tunes, []),
+    "restaurants": Workload(restaurants.whole_test_set, []),
+    "dpo": Workload(preferences.speed, []),
+    "dpo-behaviour": Workload(preferences.behaviour, []),
+    "distill": Workload(distillation.against_plain_training, []),
     "lora-q4": Workload(quantised_lora.learn, []),
     "lora-q4-speed": Workload(quantised_lora.speed, []),
     "lora-8b": Workload(quantised_lora.memory_at_8b, corpora.TUTORIAL_PACKAGES),
@@ -64,9 +71,9 @@ WORKLOADS = {
 
 # The workloads whose data no package holds, with the option that names it.
 NEEDED_FILES = {
-    "time-to-loss": ("text", "the tinyshakespeare text of karpathy/char-rnn"),
+    **dict.fromkeys(["time-to-loss", "distill"], ("text", "the tinyshakespeare text of karpathy/char-rnn")),
     **dict.fromkeys(
-        ["slot-filling", "lora-q4", "lora-q4-speed"],
+        ["slot-filling", "restaurants", "lora-q4", "lora-q4-speed"],
         ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),
     ),
 }
@@ -90,9 +97,9 @@ def parse_options() -> argparse.Namespace:
     add("--precision", choices=["auto", *precisions], default="auto", help="of dew-train (default: auto)")
     add("--torch-precision", choices=["best", *precisions], default="best", help=tried)
     add("--torch-mode", choices=["best", "eager", "compiled"], default="best", help=tried)
-    add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, which time-to-loss needs")
+    add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, for time-to-loss and distill")
     add(
-        "--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for slot-filling and lora-q4"
+        "--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for the slot workloads"
     )
     add("--json", action="store_true", help="print one object for each comparison")
     add("--list-packages", action="store_true", help=argparse.SUPPRESS)

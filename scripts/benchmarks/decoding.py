@@ -50,10 +50,10 @@ Q4 = Format(
 )
 
 
-def download_model() -> str:
+def download_model(repository: str = REPOSITORY) -> str:
     from huggingface_hub import snapshot_download  # comes with tokenizers
 
-    return str(snapshot_download(REPOSITORY, allow_patterns=["*.json", "model.safetensors"]))
+    return str(snapshot_download(repository, allow_patterns=["*.json", "model.safetensors"]))
 
 
 class Model:
