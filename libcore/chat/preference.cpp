@@ -55,10 +55,12 @@ size_t shared_words(const std::string& first, const std::string& second) {
 }
 
 Preference read_plain_text(RecordFields& fields, const Sides& sides, const ConversationOptions& options) {
-  const RecordField named = options.prompt_fields.size() == 1 ? fields.find_path(options.prompt_fields.front())
-                                                              : fields.find(kRequestKeys);
+  const RecordField named = options.prompt_fields.size() == 1
+                                ? fields.find_path(options.prompt_fields.front())
+                                : fields.find(kRequestKeys);
   if (!sides.are_text() || (has_prompt(fields, options) && !(named && named.value->is_string())))
-    throw DataError("--template none takes one prompt and two replies, all as strings; messages need a template");
+    throw DataError(
+        "--template none takes one prompt and two replies, all as strings; messages need a template");
   std::string chosen = fields.use(sides.chosen).text();
   std::string rejected = fields.use(sides.rejected).text();
   const size_t shared = named ? 0 : shared_words(chosen, rejected);
@@ -72,8 +74,10 @@ Preference read_plain_text(RecordFields& fields, const Sides& sides, const Conve
 }
 
 /// Each side is read as the chosen one in turn, so that both take every form that a conversation can.
-Preference read_messages(const Json& record, const Sides& sides, ConversationOptions options, bool is_text_row) {
-  Conversation chosen = read_conversation(with_sides(record, sides.chosen, sides.rejected), options, is_text_row);
+Preference read_messages(const Json& record, const Sides& sides, ConversationOptions options,
+                         bool is_text_row) {
+  Conversation chosen =
+      read_conversation(with_sides(record, sides.chosen, sides.rejected), options, is_text_row);
   options.learns_empty = true;  // saying nothing is a fault worth rejecting
   Conversation rejected;
   try {
@@ -82,15 +86,20 @@ Preference read_messages(const Json& record, const Sides& sides, ConversationOpt
     throw DataError("with '{}' as the reply, {}", sides.rejected.key, error.what());
   }
 
-  const int64_t same = std::ranges::mismatch(chosen.messages, rejected.messages).in1 - chosen.messages.begin();
+  const int64_t same =
+      std::ranges::mismatch(chosen.messages, rejected.messages).in1 - chosen.messages.begin();
   const int64_t shared = std::min({same, std::ssize(chosen.messages) - 1, std::ssize(rejected.messages) - 1});
-  const auto is_reply_at = [&](const Conversation& side) { return side.messages[shared].role == ChatRole::assistant; };
+  const auto is_reply_at = [&](const Conversation& side) {
+    return side.messages[shared].role == ChatRole::assistant;
+  };
   if (!is_reply_at(chosen) || !is_reply_at(rejected)) {
-    throw DataError("'{}' and '{}' first differ in message {}, which is not a reply; both must answer one prompt",
-                    sides.chosen.key, sides.rejected.key, shared + 1);
+    throw DataError(
+        "'{}' and '{}' first differ in message {}, which is not a reply; both must answer one prompt",
+        sides.chosen.key, sides.rejected.key, shared + 1);
   }
   Preference pair{.inputs = std::move(chosen.inputs), .ignored_keys = std::move(chosen.ignored_keys)};
-  if (!chosen.is_learnt.back()) pair.unlearnt = {.marked = chosen.unlearnt.empty > 0 ? 0 : 1, .empty = chosen.unlearnt.empty};
+  if (!chosen.is_learnt.back())
+    pair.unlearnt = {.marked = chosen.unlearnt.empty > 0 ? 0 : 1, .empty = chosen.unlearnt.empty};
   pair.prompt.assign(chosen.messages.begin(), chosen.messages.begin() + shared);
   pair.chosen.assign(chosen.messages.begin() + shared, chosen.messages.end());
   pair.rejected.assign(rejected.messages.begin() + shared, rejected.messages.end());
@@ -111,7 +120,8 @@ Preference read_preference(const Json& record, const ConversationOptions& conver
   if (sides.are_text() && !has_prompt(fields, conversations) && !sides.chosen.text().starts_with("[{") &&
       read_transcript(sides.chosen.text()).empty()) {
     throw DataError(
-        "has two texts and no prompt; name its key with --prompt-field, or give --template none to compare the "
+        "has two texts and no prompt; name its key with --prompt-field, or give --template none to compare "
+        "the "
         "texts from where they differ");
   }
   return read_messages(record, sides, conversations, is_text_row);

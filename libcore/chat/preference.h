@@ -2,11 +2,15 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "chat/conversation.h"
 
 namespace dew {
+
+/// The --template of pairs that are plain text.
+constexpr std::string_view kNoTemplate = "none";
 
 struct PreferenceOptions {
   std::optional<std::string> chosen_field, rejected_field;

@@ -14,7 +14,7 @@ namespace {
 /// Where MEASURE starts in SUITE.MEASURE. Dataset names and column names may both contain dots.
 std::optional<size_t> measure_start(std::string_view name) {
   constexpr std::array kOverall = {"loss", "perplexity",  "bits_per_byte", "accuracy",
-                                   "mae",  "exact_match", "valid_json"};
+                                   "mae",  "exact_match", "valid_json",    "reward_accuracy"};
   constexpr std::array kPerColumn = {"loss/", "accuracy/", "mae/"};
   for (std::string_view rest = name;; rest.remove_prefix(rest.find('.') + 1)) {
     const auto has_prefix = [&](std::string_view prefix) { return rest.starts_with(prefix); };
@@ -61,7 +61,9 @@ Metric Metric::read(Settings& settings, const std::string& key, const std::strin
 std::optional<double> Metric::cost(const MetricValues& metrics) const {
   const auto found = metrics.find(name);
   if (found == metrics.end()) return std::nullopt;
-  return measure().starts_with("accuracy") || is_of_answers() ? -found->second : found->second;
+  const bool is_higher_better =
+      measure().starts_with("accuracy") || measure() == "reward_accuracy" || is_of_answers();
+  return is_higher_better ? -found->second : found->second;
 }
 
 int64_t Metric::targets(const MetricValues& metrics) const {

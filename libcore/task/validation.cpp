@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "interop/adapter.h"
-#include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "objective/evaluator.h"
+#include "objective/text/dpo.h"
 #include "task/task.h"
 
 namespace dew {
@@ -29,6 +29,14 @@ Metrics Validation::run(Weights& weights) const {
   if (result.targets() > 0) return objective_->metrics(result);
   throw DataError("{}: its split {} holds no target of the model's objective", dataset_.folder().string(),
                   split_.name());
+}
+
+Metrics score_pairs(LanguageModel& model, const Dataset& dataset, const std::string& split) {
+  if (!model.tokenizer.extends(dataset.codec().tokenizer()))
+    require_codec(dataset, Codec(model.tokenizer), model.name);
+  PairLikelihoods objective(model.config, dataset.context());
+  objective.prepare(dataset.split(split));
+  return objective.metrics(evaluate_split(objective, model.weights, dataset, dataset.split(split)));
 }
 
 Metrics validate(const Checkpoint& checkpoint, Backend& backend, const Dataset& dataset,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "checkpoint/checkpoint.h"
+#include "interop/language_model.h"
 #include "objective/objective.h"
 
 namespace dew {
@@ -24,7 +25,10 @@ class Validation {
   std::unique_ptr<Objective> objective_;
 };
 
-/// The same, with the checkpoint's weights in f32.
+/// How likely a causal model finds each side of a split's preference pairs.
+Metrics score_pairs(LanguageModel& model, const Dataset& dataset, const std::string& split);
+
+/// A Validation, with the checkpoint's weights in f32.
 Metrics validate(const Checkpoint& checkpoint, Backend& backend, const Dataset& dataset,
                  const std::string& split, std::optional<int64_t> stride);
 

@@ -18,7 +18,7 @@ struct MetricStyle {
   Chart::Scale scale = Chart::Scale::fitted;
 };
 
-constexpr std::array<MetricStyle, 13> kStyles = {
+constexpr std::array<MetricStyle, 15> kStyles = {
     {{"loss", "Loss"},
      {"lr", "Learning rate", Chart::Scale::from_zero},
      {"grad_norm", "Gradient norm"},
@@ -27,6 +27,8 @@ constexpr std::array<MetricStyle, 13> kStyles = {
      {"exact_match", "Exact match", Chart::Scale::from_zero},
      {"valid_json", "Valid JSON", Chart::Scale::from_zero},
      {"cut", "Replies cut by the length limit", Chart::Scale::from_zero},
+     {"reward_accuracy", "Reward accuracy"},
+     {"reward_margin", "Reward margin"},
      {"mae", "Mean absolute error"},
      {"feature_spread", "Spread of the features", Chart::Scale::from_zero},
      {"feature_rank", "Rank of the features", Chart::Scale::from_zero},

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "chat/chat_encoder.h"
 #include "chat/conversation.h"
+#include "chat/preference.h"
 #include "data/mixture.h"
 #include "fuzz/targets.h"
 #include "io/documents/documents.h"
@@ -138,6 +139,12 @@ void fuzz_conversations(const Scratch& scratch, std::string_view input) {
   std::vector<Record> records;
   reader.read(records, kMaxFuzzContent);
   for (const Record& record : records) {
+    if (record.object().contains("rejected")) {
+      const Preference pair =
+          read_preference(record.object(), {}, {.is_plain_text = input.size() % 2 == 1}, false);
+      expect(pair.chosen.at(0).role == ChatRole::assistant && pair.rejected.at(0).role == ChatRole::assistant,
+             "each side of a pair starts with a reply");
+    }
     const Conversation conversation = read_conversation(record.object());
     expect(std::ranges::count(conversation.messages, ChatRole::assistant, &ChatMessage::role) ==
                std::ssize(conversation.is_learnt),

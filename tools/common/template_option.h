@@ -18,6 +18,7 @@ class TemplateArguments {
   /// This object must outlive the parse.
   void add_to(Command command);
 
+  const std::optional<std::string>& name_or_file() const { return name_or_file_; }
   /// After the parse: the template that is named, or else that of a TOK or MODEL argument, with the other
   /// options applied and its date resolved.
   ChatTemplate choose(const std::string& model) const;

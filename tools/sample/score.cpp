@@ -127,6 +127,10 @@ void score_text_dataset(const ScoreArguments& arguments, const Checkpoint& check
   const std::string split = arguments.split.value_or("val");
   OpenModel open(arguments.model, arguments.model.source(checkpoint));
   LanguageModel& model = open.model;
+  if (model.is_causal && dataset.as<TextDataset>().manifest().holds_pairs()) {
+    refuse_details(arguments);
+    return report_metrics(score_pairs(model, dataset, split), report);
+  }
   if (model.is_causal) {
     const char* unit = dataset.chat_template() ? "conversation" : "window";
     const ScoreListener listener = details(arguments, model.tokenizer, nullptr, unit, report);

@@ -136,7 +136,7 @@ void show_conversations(const TextDataset& dataset, const TextSplit& split, int6
   std::vector<int64_t> ends = split.isolate_documents(window, weights);
   ends.push_back(std::ssize(ids));
   output::line("--- {} window {} ({}, {}) ---", split.name(), window, counted(std::ssize(ids), "token"),
-               counted(std::ssize(ends), "conversation"));
+               split.holds_pairs() ? "chosen, then rejected" : counted(std::ssize(ends), "conversation"));
   int64_t first = 0;
   for (const int64_t end : ends) {
     if (first > 0) output::line("- - -");

@@ -5,6 +5,7 @@ namespace {
 void define(dew::Command tool) {
   dew::add_text_command(tool);
   dew::add_chat_command(tool);
+  dew::add_preferences_command(tool);
   dew::add_table_command(tool);
   dew::add_images_command(tool);
   dew::add_merge_command(tool);
@@ -14,6 +15,7 @@ void define(dew::Command tool) {
   dew::add_export_command(tool);
   tool.examples({"dew-window text book.txt -t tok.json -o data --context 128",
                  "dew-window chat talks.jsonl -t base/ -o data --context 512",
+                 "dew-window preferences pairs.jsonl -t base/ -o pairs",
                  "dew-window table events.csv -o data --context 32 --id user --order time",
                  "dew-window images photos/ -o data --size 64", "dew-window info data",
                  "dew-window show data --split val --count 3", "dew-window verify data"});

@@ -17,8 +17,9 @@ constexpr size_t kShownSources = 10;
 
 void print_splits(const Manifest& manifest, std::span<const Manifest::SplitEntry> splits) {
   using Row = std::vector<std::string>;
+  const char* windows = manifest.holds_pairs() ? "pairs" : "windows";
   std::vector<Row> rows = {manifest.chat
-                               ? Row{"split", "conversations", "tokens", "windows", "full", "learnt", "size"}
+                               ? Row{"split", "conversations", "tokens", windows, "full", "learnt", "size"}
                                : Row{"split", "documents", "tokens", "windows", "stride", "size"}};
   for (const auto& split : splits) {
     Row row = {split.name, std::to_string(split.document_ends.elements), std::to_string(split.ids.elements),
@@ -36,10 +37,11 @@ Json template_of(const Manifest::Chat& chat) {
 }
 
 std::string describe(const Manifest::Dropped& lost) {
-  return fmt::format("{} cut and {} skipped, with {} lost; {}; replies: {} marked, {} rejected, {} empty",
+  return fmt::format("{} cut and {} skipped, with {} lost; {}; replies: {} marked, {} rejected, {} empty{}",
                      counted(lost.cut, "conversation"), lost.skipped, counted(lost.tokens, "token"),
                      counted(lost.bad_records, "bad record"), lost.marked_replies, lost.rejected_replies,
-                     lost.empty_replies);
+                     lost.empty_replies,
+                     lost.tied_pairs > 0 ? "; " + counted(lost.tied_pairs, "tied pair") : "");
 }
 
 }  // namespace

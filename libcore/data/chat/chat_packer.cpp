@@ -49,7 +49,7 @@ ChatPacker::ChatPacker(const AtomicFolder& folder, const ArrayWriter::Layout& id
 
 void ChatPacker::add(StoredConversation conversation) {
   ++conversations_;
-  if (conversation.breaks.empty()) return add_example(std::move(conversation));
+  if (conversation.breaks.empty() || rules_.holds_pairs) return add_example(std::move(conversation));
   const int64_t id_bytes = std::ssize(conversation.ids) / conversation.length();
   const std::vector<int64_t> bounds = conversation.bounds();
   for (size_t index = 0; index + 1 < bounds.size(); ++index) {
@@ -72,9 +72,15 @@ void ChatPacker::write_pool() {
   for (const std::vector<size_t>& window : pack_into_bins(lengths, rules_.context + 1)) {
     const int64_t first = documents_.tokens();
     for (const size_t index : window) {
-      documents_.append(pool_[index].ids);
-      documents_.end_document();
-      weights_.append(pool_[index].weights);
+      const StoredConversation& one = pool_[index];
+      const int64_t id_bytes = std::ssize(one.ids) / one.length();
+      const std::vector<int64_t> bounds = one.bounds();
+      for (size_t next = 1; next < bounds.size(); ++next) {
+        documents_.append(std::string_view(one.ids).substr(bounds[next - 1] * id_bytes,
+                                                           (bounds[next] - bounds[next - 1]) * id_bytes));
+        documents_.end_document();
+      }
+      weights_.append(one.weights);
     }
     const int64_t end = documents_.tokens();
     window_ends_.append(bytes_of(std::span(&end, 1)));

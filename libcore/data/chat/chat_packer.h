@@ -33,7 +33,8 @@ class ChatPacker {
  public:
   struct Rules {
     int64_t context = 0;
-    int64_t pool_ids = 0;  // 0 gives each conversation its own window
+    int64_t pool_ids = 0;      // 0 gives each conversation its own window
+    bool holds_pairs = false;  // a record's examples then share a window
   };
 
   /// `ids.name` is the split's name.

@@ -17,13 +17,19 @@ void ChatSplitter::add(StoredConversation conversation, const Sha256::Digest& di
   const size_t split = rules_.ratios.split_of(digest);
   ++assigned_[split];
   if (fills_every_split()) {
-    while (!waiting_.empty()) release(std::nullopt);
+    while (!waiting_.empty()) {
+      auto [earlier, assignment] = waiting_.pop();
+      packers_.at(assignment.split).add(std::move(earlier));
+    }
     packers_.at(split).add(std::move(conversation));
     return;
   }
-  const bool is_repeat = rules_.method == SplitBy::document && !hashes_.insert(short_hash(digest)).second;
+  const int64_t place = rules_.method == SplitBy::document
+                            ? places_.try_emplace(short_hash(digest), distinct_).first->second
+                            : distinct_;
+  const bool is_repeat = place < distinct_;
   distinct_ += is_repeat ? 0 : 1;
-  waiting_.push(conversation, {split, is_repeat});
+  waiting_.push(conversation, {split, is_repeat, place});
 }
 
 bool ChatSplitter::has_enough() const {
@@ -32,17 +38,21 @@ bool ChatSplitter::has_enough() const {
 
 SplitBy ChatSplitter::finish() {
   if (fills_every_split()) return rules_.method;
-  const int64_t total = distinct_;
-  if (const int64_t repeats = std::reduce(assigned_.begin(), assigned_.end()) - total; repeats > 0)
+  const int64_t repeats = std::reduce(assigned_.begin(), assigned_.end()) - distinct_;
+  if (repeats > 0 && !rules_.keeps_repeats)
     console::note("Left out {}, which would be in two splits.", counted(repeats, "repeated conversation"));
-  int64_t start = 0;
+  std::map<int64_t, size_t> splits;  // by the place at which each ends
+  int64_t end = 0;
   int64_t later_splits = std::ssize(packers_);
   for (const auto& [split, packer] : packers_) {
     --later_splits;
-    const int64_t end =
-        std::max(start + 1, std::min(rules_.ratios.end_of(split, total), total - later_splits));
-    while (!waiting_.empty() && (later_splits == 0 || start + packer.conversations() < end)) release(split);
-    start = end;
+    end = std::max(end + 1, std::min(rules_.ratios.end_of(split, distinct_), distinct_ - later_splits));
+    splits[later_splits == 0 ? distinct_ : end] = split;
+  }
+  while (!waiting_.empty()) {
+    auto [conversation, assignment] = waiting_.pop();
+    if (assignment.is_repeat == 0 || rules_.keeps_repeats)
+      packers_.at(splits.upper_bound(assignment.place)->second).add(std::move(conversation));
   }
   return SplitBy::position;
 }
@@ -51,12 +61,6 @@ bool ChatSplitter::fills_every_split() const {
   if (packers_.size() == 1) return true;
   return rules_.method == SplitBy::document &&
          std::ranges::all_of(rules_.ratios.splits(), [&](size_t split) { return assigned_[split] > 0; });
-}
-
-void ChatSplitter::release(std::optional<size_t> split) {
-  auto [conversation, assignment] = waiting_.pop();
-  if (!split || assignment.is_repeat == 0)
-    packers_.at(split.value_or(assignment.split)).add(std::move(conversation));
 }
 
 }  // namespace dew

@@ -3,8 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <optional>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "data/chat/chat_packer.h"
 #include "data/chat/conversation_spool.h"
@@ -22,7 +21,8 @@ class ChatSplitter {
   struct Rules {
     Ratios ratios;
     SplitBy method = SplitBy::document;
-    int64_t spool_bytes = 0;  // held in memory
+    int64_t spool_bytes = 0;     // held in memory
+    bool keeps_repeats = false;  // records with one digest differ, as the pairs of one prompt do
   };
 
   /// `packers` has each of the ratios' splits.
@@ -33,23 +33,22 @@ class ChatSplitter {
 
   /// Whether finish() will fill every split.
   bool has_enough() const;
-  /// Returns the method used. A fallback to position drops duplicates, which could land in two splits.
+  /// Returns the method used. A fallback to position drops duplicates, or keeps them with their first.
   SplitBy finish();
 
  private:
   struct Assignment {
     uint64_t split = 0;
     uint64_t is_repeat = 0;
+    int64_t place = 0;  // among the distinct digests
   };
 
   bool fills_every_split() const;
-  /// Writes the oldest spooled conversation to `split`, unless a duplicate, or else to its hash's split.
-  void release(std::optional<size_t> split);
 
   Rules rules_;
   ChatPackers& packers_;
   ConversationSpool<Assignment> waiting_;
-  std::unordered_set<uint64_t> hashes_;  // of the spooled conversations
+  std::unordered_map<uint64_t, int64_t> places_;  // of the spooled conversations, by their hashes
   int64_t distinct_ = 0;
   std::array<int64_t, kSplitNames.size()> assigned_{};
 };

@@ -7,9 +7,11 @@
 
 #include "chat/chat_template.h"
 #include "chat/conversation.h"
+#include "chat/preference.h"
 #include "data/splits/splitting.h"
 #include "data/store/array_writer.h"
 #include "data/text/manifest.h"
+#include "data/text/windows.h"
 #include "io/documents/documents.h"
 #include "io/table/options.h"
 #include "tokenizer/tokenizer.h"
@@ -24,6 +26,8 @@ struct ChatDatasetOptions {
 
   TableOptions table;  // for CSV and TSV
   ConversationOptions conversations;
+  /// Set for a dataset of preference pairs. `context` then bounds each side, and nothing is packed or cut.
+  std::optional<PreferenceOptions> pairs;
   bool literal_special = false;  // if false, already templated messages are an error
 
   /// 0 means the longest conversation, rounded up and capped at `model_context`.
@@ -39,6 +43,10 @@ struct ChatDatasetOptions {
   int64_t shard_bytes = kShardBytes;  // a multiple of 8
   int64_t spool_bytes = 1 << 22;      // the memory for conversations whose split is undecided
   int64_t pool_ids = 1 << 20;         // the ids packed at once; more for a long context
+
+  int64_t max_context() const { return context > 0 ? context : model_context.value_or(kMaxContext); }
+  /// What messages call a record.
+  const char* noun() const { return pairs ? "pair" : "conversation"; }
 };
 
 /// Encodes conversations into a dataset at `folder`, in one pass and in bounded memory, and warns of what it

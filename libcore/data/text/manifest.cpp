@@ -67,7 +67,7 @@ class ManifestParser : public ManifestFields {
             .packing = entry.at("packing").get<std::string>(),
             .lost = {number(lost, "cut"), number(lost, "skipped"), number(lost, "tokens"),
                      number(lost, "bad_records"), replies("marked_replies"), replies("rejected_replies"),
-                     replies("empty_replies")}};
+                     replies("empty_replies"), replies("tied_pairs")}};
   }
 
   Manifest::ChatSplit chat_split(const Json& entry, const Manifest::SplitEntry& split,
@@ -107,6 +107,7 @@ Json Manifest::Dropped::to_json() const {
   if (marked_replies > 0) lost["marked_replies"] = marked_replies;
   if (rejected_replies > 0) lost["rejected_replies"] = rejected_replies;
   if (empty_replies > 0) lost["empty_replies"] = empty_replies;
+  if (tied_pairs > 0) lost["tied_pairs"] = tied_pairs;
   return lost;
 }
 

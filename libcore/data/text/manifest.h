@@ -53,8 +53,9 @@ struct Manifest {
     int64_t marked_replies = 0;
     int64_t rejected_replies = 0;
     int64_t empty_replies = 0;
+    int64_t tied_pairs = 0;
 
-    /// The counts of replies are left out where they are 0.
+    /// The counts of replies and pairs are left out where they are 0.
     Json to_json() const;
   };
 

@@ -205,7 +205,7 @@ Metrics DpoObjective::metrics(const Evaluation& evaluation) const {
   all.add("reward_margin", config_.beta * (sums[kChosenSum] - sums[kRejectedSum]) / pairs);
   all.add("reward_chosen", config_.beta * sums[kChosenSum] / pairs);
   all.add("reward_rejected", config_.beta * sums[kRejectedSum] / pairs);
-  all.add_count("pairs", pairs);
+  all.add_count("targets", pairs);
   return all;
 }
 

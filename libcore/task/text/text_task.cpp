@@ -5,6 +5,7 @@
 #include "base/counted.h"
 #include "base/error.h"
 #include "chat/chat_encoder.h"
+#include "chat/preference.h"
 #include "interop/grown_model.h"
 #include "interop/hf/hf_files.h"
 #include "interop/language_model.h"
@@ -33,8 +34,10 @@ void record_chat_template(Settings& all, const std::string& source, const Mixtur
   std::optional<ChatTemplate> chat;
   if (const Json* given = all.raw(kChatTemplateKey))
     chat = ChatTemplate::from_json(*given, source + ": " + kChatTemplateKey);
-  if (const std::optional<std::string> own = data.chat_template())
-    chat = ChatTemplate::parse(*own, data.describe());
+  if (const std::optional<std::string> own = data.chat_template()) {
+    const ChatTemplate used = ChatTemplate::parse(*own, data.describe());
+    if (!holds_pairs(data.main()) || used.name() != kNoTemplate) chat = used;
+  }
   if (chat)
     all.record(kChatTemplateKey,
                ChatEncoder(*chat, data.codec().tokenizer(), source).chat_template().to_json());

@@ -14,7 +14,8 @@ class TuningWorkshop : public RankWorkshop {
     std::string records;
     for (int index = 0; index < 40; ++index) {
       const std::string rejected = "no" + std::string(index % 5, 'o');
-      records += to_line({{"prompt", std::to_string(7 * index)}, {"chosen", "yes"}, {"rejected", rejected}}) + "\n";
+      records +=
+          to_line({{"prompt", std::to_string(7 * index)}, {"chosen", "yes"}, {"rejected", rejected}}) + "\n";
     }
     write("pairs.jsonl", records);
     must_run(train("base", "--set model.context=48") + " && " +
@@ -33,7 +34,9 @@ class TuningWorkshop : public RankWorkshop {
 
   /// As if it had been killed after step 5.
   void cut(const std::string& from, const std::string& to) const {
-    must_run(fmt::format("cp -r {0} {1} && rm {1}/model.* && ls -d {1}/checkpoints/* | sed '1,/000005/d' | xargs rm", from, to));
+    must_run(fmt::format(
+        "cp -r {0} {1} && rm {1}/model.* && ls -d {1}/checkpoints/* | sed '1,/000005/d' | xargs rm", from,
+        to));
     REQUIRE(kept(to).back() == 5);
   }
 
@@ -43,7 +46,8 @@ class TuningWorkshop : public RankWorkshop {
 const std::string kLoraDpo = "dpo --data pairs";
 const std::string kFullDpo = "dpo --data pairs --set train.lora=null";
 const std::string kTextDistillation = "distill --data data --teacher teacher";
-const std::string kChatDistillation = "lora --data talks --teacher teacher --set objective.teacher_weights=q4";
+const std::string kChatDistillation =
+    "lora --data talks --teacher teacher --set objective.teacher_weights=q4";
 
 }  // namespace
 
@@ -52,7 +56,8 @@ TEST_CASE("DPO starts from its reference and learns to prefer the chosen replies
   const Json before = shop.report("dew-sample score base --data pairs");
   for (const std::string& options : {kLoraDpo, kFullDpo, kLoraDpo + " --set train.lora.tokens=3"}) {
     INFO(options);
-    shop.must_run("rm -rf run && " + shop.tune("run", options + " --set checkpoint.best_metric=reward_accuracy"));
+    shop.must_run("rm -rf run && " +
+                  shop.tune("run", options + " --set checkpoint.best_metric=reward_accuracy"));
     CHECK(shop.logged("run", "train").at(1) == Approx(std::log(2)).epsilon(1e-6));
     CHECK(shop.logged("run", "val", "reward_margin").at(0) == 0);
     CHECK(shop.logged("run", "val", "reward_accuracy").at(0) == 0.5);
@@ -98,12 +103,15 @@ TEST_CASE("a full DPO run computes its reference once and again only if that is 
   shop.check_same_run("whole", "short");
 
   for (const char* name : {"damaged", "kept", "lost"}) shop.cut("whole", name);
-  shop.must_run("rm -r lost/reference && printf '\\377' | dd of=$(echo damaged/reference/train*) bs=1 seek=20 conv=notrunc");
+  shop.must_run(
+      "rm -r lost/reference && printf '\\377' | dd of=$(echo damaged/reference/train*) bs=1 seek=20 "
+      "conv=notrunc");
   shop.must_run(shop.tune("damaged", kFullDpo) + " && rm -r base && " + shop.tune("kept", kFullDpo));
   shop.check_same_run("whole", "damaged");
   shop.check_same_run("whole", "kept");
   shop.must_run(shop.train("base", "--set model.context=48 --set train.seed=1"));
-  check_refusal(shop.run(shop.tune("lost", kFullDpo)), 1, {"train.init_from", "the model that it began with"});
+  check_refusal(shop.run(shop.tune("lost", kFullDpo)), 1,
+                {"train.init_from", "the model that it began with"});
 }
 
 TEST_CASE("a distilled model knows its teacher by its hash and holds none of it") {
@@ -117,8 +125,10 @@ TEST_CASE("a distilled model knows its teacher by its hash and holds none of it"
 
   shop.cut("whole", "cut");
   shop.must_run("mv teacher moved");
-  check_refusal(shop.run(shop.tune("cut", "distill --data data --teacher " + teacher)), 1, {"objective.teacher"});
-  check_refusal(shop.run(shop.tune("cut", "distill --data data --teacher base")), 1, {"objective.teacher", "hash"});
+  check_refusal(shop.run(shop.tune("cut", "distill --data data --teacher " + teacher)), 1,
+                {"objective.teacher"});
+  check_refusal(shop.run(shop.tune("cut", "distill --data data --teacher base")), 1,
+                {"objective.teacher", "hash"});
   shop.must_run(shop.tune("cut", "distill --data data --teacher moved") + " && rm -r moved");
   shop.check_same_run("whole", "cut");
   CHECK(shop.report("dew-sample score whole --data data")["loss"].get<double>() ==
@@ -138,7 +148,8 @@ TEST_CASE("distillation blends the divergence from the teacher with the ordinary
     CHECK(divergence > 0.01);
     CHECK(first_loss(distill + "teacher") == Approx((plain + divergence) / 2).epsilon(1e-5));
     CHECK(first_loss(distill + "base --set objective.alpha=1") < 1e-6);
-    const double in_8_bits = first_loss(distill + "teacher --set objective.alpha=1 --set objective.teacher_weights=q8");
+    const double in_8_bits =
+        first_loss(distill + "teacher --set objective.alpha=1 --set objective.teacher_weights=q8");
     CHECK(in_8_bits != divergence);
     CHECK(in_8_bits == Approx(divergence).epsilon(0.02));
   }
@@ -149,13 +160,16 @@ TEST_CASE("data and teachers that do not fit the objective are refused") {
   const auto refusal = [&](const std::string& options) { return shop.run(shop.tune("run", options)); };
   check_refusal(refusal("dpo --data talks"), 2, {"talks", "dew-window preferences"});
   check_refusal(refusal("dpo --data pairs --data talks"), 2, {"talks", "dew-window preferences"});
-  check_refusal(refusal("lora --data pairs --set objective.kind=causal"), 2, {"pairs", "only objective.kind dpo"});
+  check_refusal(refusal("lora --data pairs --set objective.kind=causal"), 2,
+                {"pairs", "only objective.kind dpo"});
   check_refusal(shop.run("dew-train dpo --data pairs -o run"), 2, {"--base"});
   check_refusal(refusal("distill --data data"), 2, {"objective.teacher", "--teacher"});
-  shop.must_run(shop.train("short") + " && dew-tokenize train book.txt -o other.json --vocab-size 270 && "
+  shop.must_run(shop.train("short") +
+                " && dew-tokenize train book.txt -o other.json --vocab-size 270 && "
                 "dew-window text book.txt -t other.json -o other --context 24");
   check_refusal(refusal("distill --data talks --teacher short --set train.batch=2"), 2, {"context of 24"});
-  check_refusal(shop.run(shop.train("run", "--data other --teacher teacher")), 1, {"objective.teacher", "tokenizer"});
+  check_refusal(shop.run(shop.train("run", "--data other --teacher teacher")), 1,
+                {"objective.teacher", "tokenizer"});
   CHECK_FALSE(shop.has("run"));
 }
 
@@ -165,7 +179,8 @@ TEST_CASE("DPO and distillation run on ranks") {
   for (std::string options : {kLoraDpo, kFullDpo, kTextDistillation, kChatDistillation}) {
     INFO(options);
     options += " --set train.batch=4";
-    shop.must_run("rm -rf one two cut && " + shop.tune("one", options) + " && " + shop.on(2) + shop.tune("two", options));
+    shop.must_run("rm -rf one two cut && " + shop.tune("one", options) + " && " + shop.on(2) +
+                  shop.tune("two", options));
     shop.check_close("one", "two", 1e-3);
     shop.cut("two", "cut");
     shop.must_run("rm -rf cut/reference && " + shop.on(2) + shop.tune("cut", options));

@@ -7,7 +7,8 @@ namespace {
 struct PreferenceWorkshop : ChatWorkshop {
   static std::string pairs(const std::string& arguments) {
     const bool has_template = arguments.find("--template") != std::string::npos;
-    return fmt::format("dew-window preferences -t tok.json -o data {} {}", has_template ? "" : "--template plain", arguments);
+    return fmt::format("dew-window preferences -t tok.json -o data {} {}",
+                       has_template ? "" : "--template plain", arguments);
   }
 
   Outcome read_pairs(const std::string& records, const std::string& arguments = "") const {
@@ -38,7 +39,8 @@ TEST_CASE("every shape of a preference record gives the same pair") {
       R"({"chosen": "\n\nHuman: Sky?\n\nAssistant: Blue", "rejected": "\n\nHuman: Sky?\n\nAssistant: Green"})",
       R"({"prompt": "\n\nHuman: Sky?\n\nAssistant:", "chosen": " Blue", "rejected": " Green"})");
   INFO(record);
-  const std::string expected = shop.shown_of(one_turn("Sky?", "Blue")) + "- - -\n" + shop.shown_of(one_turn("Sky?", "Green"));
+  const std::string expected =
+      shop.shown_of(one_turn("Sky?", "Blue")) + "- - -\n" + shop.shown_of(one_turn("Sky?", "Green"));
   CHECK(shop.read_pairs(record).out == expected);
 }
 
@@ -57,18 +59,25 @@ TEST_CASE("plain texts are compared from the word in which they differ") {
   const std::string implicit = R"({"chosen": "The sky is grey.", "rejected": "The sky is green."})";
   const std::string shown = shop.read_pairs(implicit, "--template none").out;
   CHECK_THAT(shown, contains("The sky is\u27e6 grey.") && contains("The sky is\u27e6 green."));
-  CHECK(shop.read_pairs(R"({"prompt": "The sky is", "chosen": " grey.", "rejected": " green."})", "--template none").out == shown);
+  CHECK(shop.read_pairs(R"({"prompt": "The sky is", "chosen": " grey.", "rejected": " green."})",
+                        "--template none")
+            .out == shown);
   check_refusal(shop.read_pairs(implicit), 1, {"in.jsonl: line 1", "--template none"});
-  check_refusal(shop.read_pairs(R"({"chosen": "Yes", "rejected": "No"})", "--template none"), 1, {"do not begin alike"});
+  check_refusal(shop.read_pairs(R"({"chosen": "Yes", "rejected": "No"})", "--template none"), 1,
+                {"do not begin alike"});
 }
 
 TEST_CASE("a record that is no pair is refused") {
   const PreferenceWorkshop shop;
-  check_refusal(shop.read_pairs(R"({"prompt": "a", "completion": "b", "label": true})"), 1, {"line 1", "'chosen'"});
+  check_refusal(shop.read_pairs(R"({"prompt": "a", "completion": "b", "label": true})"), 1,
+                {"line 1", "'chosen'"});
   check_refusal(shop.read_pairs(R"({"prompt": "a", "chosen": "b"})"), 1, {"'rejected'", "--rejected-field"});
-  check_refusal(shop.read_pairs(R"({"chosen": "\n\nHuman: a\n\nAssistant: c", "rejected": "\n\nHuman: b\n\nAssistant: d"})"), 1,
-                {"first differ in message 1"});
-  check_refusal(shop.read_pairs(R"({"prompt": "a", "chosen": "b", "rejected": "b"})"), 1, {"no pair to learn"});
+  check_refusal(
+      shop.read_pairs(
+          R"({"chosen": "\n\nHuman: a\n\nAssistant: c", "rejected": "\n\nHuman: b\n\nAssistant: d"})"),
+      1, {"first differ in message 1"});
+  check_refusal(shop.read_pairs(R"({"prompt": "a", "chosen": "b", "rejected": "b"})"), 1,
+                {"no pair to learn"});
   CHECK_FALSE(shop.has("data"));
 }
 
@@ -77,10 +86,12 @@ TEST_CASE("ties and pairs that are too long are left out and counted") {
   const auto pair = [](const std::string& chosen, const std::string& rejected) {
     return to_line({{"prompt", "p"}, {"chosen", chosen}, {"rejected", rejected}}) + "\n";
   };
-  const Outcome outcome = shop.read_pairs(pair("a", "b") + pair("c", "c") + pair("d", std::string(40, 'e')) + pair("", "f"), "--context 32");
+  const Outcome outcome = shop.read_pairs(
+      pair("a", "b") + pair("c", "c") + pair("d", std::string(40, 'e')) + pair("", "f"), "--context 32");
   CHECK_THAT(outcome.err, contains("1 pair whose replies are the same, starting with in.jsonl: line 2") &&
                               contains("skipped 1 pair as too long") && contains("train: 1 pair"));
-  const Json info = parse_json(shop.must_run("dew-window verify data >&2 && dew-window info data --json"), "info");
+  const Json info =
+      parse_json(shop.must_run("dew-window verify data >&2 && dew-window info data --json"), "info");
   CHECK(info["kind"] == "preferences");
   CHECK(info["splits"]["train"]["windows"] == 1);
   CHECK(info["lost"]["skipped"] == 1);
@@ -92,11 +103,13 @@ TEST_CASE("all the pairs of a prompt are in one split") {
   const PreferenceWorkshop shop;
   std::string records;
   for (int index = 0; index < 120; ++index)
-    records += to_line({{"prompt", fmt::format("<{}>", index % 40)}, {"chosen", index}, {"rejected", "no"}}) + "\n";
+    records +=
+        to_line({{"prompt", fmt::format("<{}>", index % 40)}, {"chosen", index}, {"rejected", "no"}}) + "\n";
   shop.write("in.jsonl", records);
   shop.must_run(shop.pairs("in.jsonl --ratios 0.5,0.5"));
   const auto prompts = [&](const std::string& split) {
-    return std::stoi(shop.must_run("dew-window show data --split " + split + " | grep -o '<[0-9]*>' | sort -u | wc -l"));
+    return std::stoi(
+        shop.must_run("dew-window show data --split " + split + " | grep -o '<[0-9]*>' | sort -u | wc -l"));
   };
   CHECK(prompts("val") > 5);
   CHECK(prompts("train") + prompts("val") == 40);
