@@ -95,4 +95,13 @@ TemplateInputs read_template_inputs(RecordFields& fields, const TemplateFeatures
   return inputs;
 }
 
+std::string read_tools_file(const std::string& file) {
+  const Json given = read_json_file(file);
+  try {
+    return read_tools({"tools", given.contains("tools") ? &given["tools"] : &given}, /*wraps=*/false);
+  } catch (const DataError& error) {
+    throw DataError("{}: {}", file, error.what());
+  }
+}
+
 }  // namespace dew

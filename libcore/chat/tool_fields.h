@@ -25,4 +25,7 @@ std::string read_tools(const RecordField& tools, bool wraps);
 /// The record's tools and `chat_template_kwargs`.
 TemplateInputs read_template_inputs(RecordFields& fields, const TemplateFeatures& features);
 
+/// The tools in a JSON file, which holds their list or an object with `tools`.
+std::string read_tools_file(const std::string& file);
+
 }  // namespace dew

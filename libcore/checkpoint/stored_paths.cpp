@@ -34,7 +34,7 @@ std::string without_absolute_paths(const std::string& config) {
   if (const Json::json_pointer key("/eval/suites"); whole.contains(key) && whole[key].is_object()) {
     for (const auto& suite : whole[key].items()) {
       shorten(whole[key], suite.key());
-      for (const char* path : {"data", "answers", "json_schema"}) shorten(suite.value(), path);
+      for (const char* path : {"data", "answers", "json_schema", "tools"}) shorten(suite.value(), path);
     }
   }
   return to_line(whole);

@@ -25,15 +25,6 @@ void set_template_variable(ChatTemplate& chat, const std::string& argument) {
     console::warn("--template-var: the chat template '{}' does not read {}", chat.name(), shown(name));
 }
 
-std::string read_tools_file(const std::string& file) {
-  const Json given = read_json_file(file);
-  try {
-    return read_tools({"tools", given.contains("tools") ? &given["tools"] : &given}, /*wraps=*/false);
-  } catch (const DataError& error) {
-    throw DataError("{}: {}", file, error.what());
-  }
-}
-
 }  // namespace
 
 void add_template_option(Command command, std::optional<std::string>& target) {

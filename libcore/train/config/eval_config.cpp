@@ -53,6 +53,7 @@ AnswerSuiteConfig read_answer_suite(Settings& settings, const std::string& name,
   AnswerOptions& options = suite.options;
   options.extract = settings.text("extract");
   options.extract_source = "extract";
+  suite.tools_file = settings.text("tools");
   options.system = settings.text("system");
   if (settings.has("max_new_tokens"))
     options.settings.max_new_tokens = settings.integer("max_new_tokens", 1, 1, kMaxCount);

@@ -29,6 +29,7 @@ struct AnswerSuiteConfig {
   int64_t every = 0;
   int64_t questions = 0;                   // 0 for all
   std::optional<std::string> schema_file;  // read only when the suite is, unlike a schema in `options`
+  std::optional<std::string> tools_file;
   AnswerOptions options;
 };
 

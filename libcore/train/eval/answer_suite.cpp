@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
+#include "chat/tool_fields.h"
 #include "io/documents/record_reader.h"
 #include "io/file/opened_input.h"
 #include "io/file/sha256.h"
@@ -69,8 +70,9 @@ AnswerSuite::AnswerSuite(const AnswerSuiteConfig& config, const TrainConfig& run
   if (config.file == "-" || (!std::filesystem::is_directory(config.file) && !checked_size(config.file)))
     throw UsageError("{}: is a pipe, which a resumed run could not read again; give a file", config.file);
   const AnswerOptions options = options_of(config);
-  scorer_ = std::make_unique<AnswerScorer>(
-      model, ChatTemplate::from_json(resolved[kChatTemplateKey], kChatTemplateKey), options);
+  ChatTemplate chat = ChatTemplate::from_json(resolved[kChatTemplateKey], kChatTemplateKey);
+  if (config.tools_file) chat.set_default_tools(read_tools_file(*config.tools_file));
+  scorer_ = std::make_unique<AnswerScorer>(model, chat, options);
 
   int64_t count = 0;
   const int64_t left_out = for_each_question(
@@ -80,7 +82,7 @@ AnswerSuite::AnswerSuite(const AnswerSuiteConfig& config, const TrainConfig& run
   const int64_t wanted = config.questions == 0 ? count : std::min(config.questions, count);
   Sha256 hash;
   hash.add(to_line({resolved["eval"]["suites"][name_], resolved[kChatTemplateKey],
-                    resolved.value("generation", Json()),
+                    resolved.value("generation", Json()), chat.default_tools(),
                     options.settings.constraint.value_or(ConstraintSpec()).text}));
   int64_t index = 0;
   for_each_question(config.file, *scorer_, [&](const Record& record, ChatQuestion& question) {

@@ -53,6 +53,16 @@ TEST_CASE("a model's reasoning and tool calls reach every kind of result", "[bat
 
   CHECK(scratch.json_lines("dew-sample score run --answers talks.jsonl --json").back()["exact_match"] == 1);
 
+  Json bare = ReplyWorkshop::parsed(kCallingTalks).front();
+  bare.erase("tools");
+  scratch.write("bare.jsonl", to_line(bare));
+  scratch.write("suite.json", R"({"train": {"steps": 1, "init_from": "run"},
+    "eval": {"suites": {"calls": {"answers": "bare.jsonl", "tools": "tools.json"}}}})");
+  CHECK(
+      scratch.json_lines(
+          "dew-train suite.json --data data -o tuned && grep calls tuned/metrics.jsonl")[0]["exact_match"] ==
+      1);
+
   // The replies are those that were learnt, so the data is the same again.
   scratch.must_run(chat + "--messages talks.jsonl --append > again.jsonl && " + window +
                    "again.jsonl -o again");
