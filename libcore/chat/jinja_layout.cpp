@@ -51,11 +51,11 @@ class JinjaLayout final : public ChatLayout {
         names_(matcher_of_names(tokenizer.vocabulary())),
         default_system_(chat.default_system),
         renderer_(chat, tokenizer),
-        texts_(probe_texts(renderer_, tokenizer)),
-        traits_{.features = probe_features(renderer_),
-                .strips_reply_start =
-                    !texts_.before_reply.empty() && without_outer_space(texts_.before_reply).empty(),
-                .starts_with_bos = texts_.starts_with_bos} {
+        traits_{.features = probe_features(renderer_)},
+        texts_(probe_texts(renderer_, tokenizer)) {
+    traits_.strips_reply_start =
+        !texts_.before_reply.empty() && without_outer_space(texts_.before_reply).empty();
+    traits_.starts_with_bos = texts_.starts_with_bos;
     if (!default_system_.value_or("").empty() && traits_.features.drops_system)
       throw UsageError("--system: the chat template '{}' has no system role; leave it out", chat.name);
     find_end_of_reply();
@@ -122,9 +122,8 @@ class JinjaLayout final : public ChatLayout {
     } else if (!without_outer_space(texts_.between_turns).empty()) {
       traits_.stop_strings.emplace_back(without_trailing_space(texts_.between_turns));
     }
-    // With no token after its last reply, a model would not learn to stop.
-    appends_eos_ = texts_.closing.empty() && !names_.find(ending, 0);
-    if (appends_eos_ || !texts_.closing.empty()) traits_.closing_eos = tokenizer_.eos();
+    lacks_end_token_ = texts_.closing.empty() && !names_.find(ending, 0);
+    if (lacks_end_token_ || !texts_.closing.empty()) traits_.closing_eos = tokenizer_.eos();
   }
 
   std::vector<ChatMessage> with_default_system(Messages messages) const {
@@ -216,21 +215,30 @@ class JinjaLayout final : public ChatLayout {
     }
     example.weights.resize(example.ids.size(), 0);
     for (const size_t end : text.reply_ends) example.reply_ends.push_back(ids_before(end));
-    if (appends_eos_ && traits_.closing_eos && !text.reply_ends.empty() &&
-        without_outer_space(std::string_view(rendered.text).substr(text.reply_ends.back())).empty()) {
-      example.ids.push_back(*traits_.closing_eos);
-      example.weights.push_back(1);
-    }
+    if (lacks_end_token_) learn_ends(text, example);
     return example;
+  }
+
+  /// Where no token ends a reply, a model would not learn to stop. So it learns the token that opens the next
+  /// turn, and EOS after the last.
+  void learn_ends(const LearntText& text, ChatExample& example) const {
+    for (const int64_t end : example.reply_ends) {
+      if (end < std::ssize(example.ids) && tokenizer_.is_special(example.ids[end])) example.weights[end] = 1;
+    }
+    if (!traits_.closing_eos || text.reply_ends.empty()) return;
+    if (!without_outer_space(std::string_view(text.rendered.text).substr(text.reply_ends.back())).empty())
+      return;
+    example.ids.push_back(*traits_.closing_eos);
+    example.weights.push_back(1);
   }
 
   Tokenizer tokenizer_;
   SpecialMatcher names_;
   std::optional<std::string> default_system_;
   JinjaRenderer renderer_;
-  TemplateTexts texts_;
   ChatTraits traits_;
-  bool appends_eos_ = false;
+  TemplateTexts texts_;
+  bool lacks_end_token_ = false;
 };
 
 }  // namespace

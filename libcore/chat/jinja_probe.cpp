@@ -51,42 +51,16 @@ std::string without_end(const std::string& text, std::string_view end) {
   return text.ends_with(end) ? text.substr(0, text.size() - end.size()) : "";
 }
 
-}  // namespace
-
-TemplateTexts probe_texts(const JinjaRenderer& renderer, const Tokenizer& tokenizer) {
-  const ChatMessage question{ChatRole::user, kProbeQuestion};
-  const ChatMessage reply{ChatRole::assistant, kProbeMark};
-  const auto render = [&](const ProbeMessages& messages, bool adds_generation_prompt) {
-    return try_render(renderer, messages, adds_generation_prompt).value_or("");
-  };
-  const std::string bos = tokenizer.marker_names().bos.value();
-  const std::string eos = tokenizer.marker_names().eos.value();
-  const std::string asked = render({question}, true);
-  if (asked.empty()) return {};
-
-  TemplateTexts texts;
-  std::string unasked = render({question}, false);
-  if (!asked.starts_with(unasked) && unasked.ends_with(eos)) {
-    texts.closing = eos;
-    unasked = without_end(unasked, eos);
-  }
-  texts.generation_prompt = without_start(asked, unasked);
-  const std::string answered = render({question, reply}, false);
-  texts.before_reply = without_start(text_before(answered, kProbeMark), asked);
-  texts.after_reply = without_end(text_after(answered, kProbeMark), texts.closing);
-  texts.between_turns =
-      text_before(text_after(render({question, reply, question}, true), kProbeMark), kProbeQuestion);
-
-  // SmolLM2's BOS is also what starts each message.
-  const std::string user_prefix = without_start(texts.between_turns, texts.after_reply);
-  texts.starts_with_bos = !bos.empty() && asked.starts_with(bos) &&
-                          (renderer.program_for({}).mentions("bos_token") || !user_prefix.starts_with(bos));
-  if (!user_prefix.empty()) {
-    texts.default_system = without_start(without_end(text_before(asked, kProbeQuestion), user_prefix),
-                                         texts.starts_with_bos ? bos : "");
-  }
-  return texts;
+/// Empty if it has fewer special tokens.
+std::string from_second_special(const std::string& text, const Tokenizer& tokenizer) {
+  std::vector<TokenId> ids = tokenizer.encode(text, /*allow_special=*/true);
+  std::erase_if(ids, [&](TokenId id) { return !tokenizer.is_special(id); });
+  if (ids.size() < 2) return "";
+  const std::string rest = text_after(text, tokenizer.token_bytes(ids[0]));
+  return rest.substr(text_before(rest, tokenizer.token_bytes(ids[1])).size());
 }
+
+}  // namespace
 
 TemplateFeatures probe_features(JinjaRenderer& renderer) {
   const TemplateInputs with_tools{.tools = kProbeTools};
@@ -122,6 +96,10 @@ TemplateFeatures probe_features(JinjaRenderer& renderer) {
     return false;
   };
 
+  choose(dialect.has_content_parts, {false, true}, [&] {
+    return shows_mark({ChatMessage{ChatRole::user, kProbeMark}}, {});
+  });
+  renderer.set_dialect(dialect);
   TemplateFeatures features{.variables = true};
   if (!try_render(renderer, {question}, true) && !try_render(renderer, {system, question}, true)) {
     // It fails whatever it is given, so each record should get the template's own error.
@@ -158,6 +136,45 @@ TemplateFeatures probe_features(JinjaRenderer& renderer) {
   features.drops_system = drops({system, question});
   features.drops_later_system = drops({question, reply, system, question});
   return features;
+}
+
+TemplateTexts probe_texts(JinjaRenderer& renderer, const Tokenizer& tokenizer) {
+  const ChatMessage question{ChatRole::user, kProbeQuestion};
+  const ChatMessage reply{ChatRole::assistant, kProbeMark};
+  const auto render = [&](const ProbeMessages& messages, bool adds_generation_prompt) {
+    return try_render(renderer, messages, adds_generation_prompt).value_or("");
+  };
+  const std::string bos = tokenizer.marker_names().bos.value();
+  const std::string eos = tokenizer.marker_names().eos.value();
+  const std::string asked = render({question}, true);
+  if (asked.empty()) return {};
+
+  const std::string between_turns =
+      text_before(text_after(render({question, reply, question}, true), kProbeMark), kProbeQuestion);
+  if (const std::string ending = text_after(render({question, reply}, false), kProbeMark);
+      asked == render({question}, false) && asked.ends_with(ending) && !between_turns.starts_with(ending))
+    renderer.set_unasked_prompt(from_second_special(ending, tokenizer));
+
+  TemplateTexts texts{.between_turns = between_turns};
+  std::string unasked = render({question}, false);
+  if (!asked.starts_with(unasked) && unasked.ends_with(eos)) {
+    texts.closing = eos;
+    unasked = without_end(unasked, eos);
+  }
+  texts.generation_prompt = without_start(asked, unasked);
+  const std::string answered = render({question, reply}, false);
+  texts.before_reply = without_start(text_before(answered, kProbeMark), asked);
+  texts.after_reply = without_end(text_after(answered, kProbeMark), texts.closing);
+
+  // SmolLM2's BOS is also what starts each message.
+  const std::string user_prefix = without_start(texts.between_turns, texts.after_reply);
+  texts.starts_with_bos = !bos.empty() && asked.starts_with(bos) &&
+                          (renderer.program_for({}).mentions("bos_token") || !user_prefix.starts_with(bos));
+  if (!user_prefix.empty()) {
+    texts.default_system = without_start(without_end(text_before(asked, kProbeQuestion), user_prefix),
+                                         texts.starts_with_bos ? bos : "");
+  }
+  return texts;
 }
 
 }  // namespace dew

@@ -18,9 +18,10 @@ struct TemplateTexts {
   bool starts_with_bos = false;
 };
 
-TemplateTexts probe_texts(const JinjaRenderer& renderer, const Tokenizer& tokenizer);
-
 /// Also sets the dialect in which the template renders the most.
 TemplateFeatures probe_features(JinjaRenderer& renderer);
+
+/// After probe_features(). Also sets any prompt that the template gives unasked.
+TemplateTexts probe_texts(JinjaRenderer& renderer, const Tokenizer& tokenizer);
 
 }  // namespace dew

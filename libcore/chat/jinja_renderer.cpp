@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/printable.h"
 
 namespace dew {
 
@@ -33,9 +32,12 @@ jinja::Rendered JinjaRenderer::render(std::span<const ChatMessage> messages, con
   Json trusted = *tokens_;
   trusted["add_generation_prompt"] = adds_generation_prompt;
   try {
-    return program_for(inputs).render(data, trusted, today_);
+    jinja::Rendered rendered = program_for(inputs).render(data, trusted, today_);
+    if (!adds_generation_prompt && rendered.generated.empty() && rendered.text.ends_with(unasked_prompt_))
+      rendered.text.resize(rendered.text.size() - unasked_prompt_.size());
+    return rendered;
   } catch (const DataError& error) {
-    throw DataError("the chat template {} fails: {}", shown(name_), error.what());
+    throw DataError("the chat template '{}' fails: {}", name_, error.what());
   }
 }
 
@@ -46,6 +48,8 @@ const jinja::Program& JinjaRenderer::program_for(const TemplateInputs& inputs) c
 Json JinjaRenderer::in_dialect(const ChatMessage& message) const {
   Json json = message_json(message, dialect_.arguments);
   if (json.erase("reasoning_content") > 0) json[dialect_.reasoning_key] = message.reasoning;
+  if (dialect_.has_content_parts)
+    json["content"] = Json::array({Json{{"type", "text"}, {"text", message.content}}});
   if (dialect_.calls_have_null_content && !message.tool_calls.empty() && message.content.empty())
     json["content"] = nullptr;
   if (dialect_.takes_json_results && message.is_json)

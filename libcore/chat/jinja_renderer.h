@@ -5,7 +5,8 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
+#include <string_view>
+#include <utility>
 
 #include "chat/chat_message.h"
 #include "chat/jinja/program.h"
@@ -17,6 +18,7 @@ namespace dew {
 struct MessageDialect {
   std::string reasoning_key = "reasoning_content";
   ToolArguments arguments = ToolArguments::object;
+  bool has_content_parts = false;        // content is a list of one text part
   bool calls_have_null_content = false;  // in place of an empty text
   bool takes_json_results = false;       // a tool's result may be an object or a list
 };
@@ -27,6 +29,8 @@ class JinjaRenderer {
   JinjaRenderer(const JinjaTemplate& chat, const Tokenizer& tokenizer);
 
   void set_dialect(MessageDialect dialect) { dialect_ = std::move(dialect); }
+  /// For a template that ends in its generation prompt even when that is not asked for. It is then cut off.
+  void set_unasked_prompt(std::string prompt) { unasked_prompt_ = std::move(prompt); }
 
   jinja::Rendered render(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
                          bool adds_generation_prompt) const;
@@ -42,6 +46,7 @@ class JinjaRenderer {
   std::shared_ptr<const Json> tokens_;  // such as bos_token: the only variables that may yield special ids
   std::chrono::sys_days today_;
   MessageDialect dialect_;
+  std::string unasked_prompt_;
 };
 
 /// Whether any of the bytes from `begin` to `end` came from users' text.

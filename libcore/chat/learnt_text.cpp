@@ -39,6 +39,16 @@ Rendered spliced(Rendered prompt, const Rendered& rest, size_t from) {
   return prompt;
 }
 
+/// How many bytes both start with. Where they part inside one of the template's tags, as <think> and </think>
+/// do, they share none of it.
+size_t shared_start(const Rendered& prompt, const Rendered& finished) {
+  const size_t shared = std::ranges::mismatch(prompt.text, finished.text).in1 - prompt.text.begin();
+  if (shared == 0 || shared == prompt.text.size()) return shared;
+  const size_t tag = prompt.text.find_last_of("<> \n", shared - 1);
+  return tag != std::string::npos && prompt.text[tag] == '<' && !touches_data(prompt, tag, shared) ? tag
+                                                                                                   : shared;
+}
+
 /// Whether in its own field, or in <think> tags at the start of the content.
 std::string_view reasoning_of(const ChatMessage& reply) {
   if (!reply.reasoning.empty()) return without_outer_space(reply.reasoning);
@@ -98,34 +108,45 @@ class ReplyFinder {
   WrittenReply write_last(Messages messages) const {
     WrittenReply reply{.rendered = render_finished(messages)};
     Rendered prompt = prompt_for(messages.first(messages.size() - 1));
-    const size_t shared = std::ranges::mismatch(prompt.text, reply.rendered.text).in1 - prompt.text.begin();
-    reply.span.begin = shared;
-    if (shared < prompt.text.size() || prompt.text.empty()) {
-      // The reply follows the template's last words in the prompt, wherever those now stand.
-      const size_t own = prompt.data.empty() ? 0 : prompt.data.back().end;
-      const std::string cue =
-          prompt.text.empty() ? texts_.generation_prompt : prompt.text.substr(std::max(shared, own));
-      const size_t at = cue.empty() ? std::string::npos : find_last_own_text(reply.rendered, cue);
-      const bool is_found =
-          at != std::string::npos && at + cue.size() < end_before_closing(reply.rendered.text);
-      const size_t generation =
-          prompt.text.size() - std::min(prompt.text.size(), texts_.generation_prompt.size());
-      if (prompt.text.empty() && is_found) {
-        reply.span.begin = at + cue.size();
-      } else if (!prompt.text.empty() && shared >= own && (shared >= generation || !is_found)) {
-        // Only the generation prompt differs: it opens or closes a thought, and the reply does otherwise.
-        if (is_found && at >= shared) reply.span.begin = at + cue.size();
-        reply.departs_from_prompt = true;
-      } else if (is_found) {
-        // The context differs. Mistral's templates show the system message only until the reply is there.
-        reply.span.begin = prompt.text.size();
-        reply.rendered = spliced(std::move(prompt), reply.rendered, at + cue.size());
-      } else {
-        throw DataError("its start cannot be found, so the template needs {{% generation %}} blocks");
-      }
+    if (prompt.text.empty() && !texts_.generation_prompt.empty()) {
+      reply.span.begin = required(end_of_cue(reply.rendered, texts_.generation_prompt));
+    } else if (reply.rendered.text.starts_with(prompt.text)) {
+      reply.span.begin = prompt.text.size();
+    } else {
+      align(std::move(prompt), reply);
     }
     reply.span.end = std::max(reply.span.begin, end_before_closing(reply.rendered.text));
     return reply;
+  }
+
+  /// Finds the start of a reply whose text does not start with its prompt. It follows the template's last
+  /// words in the prompt, wherever those now stand.
+  void align(Rendered prompt, WrittenReply& reply) const {
+    const size_t shared = shared_start(prompt, reply.rendered);
+    const size_t last_words = prompt.data.empty() ? 0 : prompt.data.back().end;
+    const std::string cue = prompt.text.substr(std::max(shared, last_words));
+    const std::optional<size_t> start = end_of_cue(reply.rendered, cue);
+    if (shared >= last_words && (cue.size() <= texts_.generation_prompt.size() || !start)) {
+      // Only the generation prompt differs: it opens or closes a thought, and the reply does otherwise.
+      reply.span.begin = start >= shared + cue.size() ? start.value_or(shared) : shared;
+      reply.departs_from_prompt = true;
+    } else {
+      // The context differs. Mistral's templates show the system message only until the reply is there.
+      reply.span.begin = prompt.text.size();
+      reply.rendered = spliced(std::move(prompt), reply.rendered, required(start));
+    }
+  }
+
+  /// The end of the last `cue` that the template wrote, if some of the reply follows it.
+  std::optional<size_t> end_of_cue(const Rendered& finished, std::string_view cue) const {
+    const size_t at = cue.empty() ? std::string::npos : find_last_own_text(finished, cue);
+    if (at == std::string::npos || at + cue.size() >= end_before_closing(finished.text)) return std::nullopt;
+    return at + cue.size();
+  }
+
+  static size_t required(std::optional<size_t> start) {
+    if (!start) throw DataError("its start cannot be found, so the template needs {{% generation %}} blocks");
+    return *start;
   }
 
   WrittenReply write(size_t reply) const {
@@ -164,18 +185,32 @@ class ReplyFinder {
     return blocks.first(blocks.size() - (closes ? 1 : 0));
   }
 
+  /// A question, the reply before, and all from there to this one.
+  std::vector<ChatMessage> neighbourhood(size_t reply) const {
+    std::vector<ChatMessage> nearby = {ChatMessage{ChatRole::user, "?"}};
+    nearby.insert(nearby.end(), &messages_[replies_[reply - 1]], &messages_[replies_[reply]] + 1);
+    return nearby;
+  }
+
+  /// How many of the generation blocks a reply has, for a template that does not give each one.
+  size_t blocks_of(size_t reply) const {
+    const auto count = [&](Messages messages) { return reply_blocks(render_finished(messages)).size(); };
+    if (reply == 0) return count(messages_.first(replies_[0] + 1));
+    const std::vector<ChatMessage> nearby = neighbourhood(reply);
+    const size_t with = count(nearby);
+    return with - std::min(with, count(Messages(nearby).first(2)));
+  }
+
   LearntText by_blocks() const {
     LearntText text{.rendered = Rendered{.text = whole_.text, .data = whole_.data}};
     const std::span<const Span> blocks = reply_blocks(whole_);
-    size_t first = 0;
+    std::span<const Span> rest = blocks;
     for (size_t reply = 0; reply < replies_.size(); ++reply) {
-      size_t end = reply + 1 == replies_.size() ? blocks.size() : reply + 1;
-      if (blocks.size() != replies_.size() && reply + 1 < replies_.size()) {
-        const Rendered so_far = render_finished(messages_.first(replies_[reply] + 1));
-        end = std::clamp(reply_blocks(so_far).size(), first, blocks.size());
-      }
-      if (is_learnt_[reply]) learn(text, reply, blocks.subspan(first, end - first));
-      first = end;
+      size_t count = rest.size();
+      if (reply + 1 < replies_.size())
+        count = std::min(count, blocks.size() == replies_.size() ? 1 : blocks_of(reply));
+      if (is_learnt_[reply]) learn(text, reply, rest.first(count));
+      rest = rest.subspan(count);
     }
     if (blocks.size() < whole_.generated.size() && !is_learnt_.empty() && is_learnt_.back())
       text.rendered.generated.push_back(whole_.generated.back());
@@ -194,8 +229,7 @@ class ReplyFinder {
         written = write(reply);
         known = whole_.text.substr(0, end);
       } else {
-        std::vector<ChatMessage> nearby = {ChatMessage{ChatRole::user, "?"}};
-        nearby.insert(nearby.end(), &messages_[replies_[reply - 1]], &messages_[replies_[reply]] + 1);
+        const std::vector<ChatMessage> nearby = neighbourhood(reply);
         written = write_last(nearby);
         known = render_finished(Messages(nearby).first(2)).text;
         known.resize(end_before_closing(known));

@@ -147,6 +147,19 @@ TEST_CASE("a template with no token after a reply stops at its next turn, and le
   CHECK(encoder.without_suffix("b\n") == "b");
 }
 
+TEST_CASE("rarer habits of templates lose no content and no end of a turn", "[chat]") {
+  const Talk talk = {asks("a"), says("b"), asks("c"), says("d")};
+  CHECK(taught("{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}<|assistant|>",
+               talk) ==
+        Texts{"<|user|>a<|end|><|assistant|>[b<|end|>]<|user|>c<|end|><|assistant|>[d<|end|>]"});
+  CHECK(taught("{% for m in messages %}<|{{ m.role }}|>{{ m.content[0].text }}{% endfor %}"
+               "{{ '<|assistant|>' if add_generation_prompt }}",
+               talk) == Texts{"<|user|>a<|assistant|>[b<|user|>]c<|assistant|>[d<eos>]"});
+  CHECK(taught("{% for m in messages %}{{ '</think>' if m.role != 'user' }}{{ m.content }}<|end|>{% endfor %}"
+               "{{ '<think>' if add_generation_prompt }}",
+               talk) == Texts{"a<|end|>[</think>b<|end|>]c<|end|>[</think>d<|end|>]"});
+}
+
 TEST_CASE("in any conversation, each reply is learnt once, after the ids of its prompt", "[chat]") {
   constexpr std::array kPieces = {"the",   " ",  "\n",    "<|end|>", "<assistant>",
                                   "<eos>", "<|", "end|>", "é",       "~"};

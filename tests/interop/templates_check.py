@@ -153,8 +153,12 @@ def as_lines(records):
     return "".join(json.dumps(record) + "\n" for record in records).encode()
 
 
+def date_option(folder):
+    return ["--date", DATE] if "strftime_now" in (folder / "chat_template.jinja").read_text(encoding="utf-8") else []
+
+
 def windowed(folder, family, records, *options):
-    fixed = ["-o", folder / "data", "--ratios", 1, "--packing", "pad", "--date", DATE, "--learn-empty", "--literal-special"]
+    fixed = ["-o", folder / "data", "--ratios", 1, "--packing", "pad", *date_option(folder), "--learn-empty", "--literal-special"]
     dew("window", "chat", "-t", folder, *fixed, *family.options, *options, stdin=as_lines(records))
     shown = dew("window", "show", folder / "data", "--json", "--count", 10000)
     return [json.loads(line) for line in shown.splitlines()]
@@ -165,7 +169,7 @@ def replies_of(record):
 
 
 def check_prompts(name, family, folder, tokenizer, records):
-    options = ["--show-prompt", "--max-new-tokens", 1, "--device", "cpu", "--date", DATE, *family.options]
+    options = ["--show-prompt", "--max-new-tokens", 1, "--device", "cpu", *date_option(folder), *family.options]
     printed = dew("sample", "chat", folder, "--messages", "-", *options, stdin=as_lines(records))
     for record, ours in zip(records, map(json.loads, printed.splitlines()), strict=True):
         theirs = apply(tokenizer, record, -1, add_generation_prompt=True)["input_ids"]
