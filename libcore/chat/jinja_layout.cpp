@@ -53,6 +53,7 @@ class JinjaLayout final : public ChatLayout {
         renderer_(chat, tokenizer),
         traits_{.features = probe_features(renderer_)},
         texts_(probe_texts(renderer_, tokenizer)) {
+    if (!renders_plain_conversation(renderer_)) renderer_.set_broken(source);
     traits_.strips_reply_start =
         !texts_.before_reply.empty() && without_outer_space(texts_.before_reply).empty();
     traits_.starts_with_bos = texts_.starts_with_bos;

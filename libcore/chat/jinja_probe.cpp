@@ -19,18 +19,25 @@ constexpr const char* kProbeTools = R"([{"type": "function", "function": {"name"
     "description": "Looks up a word.", "parameters": {"type": "object", "required": ["word"],
     "properties": {"word": {"type": "string", "description": "The word."}}}}}])";
 
-/// Nothing if the template refuses the conversation.
-std::optional<std::string> try_render(const JinjaRenderer& renderer, const ProbeMessages& messages,
-                                      bool adds_generation_prompt, const TemplateInputs& inputs = {}) {
-  try {
-    return renderer.render(messages, inputs, adds_generation_prompt).text;
-  } catch (const DataError&) {
-    return std::nullopt;
-  }
-}
-
 bool has_text(const std::optional<std::string>& text, std::string_view part) {
   return text && text->find(part) != std::string::npos;
+}
+
+/// Nothing if the template refuses the conversation. Some want a system message first.
+std::optional<std::string> try_render(const JinjaRenderer& renderer, ProbeMessages messages,
+                                      bool adds_generation_prompt, const TemplateInputs& inputs = {}) {
+  std::optional<std::string> text;
+  try {
+    text = renderer.render(messages, inputs, adds_generation_prompt).text;
+  } catch (const DataError&) {
+    text.reset();
+  }
+  const ChatMessage first = messages.front();
+  if (first.role == ChatRole::system || has_text(text, first.content)) return text;
+  messages.insert(messages.begin(), {ChatRole::system, "Be brief."});
+  const std::optional<std::string> instructed =
+      try_render(renderer, messages, adds_generation_prompt, inputs);
+  return instructed ? instructed : text;
 }
 
 std::string text_before(const std::string& text, std::string_view part) {
@@ -61,6 +68,10 @@ std::string from_second_special(const std::string& text, const Tokenizer& tokeni
 }
 
 }  // namespace
+
+bool renders_plain_conversation(const JinjaRenderer& renderer) {
+  return try_render(renderer, {ChatMessage{ChatRole::user, kProbeQuestion}}, true).has_value();
+}
 
 TemplateFeatures probe_features(JinjaRenderer& renderer) {
   const TemplateInputs with_tools{.tools = kProbeTools};
@@ -101,8 +112,8 @@ TemplateFeatures probe_features(JinjaRenderer& renderer) {
   });
   renderer.set_dialect(dialect);
   TemplateFeatures features{.variables = true};
-  if (!try_render(renderer, {question}, true) && !try_render(renderer, {system, question}, true)) {
-    // It fails whatever it is given, so each record should get the template's own error.
+  if (!renders_plain_conversation(renderer)) {
+    // So that a record gets the template's own error, and none about what it has no place for.
     return {.tools = true,
             .tool_calls = true,
             .text_beside_calls = true,

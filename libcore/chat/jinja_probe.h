@@ -18,6 +18,8 @@ struct TemplateTexts {
   bool starts_with_bos = false;
 };
 
+bool renders_plain_conversation(const JinjaRenderer& renderer);
+
 /// Also sets the dialect in which the template renders the most.
 TemplateFeatures probe_features(JinjaRenderer& renderer);
 

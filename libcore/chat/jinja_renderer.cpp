@@ -37,6 +37,11 @@ jinja::Rendered JinjaRenderer::render(std::span<const ChatMessage> messages, con
       rendered.text.resize(rendered.text.size() - unasked_prompt_.size());
     return rendered;
   } catch (const DataError& error) {
+    if (broken_source_) {
+      throw UsageError(
+          "{}: the chat template '{}' fails even on a plain conversation: {}; give another --template",
+          *broken_source_, name_, error.what());
+    }
     throw DataError("the chat template '{}' fails: {}", name_, error.what());
   }
 }

@@ -31,6 +31,9 @@ class JinjaRenderer {
   void set_dialect(MessageDialect dialect) { dialect_ = std::move(dialect); }
   /// For a template that ends in its generation prompt even when that is not asked for. It is then cut off.
   void set_unasked_prompt(std::string prompt) { unasked_prompt_ = std::move(prompt); }
+  /// For a template that fails even on a plain conversation. Its errors are then UsageErrors that name
+  /// `source`, as no record is to blame.
+  void set_broken(std::string source) { broken_source_ = std::move(source); }
 
   jinja::Rendered render(std::span<const ChatMessage> messages, const TemplateInputs& inputs,
                          bool adds_generation_prompt) const;
@@ -47,6 +50,7 @@ class JinjaRenderer {
   std::chrono::sys_days today_;
   MessageDialect dialect_;
   std::string unasked_prompt_;
+  std::optional<std::string> broken_source_;
 };
 
 /// Whether any of the bytes from `begin` to `end` came from users' text.

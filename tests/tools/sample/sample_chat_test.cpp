@@ -94,13 +94,19 @@ TEST_CASE("chat templates and their end of turn travel through imports and expor
 
   // A file of its own outranks tokenizer_config.json.
   scratch.must_run("cp $DEW_SOURCE/tests/data/fuzz/jinja/own-frames hf/chat_template.jinja");
-  CHECK(to_line(config("hf")["chat_template"]["name"]) == R"("imported")");
+  CHECK(to_line(config("hf")["chat_template"]["name"]) == R"("jinja")");
   scratch.must_run("cp $DEW_SOURCE/tests/data/fuzz/jinja/bad-function hf/chat_template.jinja");
-  check_refusal(scratch.run("echo a | dew-sample chat hf"), 2,
-                {"chat_template.jinja", "lipsum", "--template"});
+  check_refusal(scratch.run("echo a | dew-sample chat hf"), 2, {"hf", "lipsum", "--template"});
   scratch.must_run("dew-ckpt import hf -o c.zst");
   check_refusal(scratch.run("echo a | dew-sample chat c.zst"), 2, {"lipsum", "--template"});
   scratch.must_run("echo a | dew-sample chat hf --template plain");
+  scratch.must_run("cp $DEW_SOURCE/tests/data/fuzz/jinja/bad-open hf/chat_template.jinja");
+  check_refusal(scratch.run("echo a | dew-sample chat hf"), 2, {"chat_template.jinja", "--template"});
+
+  // A processor's file serves where there is no other.
+  scratch.must_run("rm hf/chat_template.jinja && echo {} > hf/tokenizer_config.json");
+  scratch.write("hf/chat_template.json", R"({"chat_template": "{{ messages[0].content }}"})");
+  CHECK(config("hf")["chat_template"]["jinja"] == "{{ messages[0].content }}");
 }
 
 }  // namespace
