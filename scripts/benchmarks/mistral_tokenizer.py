@@ -7,49 +7,19 @@ Prints the path of the SentencePiece one. The wheel and the converted files are 
 
 import base64
 import json
-import os
-import subprocess
-import sys
-import tempfile
-import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-VERSION = "1.13.1"
-SHA256 = "98b4d0755b8d90bf4691fa8f1b70cb3b4a8cd4dc1653c4ed08ef3d1c7d2c29af"
+from pinned_wheel import Wheel
+
+MISTRAL = Wheel(
+    "mistral-common", "1.13.1", "98b4d0755b8d90bf4691fa8f1b70cb3b4a8cd4dc1653c4ed08ef3d1c7d2c29af"
+)
 TEKKEN_SPECIALS = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]"]
 
 
-def cached(name: str, make: Callable[[Path], bytes]) -> Path:
-    """`make` gets an empty folder to work in."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dew"
-    file = Path(os.environ.get("DEW_CACHE") or usual) / f"mistral-common-{VERSION}" / name
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as work:
-            draft = Path(work) / "draft"
-            draft.write_bytes(make(Path(work)))
-            draft.replace(file)
-    return file
-
-
 def published(name: str) -> bytes:
-    def download(work: Path) -> bytes:
-        (work / "requirements.txt").write_text(f"mistral-common=={VERSION} --hash=sha256:{SHA256}\n")
-        options = [
-            "--quiet",
-            "--no-deps",
-            "--dest",
-            str(work),
-            "--requirement",
-            str(work / "requirements.txt"),
-        ]
-        subprocess.run([sys.executable, "-m", "pip", "download", *options], check=True, stdout=sys.stderr)
-        return next(work.glob("*.whl")).read_bytes()
-
-    with zipfile.ZipFile(cached("wheel.zip", download)) as wheel:
-        return wheel.read(f"mistral_common/data/{name}")
+    return MISTRAL.read(f"mistral_common/data/{name}")
 
 
 def pieces() -> Any:
@@ -71,7 +41,7 @@ def sentencepiece() -> Path:
         merges = generate_merges(ids, scores)
         return str(LlamaTokenizer(vocab=ids, merges=merges).backend_tokenizer.to_str()).encode()
 
-    return cached("sentencepiece.json", convert)
+    return MISTRAL.cached("sentencepiece.json", convert)
 
 
 def tekken(size: int) -> Path:
@@ -89,7 +59,7 @@ def tekken(size: int) -> Path:
         )
         return str(converter.converted().to_str()).encode()
 
-    return cached(f"tekken-{size}.json", convert)
+    return MISTRAL.cached(f"tekken-{size}.json", convert)
 
 
 if __name__ == "__main__":

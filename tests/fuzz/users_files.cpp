@@ -114,10 +114,11 @@ void fuzz_jinja(const Scratch& /*scratch*/, std::string_view input) {
   static const Tokenizer tokenizer = Tokenizer::load(source_path("tests/data/bytebpe/tokenizer.json"));
   const ChatTemplate chat = ChatTemplate::from_jinja({{"default", std::string(input)}});
   expect(ChatTemplate::parse(chat.serialize(), "stored") == chat, "a template survives being stored");
+  ChatEncoder encoder(chat, tokenizer, "the tokenizer");
+  const ChatMessage reply{ChatRole::assistant, "\nSo.", encoder.features().reasoning ? "Hm." : ""};
   std::vector<ChatMessage> messages;
   for (int turn = 0; turn < 10; ++turn)
-    messages.insert(messages.end(), {{ChatRole::user, "Why <eos>?"}, {ChatRole::assistant, "\nSo.", "Hm."}});
-  ChatEncoder encoder(chat, tokenizer, "the tokenizer");
+    messages.insert(messages.end(), {{ChatRole::user, "Why <eos>?"}, reply});
   for (const ChatExample& example : encoder.examples(messages)) {
     expect(example.weights.size() == example.ids.size() && std::ranges::is_sorted(example.reply_ends),
            "an example has a weight for each id, and its replies in order");

@@ -18,11 +18,28 @@ import tokenizers
 import transformers
 from model_peers import CORPUS, dew, require
 from tokenizers import decoders, models, pre_tokenizers
-from trl_templates import template
 
+sys.path.insert(0, str(Path(__file__).parents[2] / "scripts/benchmarks"))
+from pinned_wheel import Wheel
+
+TRL = Wheel("trl", "1.21.0", "d95ff2facf327dd99c65236f0584d0ce0cf421c4a95a7378421f5ddcc318b615")
 DATE = "2024-02-29"
 PATTERN = r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-WORDS = ["the", "keeper", "of", "ships", "42", "naïve", "日本語", "it's", '"so"', "{{ x }}", "a\nb", "a\n\nb.", "<b>"]
+WORDS = [
+    "the",
+    "keeper",
+    "of",
+    "ships",
+    "42",
+    "naïve",
+    "日本語",
+    "it's",
+    '"so"',
+    "{{ x }}",
+    "a\nb",
+    "a\n\nb.",
+    "<b>",
+]
 PARAMETERS = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [
     {"type": "function", "function": {"name": name, "description": "Says <é>.", "parameters": PARAMETERS}}
@@ -57,9 +74,14 @@ FAMILIES = {
     "qwen3_5_nothink": Family(CHATML, added=TAGS, thinks=True),
     "llama3_1": Family(LLAMA, LLAMA[1], options=NO_REASONING),
     "llama3_2": Family(LLAMA, LLAMA[1], options=NO_REASONING),
-    "gemma3": Family(["<eos>", "<bos>", "<start_of_turn>", "<end_of_turn>"], "<bos>", spaces=True, options=NO_RESULTS),
+    "gemma3": Family(
+        ["<eos>", "<bos>", "<start_of_turn>", "<end_of_turn>"], "<bos>", spaces=True, options=NO_RESULTS
+    ),
     "phi3": Family(
-        ["<|endoftext|>", "<s>", "<|system|>", "<|user|>", "<|assistant|>", "<|end|>"], "<s>", spaces=True, options=NO_RESULTS
+        ["<|endoftext|>", "<s>", "<|system|>", "<|user|>", "<|assistant|>", "<|end|>"],
+        "<s>",
+        spaces=True,
+        options=NO_RESULTS,
     ),
     "smollm2": Family(CHATML, CHATML[1], options=NO_TOOLS),
     "smollm3": Family(CHATML, added=TAGS, options=NO_CALLS),
@@ -67,11 +89,18 @@ FAMILIES = {
 }
 
 
+def template(name):
+    return TRL.read(f"trl/chat_templates/{name}.jinja").decode()
+
+
 def make_model(name, family, folder):
     """Returns its tokenizer."""
     core = tokenizers.Tokenizer(models.BPE())
     if family.spaces:
-        core.pre_tokenizer, core.decoder = pre_tokenizers.Metaspace(prepend_scheme="first"), decoders.Metaspace()
+        core.pre_tokenizer, core.decoder = (
+            pre_tokenizers.Metaspace(prepend_scheme="first"),
+            decoders.Metaspace(),
+        )
         alphabet = [*map(chr, range(33, 127)), *"\néï日本語"]
     else:
         steps = [pre_tokenizers.Split(tokenizers.Regex(PATTERN), "isolated")]
@@ -82,10 +111,15 @@ def make_model(name, family, folder):
     text = CORPUS.read_text(encoding="utf-8")
     lines = text.split() if family.spaces else [text, *["a\n\nb.\n"] * 200]
     core.train_from_iterator(lines, trainer)
-    core.add_special_tokens([tokenizers.AddedToken(token, rstrip=name == "phi3" and "|" in token) for token in family.specials])
+    core.add_special_tokens(
+        [tokenizers.AddedToken(token, rstrip=name == "phi3" and "|" in token) for token in family.specials]
+    )
     core.add_tokens([tokenizers.AddedToken(token, normalized=False) for token in family.added])
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, eos_token=family.specials[0], bos_token=family.bos, chat_template=template(name)
+        tokenizer_object=core,
+        eos_token=family.specials[0],
+        bos_token=family.bos,
+        chat_template=template(name),
     )
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     config = transformers.LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=8192, **sizes)
@@ -106,7 +140,9 @@ def make_record(draw, words, turns):
     for turn in range(turns):
         if draw.random() < (0.5 if turn == 0 else 0.3 / turns):
             messages.append({"role": "system", "content": text()})
-        messages.append({"role": "user", "content": draw.choice(["", " "]) + text() + draw.choice(["", "\n"])})
+        messages.append(
+            {"role": "user", "content": draw.choice(["", " "]) + text() + draw.choice(["", "\n"])}
+        )
         while has_tools and draw.random() < 0.45:
             calls = [
                 {"id": f"call{draw.randrange(10**5):05}", "type": "function", "function": function}
@@ -119,7 +155,10 @@ def make_record(draw, words, turns):
             messages += [{"role": "tool", "tool_call_id": call["id"], "content": text()} for call in calls]
         messages.append(reply(text()))
     record = {"messages": messages, "tools": TOOLS if has_tools else None}
-    return {**record, "chat_template_kwargs": draw.choice([{}, {"enable_thinking": True}, {"enable_thinking": False}])}
+    return {
+        **record,
+        "chat_template_kwargs": draw.choice([{}, {"enable_thinking": True}, {"enable_thinking": False}]),
+    }
 
 
 def today(form):
@@ -154,11 +193,25 @@ def as_lines(records):
 
 
 def date_option(folder):
-    return ["--date", DATE] if "strftime_now" in (folder / "chat_template.jinja").read_text(encoding="utf-8") else []
+    return (
+        ["--date", DATE]
+        if "strftime_now" in (folder / "chat_template.jinja").read_text(encoding="utf-8")
+        else []
+    )
 
 
 def windowed(folder, family, records, *options):
-    fixed = ["-o", folder / "data", "--ratios", 1, "--packing", "pad", *date_option(folder), "--learn-empty", "--literal-special"]
+    fixed = [
+        "-o",
+        folder / "data",
+        "--ratios",
+        1,
+        "--packing",
+        "pad",
+        *date_option(folder),
+        "--learn-empty",
+        "--literal-special",
+    ]
     dew("window", "chat", "-t", folder, *fixed, *family.options, *options, stdin=as_lines(records))
     shown = dew("window", "show", folder / "data", "--json", "--count", 10000)
     return [json.loads(line) for line in shown.splitlines()]
@@ -169,11 +222,22 @@ def replies_of(record):
 
 
 def check_prompts(name, family, folder, tokenizer, records):
-    options = ["--show-prompt", "--max-new-tokens", 1, "--device", "cpu", *date_option(folder), *family.options]
+    options = [
+        "--show-prompt",
+        "--max-new-tokens",
+        1,
+        "--device",
+        "cpu",
+        *date_option(folder),
+        *family.options,
+    ]
     printed = dew("sample", "chat", folder, "--messages", "-", *options, stdin=as_lines(records))
     for record, ours in zip(records, map(json.loads, printed.splitlines()), strict=True):
         theirs = apply(tokenizer, record, -1, add_generation_prompt=True)["input_ids"]
-        require(ours["prompt_ids"] == theirs, f"{name}: the prompt is {ours['prompt']!r}, not {tokenizer.decode(theirs)!r}")
+        require(
+            ours["prompt_ids"] == theirs,
+            f"{name}: the prompt is {ours['prompt']!r}, not {tokenizer.decode(theirs)!r}",
+        )
 
 
 def check_training(name, family, folder, tokenizer, records):
@@ -187,7 +251,9 @@ def check_training(name, family, folder, tokenizer, records):
         theirs = apply(tokenizer, record, chat_template=variant, return_assistant_tokens_mask=True)
         wanted = runs(theirs["input_ids"], theirs["assistant_masks"])
         require(ours["ids"] == theirs["input_ids"], f"{name}: the variant's ids differ for {record}")
-        require(runs(ours["ids"], ours["weights"]) == wanted, f"{name}: the variant's mask differs for {record}")
+        require(
+            runs(ours["ids"], ours["weights"]) == wanted, f"{name}: the variant's mask differs for {record}"
+        )
 
         found = []
         while len(found) < len(wanted):
@@ -199,9 +265,14 @@ def check_training(name, family, folder, tokenizer, records):
             continue
         # Mistral's finished text has lost the system message that its prompt had.
         if name != "mistral_7b_v0_3" or record["messages"][0]["role"] != "system":
-            require(last["ids"] == whole["input_ids"], f"{name}: the text is {tokenizer.decode(last['ids'])!r}")
+            require(
+                last["ids"] == whole["input_ids"], f"{name}: the text is {tokenizer.decode(last['ids'])!r}"
+            )
         for at, (context, learnt), (_, marks) in zip(replies_of(record), found, wanted, strict=True):
-            require(learnt == marks, f"{name}: learns {tokenizer.decode(learnt)!r}, not {tokenizer.decode(marks)!r}")
+            require(
+                learnt == marks,
+                f"{name}: learns {tokenizer.decode(learnt)!r}, not {tokenizer.decode(marks)!r}",
+            )
             prompt = apply(tokenizer, record, at, add_generation_prompt=True)["input_ids"]
             # Where a reply thinks and its prompt says not to, or the reverse, they differ from <think> on.
             thought = tokenizer.decode(prompt).endswith("<think>\n")
