@@ -38,11 +38,11 @@ ChatTemplate named_template(const std::string& flag, const std::string& model) {
 ChatTemplate choose_chat_template(const std::optional<std::string>& flag, const std::string& model) {
   if (flag) return named_template(*flag, model);
   HfChatTemplate own;
-  if (const std::optional<Path> tokenizer = hf_tokenizer_file(model)) {
-    own = hf_chat_template(read_hf_template_files(tokenizer->parent_path()), tokenizer->parent_path());
-  } else if (has_manifest(model)) {
+  if (has_manifest(model)) {  // first, as a dataset also has a tokenizer.json
     if (const auto stored = Dataset::open(model)->chat_template())
       own.chat = ChatTemplate::parse(*stored, model);
+  } else if (const std::optional<Path> tokenizer = hf_tokenizer_file(model)) {
+    own = hf_chat_template(read_hf_template_files(tokenizer->parent_path()), tokenizer->parent_path());
   } else if (names_model(model)) {
     const Checkpoint checkpoint = open_model(model);
     own.chat = stored_chat_template(checkpoint.info().config, model);

@@ -89,6 +89,8 @@ TEST_CASE("variables and the date go from the dataset to the tuned model and its
   shop.write_talks(40);
   shop.must_run(ChatWorkshop::command("talks.jsonl --template telling.jinja " + options));
   shop.must_run(ChatWorkshop::command("talks.jsonl --template telling.jinja -o later --date 2025-01-01"));
+  shop.must_run("dew-window chat talks.jsonl -t data -o alike");
+  CHECK_THAT(shop.must_run("dew-window info alike"), contains("2024-02-29") && contains("mood"));
   shop.must_run("dew-train config.json --data data --data later -o run");
   const auto prompt = [&](const std::string& more) {
     return shop.json_lines("echo hi | dew-sample chat run --show-prompt --max-new-tokens 1 " + more)
