@@ -78,25 +78,23 @@ bool Matcher::add(uint8_t byte) {
   }
 }
 
-/// A gap is one space, or a line end and an indent. The document has none around it.
+/// A gap is one space, or a line end and an indent. The document has none around it, and a comma none before it.
 bool Matcher::add_space(uint8_t byte) {
   if (spaces_++ > 0) return has_line_end_ && byte != '\n' && spaces_ <= 1 + kMaxIndent * nesting_->depth();
   has_line_end_ = byte == '\n';
   if (byte == '\t' || nesting_->depth() == 0) return false;
-  if (byte == ' ') return true;
   if (phase_ == Phase::comma) return nesting_->can_close();
-  return phase_ != Phase::colon;
+  return byte == ' ' || phase_ != Phase::colon;
 }
 
 bool Matcher::add_punctuation(uint8_t byte) {
-  const bool starts_line = std::exchange(has_line_end_, false);
-  spaces_ = 0;
+  const bool follows_gap = std::exchange(spaces_, 0) > 0;
   const bool is_object = nesting_->is_object();
   if ((phase_ == Phase::first_member || phase_ == Phase::comma) && byte == (is_object ? '}' : ']'))
     return end_value(nesting_->close());
   if (phase_ == Phase::comma) {
     phase_ = is_object ? Phase::key : Phase::value;
-    return byte == ',' && !starts_line && nesting_->can_add();
+    return byte == ',' && !follows_gap && nesting_->can_add();
   }
   if (phase_ == Phase::colon) {
     phase_ = Phase::value;

@@ -29,8 +29,8 @@ void check_texts(std::string_view schema, const std::vector<std::string>& allowe
 TEST_CASE("white space, digits and nesting are bounded", "[constraint]") {
   const auto nested = [](int depth) { return std::string(depth, '[') + std::string(depth, ']'); };
   check_texts("true",
-              {"[ 1 , 2 ]", "{\n        \"a\" :\n\t1\n}", "[\n]", "-0.0", "1E+308", "0.1e-999", nested(64)},
-              {" 1", "1 ", "[1,  2]", "[\n\n]", "[\n         1]", "[1\n,2]", "[1,]", "1e309", "1e0001", "01",
+              {"[ 1, 2 ]", "{\n        \"a\" :\n\t1\n}", "[\n]", "-0.0", "1E+308", "0.1e-999", nested(64)},
+              {" 1", "1 ", "[1,  2]", "[\n\n]", "[\n         1]", "[1 ,2]", "[1,]", "1e309", "1e0001", "01",
                "1.", std::string(22, '1'), "0." + std::string(25, '1'), nested(65)});
   check_texts(R"({"type": "integer"})", {"-9223372036854775808", "9223372036854775807"},
               {"9223372036854775808", "-0", "1.0", "1e2"});
