@@ -47,7 +47,7 @@ struct ConstrainedText::State {
     } else {
       text_tokens = (last ? constraint.index_ : first_index)->allowed_after(matcher);
     }
-    for (const TokenId id : options.ends) text_tokens->remove(id);
+    text_tokens->remove(options.ends);
     return *text_tokens;
   }
 
@@ -95,10 +95,9 @@ const TokenMask& ConstrainedText::allowed() {
         shown(state.text.substr(state.text.size() - std::min(state.text.size(), kShownBytes))));
   }
   state.allowed = text_tokens;
-  for (const std::string& stop : state.options.stops) {
-    for (const TokenId id : state.constraint.index_->tokens_along(stop)) state.allowed.add(id);
-  }
-  for (const TokenId id : state.options.ends) state.allowed.add(id);
+  for (const std::string& stop : state.options.stops)
+    state.allowed.add(state.constraint.index_->tokens_along(stop));
+  state.allowed.add(state.options.ends);
   return state.allowed;
 }
 

@@ -78,7 +78,8 @@ bool Matcher::add(uint8_t byte) {
   }
 }
 
-/// A gap is one space, or a line end and an indent. The document has none around it, and a comma none before it.
+/// A gap is one space, or a line end and an indent. The document has none around it, and a comma none before
+/// it.
 bool Matcher::add_space(uint8_t byte) {
   if (spaces_++ > 0) return has_line_end_ && byte != '\n' && spaces_ <= 1 + kMaxIndent * nesting_->depth();
   has_line_end_ = byte == '\n';

@@ -1,5 +1,7 @@
 #include "constraint/token_index.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <string>
 #include <utility>
@@ -26,9 +28,7 @@ constexpr auto kMatcherStep = [](const Matcher& from, uint8_t byte, Matcher& to)
 
 /// A visitor for a walk.
 auto adding_to(TokenMask& mask) {
-  return [&mask](std::span<const TokenId> ids, const auto& /*state*/) {
-    for (const TokenId id : ids) mask.add(id);
-  };
+  return [&mask](std::span<const TokenId> ids, const auto& /*state*/) { mask.add(ids); };
 }
 
 }  // namespace
@@ -49,35 +49,44 @@ std::shared_ptr<const TokenIndex> TokenIndex::of(const Tokenizer& tokenizer, Tri
 }
 
 TokenIndex::TokenIndex(const Tokenizer& tokenizer, Trimming trimming)
-    : tokenizer_(tokenizer), states_(kMaxMaskBytes) {
+    : tokenizer_(tokenizer), all_plain_(tokenizer.vocab_size()), states_(kMaxMaskBytes) {
   std::vector<TokenTrie::Entry> with_quote;
-  std::vector<TokenTrie::Entry> without_quote;
+  std::vector<TokenTrie::Entry> plain;
+  std::vector<TokenTrie::Entry> others;
+  const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~' && byte != '\\'; };
   for (TokenId id = 0; id < tokenizer.vocab_size(); ++id) {
     if (!is_text_token(tokenizer, id)) continue;
     Detokenizer detokenizer(tokenizer);
     std::string_view bytes = trimming.prefix_space ? detokenizer.add(id) : tokenizer.token_bytes(id);
     if (trimming.white_space) bytes = without_leading_space(bytes);
-    (bytes.find('"') == std::string_view::npos ? without_quote : with_quote).emplace_back(bytes, id);
+    const bool has_quote = bytes.find('"') != std::string_view::npos;
+    (has_quote ? with_quote : std::ranges::all_of(bytes, is_plain) ? plain : others).emplace_back(bytes, id);
   }
+  for (const auto& [bytes, id] : plain) all_plain_.add(id);
   with_quote_ = TokenTrie(std::move(with_quote));
-  without_quote_ = TokenTrie(std::move(without_quote));
+  plain_ = TokenTrie(std::move(plain));
+  others_ = TokenTrie(std::move(others));
 }
 
 TokenMask TokenIndex::allowed_after(const Matcher& matcher) const {
   TokenMask mask(tokenizer_.vocab_size());
   with_quote_.walk(matcher, kMatcherStep, adding_to(mask));
-  if (matcher.threads().empty()) without_quote_.walk(matcher, kMatcherStep, adding_to(mask));
+  if (matcher.threads().empty()) {
+    for (const TokenTrie* trie : {&plain_, &others_}) trie->walk(matcher, kMatcherStep, adding_to(mask));
+  }
   for (const Matcher::Thread& thread : matcher.threads()) add_allowed(thread.cursor, mask);
   return mask;
 }
 
 void TokenIndex::add_allowed(const TextCursor& cursor, TokenMask& mask) const {
-  if (cursor.is_hemmed_in()) return without_quote_.walk(cursor, kCursorStep, adding_to(mask));
+  if (cursor.is_hemmed_in()) {
+    for (const TokenTrie* trie : {&plain_, &others_}) trie->walk(cursor, kCursorStep, adding_to(mask));
+    return;
+  }
   const std::shared_ptr<const StateTokens> tokens = tokens_after(cursor);
   TokenMask fitting = tokens->mask;
   for (const auto& [rest, ids] : tokens->groups) {
-    if (cursor.rule().fits(cursor.length(), rest)) continue;
-    for (const TokenId id : ids) fitting.remove(id);
+    if (!cursor.rule().fits(cursor.length(), rest)) fitting.remove(ids);
   }
   mask.add(fitting);
 }
@@ -85,32 +94,55 @@ void TokenIndex::add_allowed(const TextCursor& cursor, TokenMask& mask) const {
 std::shared_ptr<const TokenIndex::StateTokens> TokenIndex::tokens_after(const TextCursor& cursor) const {
   const bool has_bounds = cursor.rule().has_bounds();
   return states_.get({cursor.rule().dfa->serial(), cursor.state(), cursor.reader(), has_bounds}, [&] {
-    auto tokens = std::make_shared<StateTokens>(StateTokens{.mask = TokenMask(tokenizer_.vocab_size())});
-    std::map<std::pair<int64_t, int64_t>, std::vector<TokenId>> by_lengths;
     const TextRule unbounded{cursor.rule().dfa};
-    const auto visit = [&](std::span<const TokenId> ids, const TextCursor& after) {
-      for (const TokenId id : ids) tokens->mask.add(id);
-      if (!has_bounds) return;
-      const Completions rest = after.completions();
-      auto& group =
-          by_lengths[{after.length() + rest.shortest, std::min(after.length() + rest.longest, kEndless)}];
-      group.insert(group.end(), ids.begin(), ids.end());
-    };
-    without_quote_.walk(cursor.restarted_in(unbounded), kCursorStep, visit);
-
-    tokens->cost = static_cast<int64_t>(2 * sizeof(StateTokens) + tokens->mask.bytes());
-    for (auto& [lengths, ids] : by_lengths) {
-      tokens->cost += static_cast<int64_t>(sizeof(StateTokens::Group) + ids.capacity() * sizeof(TokenId));
-      tokens->groups.push_back(
-          {{.count = 1, .shortest = lengths.first, .longest = lengths.second}, std::move(ids)});
-    }
+    const TextCursor start = cursor.restarted_in(unbounded);
+    auto tokens = std::make_shared<StateTokens>(StateTokens{.mask = mask_after(start)});
+    if (has_bounds) tokens->groups = groups_after(start);
+    size_t bytes = 2 * sizeof(StateTokens) + tokens->mask.bytes();
+    for (const StateTokens::Group& group : tokens->groups)
+      bytes += sizeof(group) + group.ids.capacity() * sizeof(TokenId);
+    tokens->cost = static_cast<int64_t>(bytes);
     return tokens;
   });
 }
 
+TokenMask TokenIndex::mask_after(const TextCursor& start) const {
+  TokenMask mask = start.is_between_characters() ? all_plain_ : TokenMask(tokenizer_.vocab_size());
+  others_.walk(start, kCursorStep, adding_to(mask));
+  if (!start.is_between_characters()) {
+    plain_.walk(start, kCursorStep, adding_to(mask));
+    return mask;
+  }
+  // A pattern such as .{1,200} is in a new state after every token, and allows nearly all. Removing the rest
+  // spares a branch at each node that cannot be predicted.
+  const Dfa& dfa = *start.rule().dfa;
+  plain_.walk(
+      start.state(),
+      [&](int32_t from, uint8_t byte, int32_t& to) { return (to = dfa.next(from, byte)) != Dfa::kDead; },
+      [](std::span<const TokenId> /*ids*/, int32_t /*state*/) {},
+      [&](std::span<const TokenId> ids) { mask.remove(ids); });
+  return mask;
+}
+
+std::vector<TokenIndex::StateTokens::Group> TokenIndex::groups_after(const TextCursor& start) const {
+  std::map<std::pair<int64_t, int64_t>, std::vector<TokenId>> by_lengths;
+  const auto visit = [&](std::span<const TokenId> ids, const TextCursor& after) {
+    const Completions rest = after.completions();
+    auto& group =
+        by_lengths[{after.length() + rest.shortest, std::min(after.length() + rest.longest, kEndless)}];
+    group.insert(group.end(), ids.begin(), ids.end());
+  };
+  for (const TokenTrie* trie : {&plain_, &others_}) trie->walk(start, kCursorStep, visit);
+  std::vector<StateTokens::Group> groups;
+  for (auto& [lengths, ids] : by_lengths)
+    groups.push_back({{.count = 1, .shortest = lengths.first, .longest = lengths.second}, std::move(ids)});
+  return groups;
+}
+
 std::vector<TokenId> TokenIndex::tokens_along(std::string_view text) const {
-  std::vector<TokenId> ids = without_quote_.tokens_along(text);
-  for (const TokenId id : with_quote_.tokens_along(text)) ids.push_back(id);
+  std::vector<TokenId> ids;
+  for (const TokenTrie* trie : {&with_quote_, &plain_, &others_})
+    std::ranges::copy(trie->tokens_along(text), std::back_inserter(ids));
   return ids;
 }
 

@@ -63,10 +63,14 @@ class TokenIndex {
 
   void add_allowed(const TextCursor& cursor, TokenMask& mask) const;
   std::shared_ptr<const StateTokens> tokens_after(const TextCursor& cursor) const;
+  TokenMask mask_after(const TextCursor& start) const;
+  std::vector<StateTokens::Group> groups_after(const TextCursor& start) const;
 
   Tokenizer tokenizer_;
   TokenTrie with_quote_;
-  TokenTrie without_quote_;
+  TokenTrie plain_;  // printable ASCII with no quote or backslash, so each byte is a character anywhere
+  TokenTrie others_;
+  TokenMask all_plain_;
   mutable BoundedCache<StateKey, StateTokens> states_;
 };
 

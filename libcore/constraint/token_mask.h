@@ -27,7 +27,12 @@ class TokenMask {
   TokenId nth(int64_t place) const;
 
   void add(TokenId id) { words_[id / kWordBits] |= bit_of(id); }
-  void remove(TokenId id) { words_[id / kWordBits] &= ~bit_of(id); }
+  void add(std::span<const TokenId> ids) {
+    for (const TokenId id : ids) add(id);
+  }
+  void remove(std::span<const TokenId> ids) {
+    for (const TokenId id : ids) words_[id / kWordBits] &= ~bit_of(id);
+  }
   void add(const TokenMask& other) {
     for (size_t index = 0; index < words_.size(); ++index) words_[index] |= other.words_[index];
   }

@@ -20,21 +20,27 @@ class TokenTrie {
   explicit TokenTrie(std::vector<Entry> entries);
 
   /// Calls `visit(ids, state)` on the tokens whose bytes `step(from, byte, to)` takes one after another from
-  /// `start`. Where it returns false, all tokens below that node are skipped.
-  template <class State, class Step, class Visit>
-  void walk(const State& start, const Step& step, const Visit& visit) const {
+  /// `start`. Where that returns false, it calls `skip(ids)` on all tokens below the node.
+  template <class State, class Step, class Visit, class Skip>
+  void walk(const State& start, const Step& step, const Visit& visit, const Skip& skip) const {
     std::vector<State> states(2, start);  // by depth
     visit(ids_of(0, 1), start);
-    for (uint32_t index = 1; index < nodes_.front().end;) {
+    for (uint32_t index = 1, end = nodes_.front().end; index < end;) {
       const Node& node = nodes_[index];
       if (node.depth == states.size()) states.push_back(start);
       if (!step(states[node.depth - 1], node.byte, states[node.depth])) {
+        skip(ids_of(index, node.end));
         index = node.end;
         continue;
       }
       if (const auto ids = ids_of(index, index + 1); !ids.empty()) visit(ids, states[node.depth]);
       ++index;
     }
+  }
+
+  template <class State, class Step, class Visit>
+  void walk(const State& start, const Step& step, const Visit& visit) const {
+    walk(start, step, visit, [](std::span<const TokenId> /*ids*/) {});
   }
 
   /// The tokens that start with `text`, or that it starts with.

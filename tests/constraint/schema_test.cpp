@@ -116,6 +116,7 @@ TEST_CASE("what a schema cannot enforce is refused, with its place", "[constrain
       {R"({"properties": {"a/b": {"not": {}}}})",
        R"(#/properties/a~1b/not: dew does not enforce the keyword "not")"},
       {R"({"items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"if": {}}}})", "#/$defs/a/if: "},
+      {R"({"name": "reply", "strict": true, "schema": {}})", "#/schema: is OpenAI's wrapping"},
       {R"({"maxlength": 3})", "#/maxlength: "},
       {R"({"items": {"$id": "inner"}})", "#/items/$id: "},
       {R"({"additionalItems": false})", "#/additionalItems: "},

@@ -34,8 +34,8 @@ bool Nesting::can_add() const {
 std::span<const std::string> Nesting::seen_from(std::string_view prefix) const {
   if (!seen_) return {};
   const auto start = [&](std::string_view text) { return text.substr(0, prefix.size()); };
-  const auto [begin, end] = std::ranges::equal_range(*seen_, prefix, {}, start);
-  return {begin, end};
+  return {std::ranges::lower_bound(*seen_, prefix, {}, start),
+          std::ranges::upper_bound(*seen_, prefix, {}, start)};
 }
 
 bool Nesting::has_seen(std::string_view text) const {

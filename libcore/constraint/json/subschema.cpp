@@ -95,6 +95,10 @@ class SchemaReader {
   SchemaReader(const Json& root, Budget& budget) : root_(root), budget_(budget) {}
 
   std::deque<Subschema> read() && {
+    for (const std::string key : {"schema", "json_schema"}) {
+      if (root_.contains(key))
+        throw SchemaError("#/" + key, "is OpenAI's wrapping; give only the schema in it");
+    }
     subschema({root_, "#"});
     for (; !unread_.empty(); unread_.pop_front())
       read_keywords(*unread_.front().first, *unread_.front().second);

@@ -71,8 +71,11 @@ class Dfa {
   }
 
   int32_t next(int32_t state, char32_t code) const {
-    const std::span<const Edge> edges = edges_from(state, code);
-    return edges.empty() || edges.front().first > code ? kDead : edges.front().target;
+    // ASCII is among the first few of what may be hundreds of edges.
+    for (const Edge& edge : code < 0x80 ? std::span(states_[state].edges) : edges_from(state, code)) {
+      if (code <= edge.last) return code >= edge.first ? edge.target : kDead;
+    }
+    return kDead;
   }
 
   bool matches(std::string_view text) const;
