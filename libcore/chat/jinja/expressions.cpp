@@ -107,7 +107,7 @@ Arguments Interpreter::evaluate_arguments(const Expression& call, std::string_vi
       if (value.dict() == nullptr) refuse_value(value, "follows ** but is no dict");
       for (const auto& [name, member] : value.dict()->members()) arguments.add(name.to_text(), member);
     } else if (argument.kind == Expression::Kind::spread) {
-      for (Iterator iterator(value); auto element = iterator.next();) arguments.add(*std::move(element));
+      for (Iterator iterator(value); auto element = iterator.next();) arguments.add(*element);
     } else {
       arguments.add(std::move(value));
     }

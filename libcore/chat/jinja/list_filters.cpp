@@ -188,7 +188,7 @@ Value extreme_filter(const Value& subject, const Arguments& arguments) {
   for (Iterator iterator(subject); auto element = iterator.next();) {
     Value key = key_of(*element, attribute, is_case_sensitive);
     if (best_key && !compare(key, kBeats, *best_key)) continue;
-    best = *std::move(element);
+    best = *element;
     best_key = std::move(key);
   }
   return best;
@@ -199,7 +199,7 @@ Value sum_filter(const Value& subject, const Arguments& arguments) {
   if (sum.text() != nullptr) throw DataError("sum cannot add strings");
   double lost = 0;  // Python compensates the rounding of floats, by Neumaier's method
   for (Iterator iterator(subject); auto element = iterator.next();) {
-    const Value term = follow(*std::move(element), attribute);
+    const Value term = follow(*element, attribute);
     const Value total = compute(sum, Operator::add, term);
     if (const auto* one = sum.as<double>(), *other = term.as<double>(); one != nullptr && other != nullptr) {
       const double rounded = *total.as<double>();
@@ -217,7 +217,7 @@ Value join_filter(const Value& subject, const Arguments& arguments) {
   Iterator iterator(subject);
   for (bool is_first = true; auto element = iterator.next(); is_first = false) {
     if (!is_first) output.append(separator);
-    output.append(to_str(follow(*std::move(element), attribute)));
+    output.append(to_str(follow(*element, attribute)));
   }
   return output.finish();
 }

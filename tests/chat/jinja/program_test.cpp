@@ -39,7 +39,7 @@ TEST_CASE("Jinja gives transformers' bytes or its errors for random templates", 
     INFO(line[0]);
     try {
       const Json text = run_jinja(line[0], lines[0]).text;
-      CHECK(text == line[1]);
+      CHECK(to_line(text) == to_line(line[1]));
       ++same;
     } catch (const DataError& error) {
       if (line[1].is_null()) continue;
