@@ -1,7 +1,6 @@
 """The cost of a constraint: SmolLM2-135M-Instruct decodes under a JSON schema, beside the same without."""
 
 import json
-from pathlib import Path
 
 from decoding import Q8, Model
 from harness import Bench, BenchError, Comparison, Sample, note
@@ -34,13 +33,13 @@ SCHEMA = {
 
 def decode(model: Model, lines: list[dict[str, object]], together: int) -> tuple[Sample, list[int]]:
     """The rate, and the length of each output."""
-    prompts: Path = model.bench.folder / "prompts.jsonl"
+    prompts = model.bench.folder / "prompts.jsonl"
     prompts.write_text("".join(json.dumps(line) + "\n" for line in lines), encoding="utf-8")
     options = ["--prompts", prompts, "--batch", together, "--temperature", 0.7, "--ignore-eos", "--stats"]
     finished = model.bench.dew("sample", "generate", *model.options(Q8), *options)
-    stats = json.loads(finished.log.splitlines()[-1])
+    stats = json.loads(next(line for line in finished.log.splitlines() if line.startswith("{")))
     sample = Sample(stats["decode_tokens_per_s"], finished.peak_bytes, {"tokens": stats["decode_tokens"]})
-    return sample, [len(json.loads(line)["ids"]) for line in finished.output.splitlines()]
+    return sample, [len(json.loads(line)["ids"]) for line in finished.output.rstrip().split("\n")]
 
 
 def compare(workload: str, model: Model, requests: int, together: int) -> Comparison:
@@ -54,13 +53,17 @@ def compare(workload: str, model: Model, requests: int, together: int) -> Compar
         keys = {"json_schema": SCHEMA, "max_tokens": MOST_TOKENS}
         ours, lengths = decode(model, [{"prompt": prompt, **keys} for prompt in prompts], together)
         pairs = zip(prompts, lengths, strict=True)
-        theirs, written = decode(model, [{"prompt": text, "max_tokens": most} for text, most in pairs], together)
+        theirs, written = decode(
+            model, [{"prompt": text, "max_tokens": most} for text, most in pairs], together
+        )
         if written != lengths:
             raise BenchError(f"the outputs have {lengths} tokens under the schema, and {written} without")
         constrained.append(ours)
         free.append(theirs)
         note(f"  {together} at once, round {number}: constrained {ours.value:.1f}; free {theirs.value:.1f}")
-    return Comparison(f"{workload} q8, {together} at once", "tokens/s", "dew, unconstrained", constrained, free)
+    return Comparison(
+        f"{workload} q8, {together} at once", "tokens/s", "dew, unconstrained", constrained, free
+    )
 
 
 def run(workload: str, bench: Bench) -> list[Comparison]:

@@ -51,7 +51,9 @@ def learn_tokenizers():
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizer, decoder
         options = {"special_tokens": ["</s>"], "initial_alphabet": alphabet, "max_token_length": 8}
-        tokenizer.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=size, show_progress=False, **options))
+        tokenizer.train_from_iterator(
+            texts, trainers.BpeTrainer(vocab_size=size, show_progress=False, **options)
+        )
         return tokenizer
 
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -116,7 +118,9 @@ def fill_to_copy(weights):
 def generate(model, lines, *options):
     command = [Path(sys.argv[1]) / "dew-sample", "generate", model, "--prompts", "-", "--device", "cpu"]
     requests = "".join(json.dumps(line) + "\n" for line in lines).encode()
-    done = subprocess.run([*command, "--threads", "1", *options], input=requests, capture_output=True, check=False)
+    done = subprocess.run(
+        [*command, "--threads", "1", *options], input=requests, capture_output=True, check=False
+    )
     records = [json.loads(line) for line in done.stdout.splitlines()]
     errors = [record["error"] for record in records if "error" in record]
     require(done.returncode == 0, f"{done.stderr.decode()}{errors[:3]}")
@@ -140,7 +144,9 @@ class Judge:
     def __init__(self, keys):
         self.keys = keys
         if "json_schema" in keys:
-            self.validator = jsonschema.Draft202012Validator(keys["json_schema"], format_checker=FORMAT_CHECKER)
+            self.validator = jsonschema.Draft202012Validator(
+                keys["json_schema"], format_checker=FORMAT_CHECKER
+            )
 
     def accepts(self, text):
         if "regex" in self.keys:
@@ -160,8 +166,15 @@ def check_samples(name, model, tokenizer, seed, count):
     judges = [Judge(keys_of(cases.document())) for _ in range(SCHEMAS)]
     each = math.ceil(count / SCHEMAS)
     judges += [Judge({"regex": pattern}) for pattern in PATTERNS]
-    rules = [{}, {"top_k": 5}, {"top_p": 0.9, "repetition_penalty": 1.3}, {"temperature": 100, "stop": [",", '"']}]
-    lines = [{"prompt": [EOS], "count": each, **judge.keys, **rules[at % 4]} for at, judge in enumerate(judges)]
+    rules = [
+        {},
+        {"top_k": 5},
+        {"top_p": 0.9, "repetition_penalty": 1.3},
+        {"temperature": 100, "stop": [",", '"']},
+    ]
+    lines = [
+        {"prompt": [EOS], "count": each, **judge.keys, **rules[at % 4]} for at, judge in enumerate(judges)
+    ]
     options = ["--max-new-tokens", str(MOST_TOKENS), "--temperature", "1"]
     records, log = generate(model, lines, *options)
     require(len(records) == each * len(lines), f"{name}: {len(records)} samples came back")
@@ -178,7 +191,9 @@ def check_samples(name, model, tokenizer, seed, count):
         require(decoded == text or is_stopped, f"{name}: {record} has the ids of {decoded!r}")
     cut = tally["json_schema", "length"] + tally["regex", "length"]
     require(cut < len(records) / 4, f"{name}: {cut} of {len(records)} samples were cut")
-    require(cut == 0 or f"cut {cut} of {len(records)} " in log, f"{name}: {cut} were cut, and dew says {log!r}")
+    require(
+        cut == 0 or f"cut {cut} of {len(records)} " in log, f"{name}: {cut} were cut, and dew says {log!r}"
+    )
 
     # Alone, with cold caches and in the opposite order.
     alone, _ = generate(model, [line | {"count": 1} for line in reversed(lines)], *options, "--batch", "1")
@@ -191,12 +206,14 @@ def check_samples(name, model, tokenizer, seed, count):
 
 
 def documents(seed):
-    """A judge, a text, and whether the text is printed in the usual ways, so that dew must allow it if valid."""
+    """A judge, a text, and whether it is printed in a usual way, so that dew must allow it if valid."""
     cases, draw = Cases(seed), random.Random(seed)
     for _ in range(SCHEMAS):
         case = cases.document()
         judge = Judge(keys_of(case))
-        values = sorted((case.draw() for _ in range(12)), key=lambda value: not judge.validator.is_valid(value))
+        values = sorted(
+            (case.draw() for _ in range(12)), key=lambda value: not judge.validator.is_valid(value)
+        )
         yield from ((judge, json.dumps(values[0], **printing), True) for printing in PRINTINGS)
         yield from ((judge, json.dumps(value, **draw.choice(PRINTINGS)), True) for value in values[1::3])
         text = json.dumps(values[0])
@@ -215,9 +232,13 @@ def check_documents(name, model, tokenizer, seed):
         if len(ids) >= COPIED_TOKENS or tokenizer.decode(ids) != text:
             continue
         trials.append((judge, text, is_usual, ids))
-        lines.append({"prompt": ids + [EOS] * (COPIED_TOKENS - len(ids)), "max_tokens": len(ids) + 1, **judge.keys})
+        lines.append(
+            {"prompt": ids + [EOS] * (COPIED_TOKENS - len(ids)), "max_tokens": len(ids) + 1, **judge.keys}
+        )
     tally = Counter()
-    for (judge, text, is_usual, ids), record in zip(trials, generate(model, lines, "--greedy")[0], strict=True):
+    for (judge, text, is_usual, ids), record in zip(
+        trials, generate(model, lines, "--greedy")[0], strict=True
+    ):
         is_written = record["ids"] == ids and record["finish_reason"] == "stop"
         is_valid = judge.accepts(text)
         tally[is_valid] += is_written == is_valid
@@ -237,7 +258,9 @@ def main():
         for seed, (name, tokenizer) in enumerate(tokenizers.items(), 1):
             untrained = save_gpt2(Path(scratch) / f"untrained-{seed}", tokenizer, 16, 512, fill_at_random)
             check_samples(name, untrained, tokenizer, seed, SAMPLES / len(tokenizers))
-            copier = save_gpt2(Path(scratch) / f"copier-{seed}", tokenizer, 96, 2 * COPIED_TOKENS, fill_to_copy)
+            copier = save_gpt2(
+                Path(scratch) / f"copier-{seed}", tokenizer, 96, 2 * COPIED_TOKENS, fill_to_copy
+            )
             check_documents(name, copier, tokenizer, seed)
 
 

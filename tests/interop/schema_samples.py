@@ -4,7 +4,21 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-TEXTS = ["", "a", "ab", "abc", "Oslo", "x_1", "two words", "naïve", "日本語", "🙂", "a🙂b", 'say "hi"', "a\\b"]
+TEXTS = [
+    "",
+    "a",
+    "ab",
+    "abc",
+    "Oslo",
+    "x_1",
+    "two words",
+    "naïve",
+    "日本語",
+    "🙂",
+    "a🙂b",
+    'say "hi"',
+    "a\\b",
+]
 TEXTS += ["line\nbreak", "\t\x00\x7f", "a/b", "12", "555-0199", "\u2028", "abcdefghij", "{[,:]}"]
 INTEGERS = [0, 1, -1, 2, 3, 5, 7, 10, 12, 15, 18, 42, 99, 100, 101, -5, -100, 255, 1000, 86400, 2**53 + 1]
 INTEGERS += [2**63 - 1, -(2**63)]
@@ -15,7 +29,12 @@ HEX_ID = "123e4567-e89b-42d3-a456-426614174000"
 FORMATS = {
     "date": ["2024-02-29", "2023-02-29", "1900-02-29", "2000-02-29", "1999-12-31", "2024-04-31", "2024-1-05"],
     "time": ["23:59:59Z", "08:30:00.125+05:30", "24:00:00Z", "12:00"],
-    "date-time": ["2031-07-04T09:15:00Z", "2031-07-04T09:15:00.5-08:00", "2031-13-04T09:15:00Z", "2031-07-04"],
+    "date-time": [
+        "2031-07-04T09:15:00Z",
+        "2031-07-04T09:15:00.5-08:00",
+        "2031-13-04T09:15:00Z",
+        "2031-07-04",
+    ],
     "duration": ["P3D", "PT1H30M", "P1Y2M3DT4H", "P2W", "3D"],
     "uuid": [HEX_ID, HEX_ID.upper(), HEX_ID[:-1]],
     "email": ["jo.doe+x@mail.example.org", "a@b.co", "nobody"],
@@ -31,7 +50,10 @@ LEAVES = [
     ({"type": "string", "pattern": r"^\d{3}-\d{4}$"}, ["555-0199", "555-019", "5550199"]),
     ({"type": "string", "pattern": "b", "maxLength": 5}, TEXTS),
     ({"type": "string", "pattern": "^(ab)+$", "minLength": 3, "maxLength": 5}, ["ab", "abab", "ababab"]),
-    ({"type": "string", "pattern": r"^[^\s\d]\W?$|[🙂é]$", "maxLength": 4}, ["a", "a!", "1", " ", "a🙂", "aa"]),
+    (
+        {"type": "string", "pattern": r"^[^\s\d]\W?$|[🙂é]$", "maxLength": 4},
+        ["a", "a!", "1", " ", "a🙂", "aa"],
+    ),
     ({"type": "string", "pattern": r"^(?!\.)(?!.*\.\.)[a-c.]{1,6}$"}, ["a.b", ".a", "a..b", "abc."]),
     ({"type": "integer"}, INTEGERS),
     ({"type": "integer", "minimum": -5, "exclusiveMaximum": 100}, INTEGERS),
@@ -132,7 +154,10 @@ class Cases:
             [
                 {"propertyNames": {"pattern": "^[ab]{1,2}$"}, "additionalProperties": value.schema},
                 {"propertyNames": {"enum": ["a", "ab", "x_1"]}, "additionalProperties": value.schema},
-                {"patternProperties": {"^[ab]$": value.schema, r"^x_\d$": True}, "additionalProperties": False},
+                {
+                    "patternProperties": {"^[ab]$": value.schema, r"^x_\d$": True},
+                    "additionalProperties": False,
+                },
             ]
         )
         schema = {"type": "object", "minProperties": self.random.randint(0, 2), "maxProperties": 3, **keys}
@@ -154,12 +179,19 @@ class Cases:
 
     def tuple(self, depth):
         items = [self.any(depth), self.any(depth)]
-        schema = {"type": "array", "prefixItems": [item.schema for item in items], "items": False, "minItems": 1}
+        schema = {
+            "type": "array",
+            "prefixItems": [item.schema for item in items],
+            "items": False,
+            "minItems": 1,
+        }
         return Case(schema, lambda: [item.draw() for item in [*items, items[0]][: self.count()]])
 
     def union(self, depth):
         branches = [self.any(depth), self.record(depth), self.record(depth)]
-        return Case({"anyOf": [case.schema for case in branches]}, lambda: self.random.choice(branches).draw())
+        return Case(
+            {"anyOf": [case.schema for case in branches]}, lambda: self.random.choice(branches).draw()
+        )
 
     def tagged(self, depth):
         """A discriminated union, whose tag may come after the value that depends on it."""
