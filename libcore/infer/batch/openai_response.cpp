@@ -1,5 +1,7 @@
 #include "infer/batch/openai_response.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
