@@ -123,7 +123,7 @@ void OpenAiReader::read_conversation(const Json& body, const RequestSettings& fl
 }
 
 void OpenAiReader::read_prompts(Json body, RequestSettings flags, OpenAiRequest& request) const {
-  if (!flags.max_new_tokens) flags.max_new_tokens = kCompletionTokens;
+  flags.default_limit = kCompletionTokens;
   Json prompts = body.value("prompt", Json());
   if (!prompts.is_array() || prompts.empty() || prompts.front().is_number()) prompts = Json::array({prompts});
   for (Json& prompt : prompts) {

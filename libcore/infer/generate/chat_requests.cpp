@@ -86,8 +86,7 @@ Request ChatRequests::make(std::span<const ChatMessage> messages, const RequestS
 
 Request ChatRequests::make_whole(const ChatLine& line) {
   RequestSettings settings = line.settings;
-  if (!settings.max_new_tokens)
-    settings.max_new_tokens = model_.generation.max_new_tokens.value_or(kLongReply);
+  settings.default_limit = model_.generation.max_new_tokens.value_or(kLongReply);
   Request request = make_within(model_.config.context, line.prompt.messages, settings, line.prompt.inputs);
   if (request.dropped_messages == 0) return request;
   throw DataError("{}: the conversation has {} tokens, but the context of {} is {}; shorten it",

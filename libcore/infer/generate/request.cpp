@@ -92,7 +92,9 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
   };
   const GenerationDefaults& defaults = model.generation;
   SamplingRules& rules = request.rules;
-  settle(request.max_new_tokens, settings.max_new_tokens, defaults.max_new_tokens);
+  const std::optional<int64_t> default_limit =
+      settings.default_limit ? settings.default_limit : defaults.max_new_tokens;
+  settle(request.max_new_tokens, settings.max_new_tokens, default_limit);
   settle(rules.repetition_penalty, settings.repetition_penalty, defaults.repetition_penalty);
   settle(rules.presence_penalty, settings.presence_penalty);
   settle(rules.frequency_penalty, settings.frequency_penalty);
@@ -106,7 +108,7 @@ Request make_request(const LanguageModel& model, std::vector<TokenId> prompt,
     rules.temperature = defaults.sampling_temperature.value_or(1);
   }
   if (const int64_t rest = defaults.max_length.value_or(0) - std::ssize(request.prompt);
-      rest > 0 && !settings.max_new_tokens && !defaults.max_new_tokens) {
+      rest > 0 && !settings.max_new_tokens && !default_limit) {
     request.max_new_tokens = rest;
   }
   if (settings.constraint) {

@@ -59,6 +59,9 @@ struct RequestSettings {
   bool truncate = false;
   bool allow_special = false;
   std::optional<ConstraintSpec> constraint;
+  /// In place of the model's default for max_new_tokens. Unlike a limit that was given, a constraint raises
+  /// it.
+  std::optional<int64_t> default_limit;
   /// Where they were written, for errors: "FILE: line 3". Empty for flags.
   std::string source;
 

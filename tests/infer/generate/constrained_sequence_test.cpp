@@ -47,7 +47,7 @@ TEST_CASE("a constrained sample ends only in a whole match", "[constraint]") {
   // No further token is needed to learn that nothing can follow.
   CHECK(fixed.text("a{3}", {.max_new_tokens = 3}) == "aaa");
   CHECK(fixed.text("a{3}", {.max_new_tokens = 2}) == "aa...");
-  CHECK(fixed.text("a{200}") == std::string(200, 'a'));
+  CHECK(fixed.text("a{200}", {.default_limit = 16}) == std::string(200, 'a'));
 }
 
 TEST_CASE("a stop string counts only after a whole match", "[constraint]") {
