@@ -123,8 +123,9 @@ class JinjaLayout final : public ChatLayout {
     } else if (!without_outer_space(texts_.between_turns).empty()) {
       traits_.stop_strings.emplace_back(without_trailing_space(texts_.between_turns));
     }
-    lacks_end_token_ = texts_.closing.empty() && !names_.find(ending, 0);
-    if (lacks_end_token_ || !texts_.closing.empty()) traits_.closing_eos = tokenizer_.eos();
+    const bool closes_with_eos = !without_outer_space(texts_.closing).empty();
+    lacks_end_token_ = !closes_with_eos && !names_.find(ending, 0);
+    if (lacks_end_token_ || closes_with_eos) traits_.closing_eos = tokenizer_.eos();
   }
 
   std::vector<ChatMessage> with_default_system(Messages messages) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "tokenizer/unicode/strip.h"
 
 namespace dew {
 namespace {
@@ -167,12 +168,14 @@ TemplateTexts probe_texts(JinjaRenderer& renderer, const Tokenizer& tokenizer) {
     renderer.set_unasked_prompt(from_second_special(ending, tokenizer));
 
   TemplateTexts texts{.between_turns = between_turns};
-  std::string unasked = render({question}, false);
-  if (!asked.starts_with(unasked) && unasked.ends_with(eos)) {
-    texts.closing = eos;
-    unasked = without_end(unasked, eos);
+  const std::string unasked = render({question}, false);
+  if (!asked.starts_with(unasked)) {
+    const std::string rest(std::ranges::mismatch(unasked, asked).in1, unasked.end());
+    // Blank lines at the end of a template's file end every text.
+    if (without_outer_space(rest).empty()) texts.closing = rest;
+    if (unasked.ends_with(eos) && !eos.empty()) texts.closing = eos;
   }
-  texts.generation_prompt = without_start(asked, unasked);
+  texts.generation_prompt = without_start(asked, without_end(unasked, texts.closing));
   const std::string answered = render({question, reply}, false);
   texts.before_reply = without_start(text_before(answered, kProbeMark), asked);
   texts.after_reply = without_end(text_after(answered, kProbeMark), texts.closing);

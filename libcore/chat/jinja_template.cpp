@@ -43,6 +43,7 @@ JinjaTemplate JinjaTemplate::from_sources(JinjaSources sources) {
                 [](const auto& entry) { return entry.first != "default" && entry.first != "tool_use"; });
   for (auto& [name, source] : sources) {
     if (std::ssize(source) > kMaxJinjaBytes) throw DataError("it is over {}", format_bytes(kMaxJinjaBytes));
+    if (source.empty()) throw DataError("it is empty");
     if (!is_utf8(source)) throw DataError("it is not UTF-8");
     source = std::string(without_byte_order_mark(source));
     const jinja::Program parsed(source);

@@ -137,9 +137,11 @@ class ReplyFinder {
     }
   }
 
-  /// The end of the last `cue` that the template wrote, if some of the reply follows it.
+  /// The end of the last `cue` that the template wrote, if some of the reply follows it. White space could be
+  /// anywhere, so it is no cue.
   std::optional<size_t> end_of_cue(const Rendered& finished, std::string_view cue) const {
-    const size_t at = cue.empty() ? std::string::npos : find_last_own_text(finished, cue);
+    const size_t at =
+        without_outer_space(cue).empty() ? std::string::npos : find_last_own_text(finished, cue);
     if (at == std::string::npos || at + cue.size() >= end_before_closing(finished.text)) return std::nullopt;
     return at + cue.size();
   }

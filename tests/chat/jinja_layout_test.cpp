@@ -158,6 +158,9 @@ TEST_CASE("rarer habits of templates lose no content and no end of a turn", "[ch
   CHECK(taught("{% for m in messages %}{{ '</think>' if m.role != 'user' }}{{ m.content }}<|end|>{% endfor %}"
                "{{ '<think>' if add_generation_prompt }}",
                talk) == Texts{"a<|end|>[</think>b<|end|>]c<|end|>[</think>d<|end|>]"});
+  // Blank lines after the last tag of a file.
+  CHECK(taught(std::string(kPlainTurns) + "\n\n\n", {asks("a"), says("b\nb"), asks("c"), says("d")}) ==
+        Texts{"<user>a<|end|><assistant>[b\nb<|end|>]<user>c<|end|><assistant>[d<|end|>\n]"});
 }
 
 TEST_CASE("in any conversation, each reply is learnt once, after the ids of its prompt", "[chat]") {
