@@ -161,14 +161,10 @@ class JinjaLayout final : public ChatLayout {
     return at;
   }
 
-  /// Where no token may span: the edges of what is learnt, and the end of each generation prompt, so that a
-  /// reply has the same ids when it is written, when it is learnt and in later prompts.
-  std::vector<size_t> cuts_in(const jinja::Rendered& rendered) const {
+  /// No token spans an edge of what is learnt, so a reply starts after the ids that its prompt ends with.
+  static std::vector<size_t> cuts_in(const jinja::Rendered& rendered) {
     std::vector<size_t> cuts = {0, rendered.text.size()};
     for (const jinja::Span& span : rendered.generated) cuts.insert(cuts.end(), {span.begin, span.end});
-    const std::string& cue = texts_.generation_prompt;
-    for (size_t at = 0; !cue.empty() && (at = find_own_text(rendered, cue, at)) != std::string::npos;)
-      cuts.push_back(at += cue.size());
     for (size_t& cut : cuts) cut = after_own_breaks(rendered, cut);
     std::ranges::sort(cuts);
     cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());

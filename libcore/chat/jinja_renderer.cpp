@@ -67,13 +67,6 @@ bool touches_data(const jinja::Rendered& rendered, size_t begin, size_t end) {
   return next != rendered.data.end() && next->begin < end;
 }
 
-size_t find_own_text(const jinja::Rendered& rendered, std::string_view text, size_t from) {
-  size_t at = rendered.text.find(text, from);
-  while (at != std::string::npos && touches_data(rendered, at, at + text.size()))
-    at = rendered.text.find(text, at + 1);
-  return at;
-}
-
 size_t find_last_own_text(const jinja::Rendered& rendered, std::string_view text) {
   size_t at = rendered.text.rfind(text);
   while (at != std::string::npos && touches_data(rendered, at, at + text.size()))

@@ -56,10 +56,7 @@ class JinjaRenderer {
 /// Whether any of the bytes from `begin` to `end` came from users' text.
 bool touches_data(const jinja::Rendered& rendered, size_t begin, size_t end);
 
-/// The first place from `from` on at which the template itself wrote `text`, or npos.
-size_t find_own_text(const jinja::Rendered& rendered, std::string_view text, size_t from);
-
-/// The same for the last such place.
+/// The last place at which the template itself wrote `text`, or npos.
 size_t find_last_own_text(const jinja::Rendered& rendered, std::string_view text);
 
 }  // namespace dew

@@ -192,7 +192,14 @@ TEST_CASE("in any conversation, each reply is learnt once, after the ids of its 
           if (weights[at] > weights[at - 1]) contexts.emplace_back(ids.begin(), ids.begin() + at);
         }
       }
-      CHECK(contexts == prompts);
+      REQUIRE(contexts.size() == prompts.size());
+      for (size_t reply = 0; reply < prompts.size(); ++reply) {
+        // A prompt, like transformers, may join the start of an earlier reply to its header.
+        if (reply == 0) CHECK(contexts[reply] == prompts[reply]);
+        CHECK(contexts[reply].back() == prompts[reply].back());
+        CHECK(layout_tokenizer().decode(contexts[reply], true) ==
+              layout_tokenizer().decode(prompts[reply], true));
+      }
       if (source == kForgetfulTurns) continue;
       REQUIRE(examples.size() == 1);
       const auto is_special = [](TokenId id) { return layout_tokenizer().is_special(id); };

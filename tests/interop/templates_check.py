@@ -276,10 +276,10 @@ def check_training(name, family, folder, tokenizer, records):
             prompt = apply(tokenizer, record, at, add_generation_prompt=True)["input_ids"]
             # Where a reply thinks and its prompt says not to, or the reverse, they differ from <think> on.
             thought = tokenizer.decode(prompt).endswith("<think>\n")
-            if family.thinks and tokenizer.added_tokens_encoder["<think>"] in prompt[-4:]:
-                if thought != ("reasoning_content" in record["messages"][at]):
-                    prompt = prompt[: -1 if thought else -3]
-                    context = context[: len(prompt)]
+            has_tag = family.thinks and tokenizer.added_tokens_encoder["<think>"] in prompt[-4:]
+            if has_tag and thought != ("reasoning_content" in record["messages"][at]):
+                prompt = prompt[: -1 if thought else -3]
+                context = context[: len(prompt)]
             require(context == prompt, f"{name}: a reply is learnt after {tokenizer.decode(context)!r}")
     require(next(rest, None) is None, f"{name}: has examples to spare")
     return len(examples)
