@@ -95,6 +95,7 @@ class ReplyFinder {
 
   /// For a reply that opens the conversation, the template may have no prompt to give.
   Rendered prompt_for(Messages context) const {
+    if (context.empty() && !texts_.generation_prompt.empty()) return {};
     try {
       return renderer_.render(context, inputs_, true);
     } catch (const DataError&) {
