@@ -32,9 +32,8 @@ struct Metric {
   static std::optional<Metric> parse(const std::string& text, const std::string& answers_suite = "");
   static Metric read(Settings& settings, const std::string& key, const std::string& answers_suite);
   static constexpr auto kForm =
-      "loss, perplexity, bits_per_byte, accuracy, mae, exact_match or valid_json, or for a table's column "
-      "loss/NAME, accuracy/NAME or "
-      "mae/NAME, alone or after a suite's name and a dot";
+      "loss, perplexity, bits_per_byte, accuracy, mae, reward_accuracy, exact_match or valid_json, or for a "
+      "table's column loss/NAME, accuracy/NAME or mae/NAME, alone or after a suite's name and a dot";
 
   std::string suite() const;
   std::string measure() const { return name.substr(suite().size() + 1); }

@@ -98,9 +98,7 @@ def parse_options() -> argparse.Namespace:
     add("--torch-precision", choices=["best", *precisions], default="best", help=tried)
     add("--torch-mode", choices=["best", "eager", "compiled"], default="best", help=tried)
     add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, for time-to-loss and distill")
-    add(
-        "--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for the slot workloads"
-    )
+    add("--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for the slot workloads")
     add("--json", action="store_true", help="print one object for each comparison")
     add("--list-packages", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()

@@ -21,7 +21,11 @@ def student(bench: Bench, objective: dict[str, Any], seed: int) -> Sample:
     }
     finished, _ = run_dew(bench, config, seed)
     scores = json.loads((bench.folder / "run/experiment.json").read_text())["final_metrics"]["val"]
-    return Sample(scores["perplexity"], finished.peak_bytes, {"loss": scores["loss"], "seconds": round(finished.seconds)})
+    return Sample(
+        scores["perplexity"],
+        finished.peak_bytes,
+        {"loss": scores["loss"], "seconds": round(finished.seconds)},
+    )
 
 
 def against_plain_training(workload: str, bench: Bench) -> list[Comparison]:

@@ -37,6 +37,10 @@ def questions(topics: str, wordings: list[str]) -> list[str]:
     return [wording.format(topic) for topic in topics.split(",") for wording in wordings]
 
 
+def is_one_sentence(text: str) -> bool:
+    return SENTENCE.findall(text) == [text] and len(text.split()) >= 5
+
+
 def ask(bench: Bench, model: str | Path, asked: list[str]) -> list[Section]:
     file = conversations.write([(question,) for question in asked], bench.folder / "questions.jsonl")
     options = ["--messages", file, "--greedy", "--max-new-tokens", MOST_REPLY_TOKENS]
@@ -48,10 +52,13 @@ def make_pairs(bench: Bench, base: str, asked: list[str]) -> list[Section]:
     pairs = []
     for question, reply in zip(asked, ask(bench, base, asked), strict=True):
         sentences = list(SENTENCE.finditer(reply["text"]))
-        if len(sentences) < 2:
+        if len(sentences) < 2 or not is_one_sentence(reply["text"][: sentences[0].end()]):
             continue
         sides = {"chosen": sentences[0], "rejected": sentences[-1]}
-        pair = {key: [{"role": "assistant", "content": reply["text"][: last.end()]}] for key, last in sides.items()}
+        pair = {
+            key: [{"role": "assistant", "content": reply["text"][: last.end()]}]
+            for key, last in sides.items()
+        }
         pairs.append({"prompt": [{"role": "user", "content": question}], **pair})
     return pairs
 
@@ -69,8 +76,7 @@ def percent_preferred(bench: Bench, model: str | Path) -> float:
     for reply in replies[:6]:
         note(f"  {reply['text']!r}")
     ended = [reply["text"].strip() for reply in replies if reply["finish_reason"] == "stop"]
-    right = [text for text in ended if SENTENCE.findall(text) == [text] and len(text.split()) >= 5]
-    return 100 * len(right) / len(replies)
+    return 100 * sum(map(is_one_sentence, ended)) / len(replies)
 
 
 def behaviour(workload: str, bench: Bench) -> list[Comparison]:
@@ -83,11 +89,21 @@ def behaviour(workload: str, bench: Bench) -> list[Comparison]:
         run = bench.folder / name
         trained = bench.train(CONFIG, "--data", data, "--base", base, "-o", run, *options)
         validation = json.loads((run / "experiment.json").read_text())["final_metrics"]["val"]
-        facts = {"pairs": len(pairs), "percent_before": before.value, "val_reward_accuracy": validation["reward_accuracy"]}
+        facts = {
+            "pairs": len(pairs),
+            "percent_before": before.value,
+            "val_reward_accuracy": validation["reward_accuracy"],
+        }
         after = Sample(percent_preferred(bench, run), trained.peak_bytes, facts)
         if before.value >= MOST_BEFORE or after.value <= LEAST_AFTER:
-            raise BenchError(f"{name}: {before.value:.0f}% of the replies were as preferred, then {after.value:.0f}%")
-        comparisons.append(Comparison(f"{workload}/{name}", "percent preferred", "the bar", [after], [Sample(LEAST_AFTER, 0)]))
+            raise BenchError(
+                f"{name}: {before.value:.0f}% of the replies were as preferred, then {after.value:.0f}%"
+            )
+        comparisons.append(
+            Comparison(
+                f"{workload}/{name}", "percent preferred", "the bar", [after], [Sample(LEAST_AFTER, 0)]
+            )
+        )
     return comparisons
 
 
@@ -95,6 +111,7 @@ def speed_config(base: str, steps: int, lr: float, length: int) -> Section:
     pack = {"length": length, "conversations": PAIRS_IN_A_STEP}
     return {
         "extends": str(CONFIG),
+        "objective": {"sft_weight": 0},  # as TRL's default is
         "optimizer": {"lr": lr, "betas": [0.9, 0.99], "clip": 1},
         "schedule": {"kind": "constant", "warmup": 0},
         "train": {"init_from": base, "steps": steps, "batch": 1, "log_every": 1, "pack": pack},

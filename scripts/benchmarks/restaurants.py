@@ -26,7 +26,9 @@ def write_conversations(source: Path, file: Path) -> Path:
             slots = {slot: text[span.get("startIndex", 0) : span["endIndex"]] for slot, span in spans.items()}
             asked = ", ".join(record.get("context", {}).get("requestedSlots", []))
             prompt = f"Asked for {asked}: {text}" if asked else text
-            print(json.dumps({"system": SYSTEM, "prompt": prompt, "completion": json.dumps(slots)}), file=output)
+            print(
+                json.dumps({"system": SYSTEM, "prompt": prompt, "completion": json.dumps(slots)}), file=output
+            )
     return file
 
 

@@ -20,7 +20,7 @@ import trl
 from torch_modes import Mode
 
 
-class StepTimer(transformers.TrainerCallback):  # type: ignore[misc]
+class StepTimer(transformers.TrainerCallback):
     def __init__(self) -> None:
         self.started = 0.0
         self.seconds: list[float] = []

@@ -28,8 +28,7 @@ class PairRows {
         bounds_(inputs.cleared<int32_t>("bounds", slot)),
         extents_(inputs.cleared<int32_t>("extents", slot)),
         sides_(inputs.cleared<int32_t>("sides", slot)),
-        mask_(inputs.cleared<float>("mask", slot)),
-        chosen_mask_(inputs.cleared<float>("chosen_mask", slot)) {
+        mask_(inputs.cleared<float>("mask", slot)) {
     for (int64_t row = 0; row < std::ssize(ids_); ++row) set_range(bounds_, row, {row, row + 1});
   }
 
@@ -39,7 +38,7 @@ class PairRows {
     for (int64_t position = shared; position < pair.chosen.rows(); ++position) {
       const int64_t row = prompt - 1 - (position - shared);
       set_row(row, pair.chosen, position, {row, prompt + shared}, side);
-      chosen_mask_[row] = mask_[row];
+      chosen_targets_ += mask_[row];
     }
     for (int64_t position = 0; position < pair.rejected.rows(); ++position)
       set_row(prompt + position, pair.rejected, position, {prompt, prompt + position + 1}, side + 1);
@@ -47,7 +46,7 @@ class PairRows {
   }
 
   int64_t used() const { return used_; }
-  double chosen_targets() const { return static_cast<double>(std::ranges::count(chosen_mask_, 1.F)); }
+  double chosen_targets() const { return chosen_targets_; }
 
  private:
   static void set_range(std::span<int32_t> ranges, int64_t row, Range range) {
@@ -67,8 +66,9 @@ class PairRows {
 
   std::span<TokenId> ids_, next_ids_;
   std::span<int32_t> positions_, bounds_, extents_, sides_;
-  std::span<float> mask_, chosen_mask_;
+  std::span<float> mask_;
   int64_t used_ = 0;
+  double chosen_targets_ = 0;
 };
 
 }  // namespace
@@ -114,25 +114,20 @@ std::vector<LossTerm> DpoObjective::build(Builder& graph) const {
   const Tensor ids = per_token("ids", DType::i32);
   const Tensor next_ids = per_token("next_ids", DType::i32);
   const Tensor mask = per_token("mask", DType::f32);
-  const Tensor chosen_mask = per_token("chosen_mask", DType::f32);
   const Tensor side_of_row = per_token("sides", DType::i32);
   AttentionInputs attending = sequence_inputs(graph, length, /*causal=*/false);
   attending.extents = per_token("extents", DType::i32, 2);
-  const auto log_probabilities = [&](const std::string& name) {
+  const auto log_probabilities = [&](const std::string& name) {  // [sides, 1]
     const Tensor hidden = network_(graph, ids, attending);
-    return layers::log_probabilities(graph, name, hidden, network_.head(graph), next_ids, mask);
-  };
-  const auto sum_by_side = [&](const std::string& name, const Tensor& of_tokens) {
+    const Tensor of_tokens =
+        layers::log_probabilities(graph, name, hidden, network_.head(graph), next_ids, mask);
     return layers::segment_sum(graph, name + ".sums", of_tokens, side_of_row, sides());
   };
 
   Tensor reference = graph.batch_input("reference", DType::f32, {sides(), 1});
-  if (!config_.reference_hash) {
-    graph.without_gradients(WeightSet::base,
-                            [&] { reference = sum_by_side("reference", log_probabilities("reference")); });
-  }
-  const Tensor policy = log_probabilities("policy");
-  const Tensor log_ratios = layers::add(graph, "log_ratios", sum_by_side("policy", policy), reference, -1);
+  if (!config_.reference_hash)
+    graph.without_gradients(WeightSet::base, [&] { reference = log_probabilities("reference"); });
+  const Tensor log_ratios = layers::add(graph, "log_ratios", log_probabilities("policy"), reference, -1);
   const Tensor betas = graph.batch_input("betas", DType::f32, {sides(), 1});  // beta, -beta, beta, ...
   const Tensor margins = layers::pool(graph, "margins", log_ratios, betas, 2);
 
@@ -140,11 +135,11 @@ std::vector<LossTerm> DpoObjective::build(Builder& graph) const {
   term.scores = layers::logistic_loss(graph, term.name, margins,
                                       term.declare_targets(graph, DType::i32, packing_.conversations));
   if (!graph.options().training) term.outputs = log_ratios;
-  if (config_.sft_weight == 0) return {term};
 
+  // The reference's share is a constant, so the gradient is that of the cross-entropy.
   LossTerm chosen = chosen_term(config_.sft_weight);
-  chosen.scores = layers::as_loss(graph, chosen.name, layers::scale(graph, policy, -1),
-                                  {.weights = chosen_mask, .scale = chosen.declare_scale(graph)});
+  chosen.scores = layers::as_loss(graph, chosen.name, layers::scale(graph, log_ratios, -1),
+                                  chosen.declare_targets(graph, DType::i32, sides()));
   return {term, chosen};
 }
 
@@ -167,7 +162,9 @@ Tally DpoObjective::fill_window(Inputs& inputs, int64_t slot, std::span<const Pr
   const LossTerm term = preference_term();
   PairRows rows(inputs, slot);
   const std::span<float> betas = inputs.cleared<float>("betas", slot);
+  const std::span<float> is_chosen = inputs.cleared<float>(chosen_term().weights_input(), slot);
   for (int64_t side = 0; const PreferencePair& pair : pairs) {
+    is_chosen[side] = 1;
     rows.add(pair, pair.shared_rows(max_shared_rows_), slot * sides() + side);
     betas[side++] = static_cast<float>(config_.beta);
     betas[side++] = static_cast<float>(-config_.beta);
@@ -176,9 +173,7 @@ Tally DpoObjective::fill_window(Inputs& inputs, int64_t slot, std::span<const Pr
   std::fill_n(inputs.cleared<int32_t>(term.targets_input(), slot).begin(), pairs.size(), 1);
   std::fill_n(inputs.cleared<float>(term.weights_input(), slot).begin(), pairs.size(), 1.F);
 
-  Tally tally{.counts = {static_cast<double>(pairs.size())}, .tokens = rows.used()};
-  if (config_.sft_weight > 0) tally.counts.push_back(rows.chosen_targets());
-  return tally;
+  return {.counts = {static_cast<double>(pairs.size()), rows.chosen_targets()}, .tokens = rows.used()};
 }
 
 void DpoObjective::tally_outputs(Inputs& inputs, std::span<const float> outputs, int64_t /*batch_size*/,

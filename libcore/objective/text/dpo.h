@@ -12,7 +12,9 @@ namespace dew {
 
 struct DpoConfig {
   double beta = 0.1;
-  double sft_weight = 0;  // of the chosen replies' cross-entropy
+  /// Of the chosen replies' cross-entropy, less the reference's. Without it both replies may become unlikely,
+  /// and the model writes neither.
+  double sft_weight = 1;
   /// The base's hash, where its log-probabilities are computed ahead. Otherwise the reference is the model
   /// without its adapter.
   std::optional<std::string> reference_hash;

@@ -48,8 +48,8 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
     throw UsageError(
         "the metric {} is not measured for this objective and its targets; text has loss, perplexity, "
         "bits_per_byte and accuracy; a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN; "
-        "supervised has loss "
-        "and accuracy or mae; and jepa has loss, accuracy/linear and accuracy/knn",
+        "dpo has loss and reward_accuracy; supervised has loss and accuracy or mae; and jepa has loss, "
+        "accuracy/linear and accuracy/knn",
         metric.name);
   }
   if (plateau.patience > 0 && cadence_of(plateau.metric, "eval.plateau") == 0) {

@@ -8,9 +8,9 @@ namespace dew::test {
 namespace {
 
 /// Also has a model, `base`, a wider one, `teacher`, the dataset `talks`, and `pairs`, which prefers "yes".
-class TuningWorkshop : public RankWorkshop {
+class TeachingWorkshop : public RankWorkshop {
  public:
-  TuningWorkshop() {
+  TeachingWorkshop() {
     std::string records;
     for (int index = 0; index < 40; ++index) {
       const std::string rejected = "no" + std::string(index % 5, 'o');
@@ -52,7 +52,7 @@ const std::string kChatDistillation =
 }  // namespace
 
 TEST_CASE("DPO starts from its reference and learns to prefer the chosen replies") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   const Json before = shop.report("dew-sample score base --data pairs");
   for (const std::string& options : {kLoraDpo, kFullDpo, kLoraDpo + " --set train.lora.tokens=3"}) {
     INFO(options);
@@ -73,7 +73,7 @@ TEST_CASE("DPO starts from its reference and learns to prefer the chosen replies
 }
 
 TEST_CASE("DPO holds no second copy of the weights") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   const auto weights = [&](const std::string& options) {
     return shop.report(shop.tune("run", options + " --dry-run"))["memory"]["weights"];
   };
@@ -82,7 +82,7 @@ TEST_CASE("DPO holds no second copy of the weights") {
 }
 
 TEST_CASE("DPO and distillation resume with the same bits") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   for (const std::string& options : {kLoraDpo, kFullDpo, kTextDistillation, kChatDistillation}) {
     INFO(options);
     shop.must_run("rm -rf whole cut && " + shop.tune("whole", options + " --threads 1"));
@@ -93,7 +93,7 @@ TEST_CASE("DPO and distillation resume with the same bits") {
 }
 
 TEST_CASE("a full DPO run computes its reference once and again only if that is lost") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   shop.must_run(shop.tune("whole", kFullDpo));
   // Each launch does one piece of work, of which the first few score the reference.
   const Outcome first = shop.run(shop.tune("short", kFullDpo + " --time-limit 0.001s"));
@@ -115,7 +115,7 @@ TEST_CASE("a full DPO run computes its reference once and again only if that is 
 }
 
 TEST_CASE("a distilled model knows its teacher by its hash and holds none of it") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   const std::string teacher = (shop / "teacher").string();
   shop.must_run(shop.tune("whole", "distill --data data --teacher " + teacher));
   const Json info = shop.report("dew-ckpt info whole");
@@ -136,7 +136,7 @@ TEST_CASE("a distilled model knows its teacher by its hash and holds none of it"
 }
 
 TEST_CASE("distillation blends the divergence from the teacher with the ordinary loss") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   const auto first_loss = [&](const std::string& options) {
     shop.must_run("rm -rf run && " + shop.tune("run", options + " --set model.dropout=0"));
     return shop.logged("run", "train").at(1);
@@ -156,7 +156,7 @@ TEST_CASE("distillation blends the divergence from the teacher with the ordinary
 }
 
 TEST_CASE("data and teachers that do not fit the objective are refused") {
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   const auto refusal = [&](const std::string& options) { return shop.run(shop.tune("run", options)); };
   check_refusal(refusal("dpo --data talks"), 2, {"talks", "dew-window preferences"});
   check_refusal(refusal("dpo --data pairs --data talks"), 2, {"talks", "dew-window preferences"});
@@ -175,10 +175,12 @@ TEST_CASE("data and teachers that do not fit the objective are refused") {
 
 TEST_CASE("DPO and distillation run on ranks") {
 #ifdef DEW_WITH_MPI
-  const TuningWorkshop shop;
+  const TeachingWorkshop shop;
   for (std::string options : {kLoraDpo, kFullDpo, kTextDistillation, kChatDistillation}) {
     INFO(options);
-    options += " --set train.batch=4";
+    // The chosen replies' term would bring the loss near 0, where no relative bound holds.
+    options += options.starts_with("dpo") ? " --set train.batch=4 --set objective.sft_weight=0.1"
+                                          : " --set train.batch=4";
     shop.must_run("rm -rf one two cut && " + shop.tune("one", options) + " && " + shop.on(2) +
                   shop.tune("two", options));
     shop.check_close("one", "two", 1e-3);
