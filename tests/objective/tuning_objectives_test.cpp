@@ -138,9 +138,9 @@ TEST_CASE("DPO agrees with PyTorch") {
 
 TEST_CASE("a pair that shares its prompt scores as its two conversations do alone") {
   Json section = {{"layers", 2}, {"width", 16}, {"heads", 2}, {"context", 14}};
-  section.update(
-      Json::parse(GENERATE("{}", R"({"window": 9})", R"({"window": 3, "layer_types": ["sliding", "full"]})",
-                           R"({"rope_scaling": {"kind": "longrope", "factor": 2, "original_context": 7,
+  section.update(Json::parse(GENERATE(
+      as<std::string>(), "{}", R"({"window": 9})", R"({"window": 3, "layer_types": ["sliding", "full"]})",
+      R"({"rope_scaling": {"kind": "longrope", "factor": 2, "original_context": 7,
                            "short_factor": [1, 1, 1, 1], "long_factor": [2, 3, 4, 5]}})")));
   INFO(section);
   const ModelConfig model = model_from(section);
