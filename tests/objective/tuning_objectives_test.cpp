@@ -155,7 +155,12 @@ TEST_CASE("a pair that shares its prompt scores as its two conversations do alon
     ModelConfig exact = model;  // with no padding, which LongRoPE would count
     exact.context = side.rows();
     const auto targets = static_cast<double>(std::ranges::count(side.weights, 1.F));
-    return -targets * loss_of(ListedObjective(exact, {{side.ids, side.weights}}), weights, rows_from(0, 1));
+    const ListedObjective causal(exact, {{side.ids, side.weights}});
+    const Fed fed(causal, [&](Inputs& inputs, int64_t slot, int64_t /*example*/) {
+      if (inputs.has("bounds")) fill_one_sequence(inputs, slot, 0, side.rows());
+      return causal.fill(inputs, rows_from(0, 1));
+    });
+    return -targets * loss_of(fed, weights, rows_from(0, 1));
   };
 
   for (uint64_t seed = 0; seed < 12; ++seed) {

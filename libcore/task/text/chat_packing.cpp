@@ -95,7 +95,8 @@ int64_t choose_pair_packing(Json& given, const Mixture& data, const Recipe& reci
   for_each_dataset(given, data, [&](const Dataset& one, bool is_trained_on) {
     sizes.add_pairs(one, is_trained_on, max_shared_rows(model));
   });
-  merge_defaults(given["train"], "pack", packing_for(sizes, recipe, ranks, 2 * model.context));
+  if (const Json kind = value_at(given, "/objective/kind"); kind.is_null() || kind == "dpo")
+    merge_defaults(given["train"], "pack", packing_for(sizes, recipe, ranks, 2 * model.context));
   return sizes.examples();
 }
 

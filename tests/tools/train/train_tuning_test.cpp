@@ -35,7 +35,7 @@ class TeachingWorkshop : public RankWorkshop {
   /// As if it had been killed after step 5.
   void cut(const std::string& from, const std::string& to) const {
     must_run(fmt::format(
-        "cp -r {0} {1} && rm {1}/model.* && ls -d {1}/checkpoints/* | sed '1,/000005/d' | xargs rm", from,
+        "cp -r {0} {1} && rm {1}/model.* && ls -d {1}/checkpoints/* | sed '0,/000005/d' | xargs rm", from,
         to));
     REQUIRE(kept(to).back() == 5);
   }
