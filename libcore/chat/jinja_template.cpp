@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/units.h"
 #include "chat/jinja/program.h"
 #include "io/json/settings.h"
 #include "tokenizer/formats/tokenizer_reader.h"
@@ -42,7 +41,6 @@ JinjaTemplate JinjaTemplate::from_sources(JinjaSources sources) {
   std::erase_if(sources,
                 [](const auto& entry) { return entry.first != "default" && entry.first != "tool_use"; });
   for (auto& [name, source] : sources) {
-    if (std::ssize(source) > kMaxJinjaBytes) throw DataError("it is over {}", format_bytes(kMaxJinjaBytes));
     if (source.empty()) throw DataError("it is empty");
     if (!is_utf8(source)) throw DataError("it is not UTF-8");
     source = std::string(without_byte_order_mark(source));

@@ -13,8 +13,6 @@
 
 namespace dew {
 
-constexpr int64_t kMaxJinjaBytes = 200'000;
-
 /// Jinja by name, as transformers keeps it. A lone template is "default", and "tool_use" serves conversations
 /// that have tools.
 using JinjaSources = std::map<std::string, std::string>;

@@ -39,7 +39,7 @@ TEST_CASE("a Jinja template is stored as it came, with its variables and date", 
 }
 
 TEST_CASE("a Jinja template that cannot be run is refused with the reason", "[chat]") {
-  CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"default", std::string(kMaxJinjaBytes + 1, ' ')}}),
+  CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"default", std::string(jinja::kMaxSourceBytes + 1, ' ')}}),
                     contains("over"));
   CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"default", "\xff"}}), contains("UTF-8"));
   CHECK_THROWS_WITH(ChatTemplate::from_jinja({{"rag", "x"}}), contains("named default"));
