@@ -12,6 +12,17 @@
 namespace dew {
 namespace {
 
+/// JSON, but for Jinja's name of null.
+std::string jinja_literal(const Json& value) {
+  if (!value.is_structured()) return value.is_null() ? "none" : to_line(value);
+  std::string members;
+  for (const auto& entry : value.items()) {
+    members += (members.empty() ? "" : ", ") + (value.is_object() ? to_line(entry.key()) + ": " : "") +
+               jinja_literal(entry.value());
+  }
+  return value.is_object() ? "{" + members + "}" : "[" + members + "]";
+}
+
 constexpr int64_t kMaxTemplateBytes = 1'000'000;
 
 /// A JSON template may have such text too, but never outside a string.
@@ -87,8 +98,17 @@ std::string ChatTemplate::serialize() const {
 }
 
 JinjaSources ChatTemplate::to_jinja() const {
-  if (const auto* jinja = std::get_if<JinjaTemplate>(&form_)) return jinja->sources;
-  return {{"default", std::get<FrameTemplate>(form_).to_jinja()}};
+  const auto* jinja = std::get_if<JinjaTemplate>(&form_);
+  if (jinja == nullptr) return {{"default", std::get<FrameTemplate>(form_).to_jinja()}};
+  const Json variables = parse_json(jinja->variables, name());
+  std::string defaults;
+  for (const auto& entry : variables.items()) {
+    defaults += fmt::format("{{%- if {0} is not defined %}}{{%- set {0} = {1} %}}{{%- endif %}}\n",
+                            entry.key(), jinja_literal(entry.value()));
+  }
+  JinjaSources sources = jinja->sources;
+  for (auto& entry : sources) entry.second.insert(0, defaults);
+  return sources;
 }
 
 const std::string& ChatTemplate::name() const {
@@ -151,7 +171,9 @@ std::shared_ptr<const ChatLayout> ChatTemplate::bind(const Tokenizer& tokenizer,
 }
 
 bool ChatTemplate::agrees_with(const ChatTemplate& other, const Tokenizer& tokenizer) const {
-  if (is_jinja() == other.is_jinja()) return to_jinja() == other.to_jinja();
+  if (is_jinja() && other.is_jinja())
+    return std::get<JinjaTemplate>(form_).sources == std::get<JinjaTemplate>(other.form_).sources;
+  if (!is_jinja() && !other.is_jinja()) return to_jinja() == other.to_jinja();
   try {
     return give_same_text(*bind(tokenizer, name()), *other.bind(tokenizer, name()));
   } catch (const UsageError&) {

@@ -33,7 +33,7 @@ class ChatTemplate {
   Json to_json() const;
   /// On one line.
   std::string serialize() const;
-  /// For an export. Jinja is unchanged.
+  /// For an export. Jinja is unchanged, after a line for each variable that sets its default.
   JinjaSources to_jinja() const;
 
   const std::string& name() const;

@@ -233,7 +233,10 @@ ChatTurns read_turns(const RecordField& messages, const ConversationOptions& opt
       parsed = nullptr;
     }
     if (parsed.is_structured()) return read_turns({messages.key, &parsed}, options, ignored_keys);
-    throw DataError("'{}' must be a list of messages, or the JSON text of one", messages.key);
+    throw DataError("'{}' must be a list of messages, or the JSON text of one{}", messages.key,
+                    messages.text().starts_with("[{'")
+                        ? "; this has Python's single quotes, so write it with json.dumps"
+                        : "");
   }
   if (!messages.value->is_structured()) {
     throw DataError("'{}' must be a list, not a JSON {}", messages.key, messages.value->type_name());

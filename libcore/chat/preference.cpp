@@ -21,13 +21,20 @@ struct Sides {
 Sides find_sides(const RecordFields& fields, const PreferenceOptions& options) {
   const auto find = [&](const std::optional<std::string>& name, RecordFields::Keys keys) {
     const RecordField side = name ? fields.find_any(*name) : fields.find_or_empty(keys);
-    if (side && !side.value->is_boolean()) return side;
+    if (side && side.value->is_boolean())
+      throw DataError("'{}' is {}, where a pair needs a reply; put one that is meant as text in quotes",
+                      side.key, side.text());
+    if (side) return side;
     throw DataError(
         "has no reply under '{}'; a pair needs a chosen and a rejected one, and --chosen-field and "
         "--rejected-field name other keys",
         name.value_or(std::string(keys.front())));
   };
-  return {find(options.chosen_field, kChosenKeys), find(options.rejected_field, kRejectedKeys)};
+  const Sides sides{find(options.chosen_field, kChosenKeys), find(options.rejected_field, kRejectedKeys)};
+  if (!sides.are_text()) return sides;
+  // A vote between two columns, as in "chosen": "response_a".
+  const Sides named{fields.find_any(sides.chosen.text()), fields.find_any(sides.rejected.text())};
+  return named.chosen && named.rejected ? named : sides;
 }
 
 bool has_prompt(const RecordFields& fields, const ConversationOptions& options) {
@@ -120,7 +127,8 @@ Preference read_preference(const Json& record, const ConversationOptions& conver
   if (sides.are_text() && !has_prompt(fields, conversations) && !sides.chosen.text().starts_with("[{") &&
       read_transcript(sides.chosen.text()).empty()) {
     throw DataError(
-        "has two texts and no prompt; name its key with --prompt-field, or give --template none to compare "
+        "has two texts, and no prompt or an empty one; name its key with --prompt-field, or give --template "
+        "none to compare "
         "the "
         "texts from where they differ");
   }

@@ -1,4 +1,4 @@
-"""A small new model learns Shakespeare for the same steps, with SmolLM2-360M-Instruct as teacher and without."""
+"""A small new model learns Shakespeare for the same steps, with a teacher and without."""
 
 import json
 from typing import Any

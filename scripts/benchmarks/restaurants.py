@@ -1,4 +1,4 @@
-"""Restaurants-8k in full: SmolLM2-135M-Instruct before and after a default LoRA run, with constrained replies."""
+"""Restaurants-8k in full: SmolLM2-135M-Instruct before and after a default LoRA run."""
 
 import json
 from pathlib import Path

@@ -1,7 +1,7 @@
 """TRL's side of the dpo workload. Usage: trl_peer.py JOB_JSON MODE
 
 Prints one JSON object. It trains dew's first adapter on one batch of pairs, without gradient checkpointing.
-The reference's log-probabilities are computed ahead, which is faster, and a step is charged one epoch's share.
+The reference's log-probabilities are computed ahead, which is faster; a step is charged one epoch's share.
 """
 
 import json
@@ -84,7 +84,7 @@ def main() -> None:
         "norms": [line["grad_norm"] for line in steps],
         "seconds": [seconds + reference for seconds in timer.seconds],
         "parameters": sum(one.numel() for one in trainer.model.parameters() if one.requires_grad),
-        "version": f"TRL {trl.__version__}, transformers {transformers.__version__}, PyTorch {torch.__version__}",
+        "version": f"TRL {trl.__version__}, PyTorch {torch.__version__}",
     }
     print(json.dumps(report))
 

@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "chat/chat_template.h"
+#include "chat/jinja/program.h"
 #include "support/catch.h"
 #include "support/paths.h"
 #include "tokenizer/formats/tokenizer_converter.h"
@@ -33,7 +34,11 @@ TEST_CASE("a Jinja template is stored as it came, with its variables and date", 
   CHECK(chat.set_date(std::nullopt));
   const ChatTemplate stored = ChatTemplate::parse(chat.serialize(), "test");
   CHECK((stored == chat));
-  CHECK(stored.to_jinja() == sources);
+  CHECK(ChatTemplate::from_jinja(sources).to_jinja() == sources);
+  const jinja::Program exported(stored.to_jinja().at("default"));
+  const std::chrono::sys_days date = parse_day("2024-02-29").value();
+  CHECK(exported.render(Json::object(), Json::object(), date).text == "calm 2024");
+  CHECK(exported.render({{"mood", "cross"}}, Json::object(), date).text == "cross 2024");
   CHECK(stored.to_json()["date"] == "2024-02-29");
   for (const char* day : {"2023-02-29", "2024-2-9", "2024-02-29 ", "today", ""}) CHECK_FALSE(parse_day(day));
 }

@@ -256,12 +256,12 @@ void add_score_command(Command tool) {
   command.flag("--json", arguments->json, "Print JSON, one object per line; the last has the totals");
   const std::vector<std::string> others = command.option_names();
   arguments->answers.add_to(command);
-  command.examples({"dew-sample score run --data data",
-                    "dew-sample score run:best book.txt --stride 128 --json",
-                    "echo 'The cat sat' | dew-sample score run --per-token",
-                    "dew-sample score run --choices questions.jsonl",
-                    "dew-sample score run --answers test.jsonl --json-schema reply.json",
-                    R"(dew-sample score run --answers sums.jsonl --extract '-?\d+' --per-document)"});
+  command.examples(
+      {"dew-sample score run --data data", "dew-sample score run:best book.txt --stride 128 --json",
+       "echo 'The cat sat' | dew-sample score run --per-token",
+       "dew-sample score run --choices questions.jsonl",
+       "dew-sample score run --answers test.jsonl --json-schema reply.json",
+       R"(dew-sample score run --answers sums.jsonl --extract '-?\d+(?:,\d{3})*(?:\.\d+)?' --per-document)"});
   command.on_run([arguments, command, others] {
     arguments->delimiter = command.value_of("--delimiter");
     if (!arguments->answers.file) {

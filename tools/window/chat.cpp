@@ -17,6 +17,9 @@
 namespace dew {
 namespace {
 
+/// A window holds both sides of a pair.
+constexpr int64_t kMaxSideContext = kMaxContext / 4;
+
 struct ChatArguments {
   std::vector<std::string> inputs;
   ConversationArguments conversations;
@@ -141,7 +144,7 @@ void add_preferences_command(Command tool) {
   command
       .option("--context", arguments->dataset.context,
               "Skip a pair with more tokens in its prompt and either reply (default: the model's context)")
-      .range(1, kMaxContext / 4);
+      .range(1, kMaxSideContext);
   arguments->chat_template.add_to(command);
   arguments->dataset.splitting.add_to(command, "prompt",
                                       "Share pairs out by a hash of their prompt, or in order");

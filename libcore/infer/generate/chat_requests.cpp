@@ -27,14 +27,32 @@ Json without_keys(const Json& record, std::span<const std::string> keys) {
   return kept;
 }
 
-/// A constraint holds for the whole reply, so a <think> block that the prompt opens is closed, empty.
-void close_reasoning(const Tokenizer& tokenizer, std::vector<TokenId>& ids) {
+/// What a template writes between its prompt and the content of a reply with no reasoning, such as Qwen3's
+/// empty thought. Nothing where that is only white space, which the content's first token may hold.
+std::string before_content(ChatEncoder& encoder, const TemplateInputs& inputs) try {
+  const std::vector<ChatMessage> turn = {{ChatRole::user, "?"}, {ChatRole::assistant, "CONTENT"}};
+  const std::string prompt = encoder.text(std::span(turn).first(1), inputs, /*adds_generation_prompt=*/true);
+  const std::string whole = encoder.text(turn, inputs, /*adds_generation_prompt=*/false);
+  const size_t content = whole.find(turn.back().content, prompt.size());
+  if (!whole.starts_with(prompt) || content == std::string::npos) return "";
+  std::string lead = whole.substr(prompt.size(), content - prompt.size());
+  lead.resize(lead.find_last_not_of(' ') + 1);
+  return without_leading_space(lead).empty() ? "" : lead;
+} catch (const DataError&) {
+  return "";  // it needs more than such a turn
+}
+
+/// A constraint holds for all that is generated, so the prompt goes on to where the content starts in
+/// training. A <think> block that it opens is closed, empty.
+void advance_to_content(ChatEncoder& encoder, const TemplateInputs& inputs, const Tokenizer& tokenizer,
+                        std::vector<TokenId>& ids) {
   constexpr size_t kTailTokens = 16;
   const std::string tail =
       tokenizer.decode(std::span(ids).last(std::min(ids.size(), kTailTokens)), /*keep_special=*/true);
-  if (!without_trailing_space(tail).ends_with("<think>")) return;
-  while (without_leading_space(tokenizer.token_bytes(ids.back())).empty()) ids.pop_back();
-  std::ranges::copy(tokenizer.encode("\n\n</think>\n\n", /*allow_special=*/true), std::back_inserter(ids));
+  const bool is_thinking = without_trailing_space(tail).ends_with("<think>");
+  while (is_thinking && without_leading_space(tokenizer.token_bytes(ids.back())).empty()) ids.pop_back();
+  const std::string lead = is_thinking ? "\n\n</think>\n\n" : before_content(encoder, inputs);
+  std::ranges::copy(tokenizer.encode(lead, /*allow_special=*/true), std::back_inserter(ids));
 }
 
 }  // namespace
@@ -104,7 +122,7 @@ Request ChatRequests::make_within(int64_t budget, std::span<const ChatMessage> m
     if (settings.source.empty()) throw;
     throw DataError("{}: {}", settings.source, error.what());
   }
-  if (settings.constraint) close_reasoning(model_.tokenizer, prompt.ids);
+  if (settings.constraint) advance_to_content(encoder_, inputs, model_.tokenizer, prompt.ids);
   Request request = make_request(model_, std::move(prompt.ids), settings);
   request.dropped_messages = prompt.dropped;
   // A sliding window would cut the template apart.

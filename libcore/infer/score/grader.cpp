@@ -87,13 +87,21 @@ Grader::Grader(const std::optional<std::string>& pattern, const std::string& sou
 Grade Grader::grade(const ChatMessage& reply, std::span<const ChatMessage> accepted) const {
   const std::string_view content = without_outer_space(reply.content);
   const std::optional<std::string_view> answer = pattern_ ? pattern_->find_last(content) : content;
+  const auto ungrouped = [](std::string_view text) {  // 1,200 is 1200
+    static const Pattern grouped(R"(^-?\d{1,3}(?:,\d{3})+(?:\.\d+)?$)", "a number");
+    std::string plain(text);
+    if (grouped.find_last(text)) std::erase(plain, ',');
+    return plain;
+  };
   Grade grade{.is_json = holds_json(reply)};
   if (pattern_ && answer) grade.extracted = *answer;
   grade.is_match = std::ranges::any_of(accepted, [&](const ChatMessage& right) {
     if (!reply.tool_calls.empty() || !right.tool_calls.empty())
       return compared_calls(reply) == compared_calls(right);
     const std::string_view whole = without_outer_space(right.content);
-    return answer && is_same_answer(*answer, pattern_ ? pattern_->find_last(whole).value_or(whole) : whole);
+    if (!pattern_) return is_same_answer(content, whole);
+    return answer &&
+           is_same_answer(ungrouped(*answer), ungrouped(pattern_->find_last(whole).value_or(whole)));
   });
   return grade;
 }

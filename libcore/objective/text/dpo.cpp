@@ -9,6 +9,11 @@
 namespace dew {
 namespace {
 
+// The sums in Tally::extras.
+constexpr size_t kWins = 0;
+constexpr size_t kChosenSum = 1;
+constexpr size_t kRejectedSum = 2;
+
 LossTerm preference_term() {
   return {.name = "preference"};
 }
@@ -179,7 +184,7 @@ Tally DpoObjective::fill_window(Inputs& inputs, int64_t slot, std::span<const Pr
 void DpoObjective::tally_outputs(Inputs& inputs, std::span<const float> outputs, int64_t /*batch_size*/,
                                  Tally& tally) const {
   const std::span<const float> weights = inputs.get<float>(preference_term().weights_input());
-  tally.extras.resize(kExtras);
+  tally.extras.resize(kRejectedSum + 1);
   for (size_t pair = 0; 2 * pair < outputs.size(); ++pair) {
     if (weights[pair] == 0) continue;
     const float chosen = outputs[2 * pair];

@@ -50,10 +50,6 @@ class DpoObjective : public Objective {
   void tally_outputs(Inputs& inputs, std::span<const float> outputs, int64_t batch_size,
                      Tally& tally) const override;
 
- protected:
-  /// The sums in Tally::extras.
-  enum Extra : uint8_t { kWins, kChosenSum, kRejectedSum, kExtras };
-
  private:
   int64_t sides() const { return 2 * packing_.conversations; }
 

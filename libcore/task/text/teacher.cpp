@@ -14,9 +14,18 @@ namespace {
 
 constexpr auto kTeacherKey = "objective.teacher";
 
+/// A teacher reads only ids, so how its tokenizer would cut a text does not matter.
+bool has_every_token(const Tokenizer& teacher, const Tokenizer& data) {
+  if (teacher.vocab_size() < data.vocab_size()) return false;
+  for (TokenId id = 0; id < data.vocab_size(); ++id) {
+    if (teacher.token_bytes(id) != data.token_bytes(id)) return false;
+  }
+  return true;
+}
+
 void check_teacher(const ModelSource& teacher, const Mixture& data) {
   teacher.require_causal();
-  if (!teacher.tokenizer().extends(data.codec().tokenizer())) {
+  if (!has_every_token(teacher.tokenizer(), data.codec().tokenizer())) {
     throw DataError(
         "{} has tokenizer {}, and {} has tokenizer {}; a teacher needs every token of the data, by the same "
         "id",

@@ -70,6 +70,10 @@ TEST_CASE("other answers are compared as text, or by what a pattern finds last",
   const Grader number(R"(-?\d*\.?\d*)");
   CHECK(is_graded_right("6 times 7 is 42.0 in all", "So: 42", number));
   CHECK_FALSE(is_graded_right("42, or 43", "42", number));
+  const Grader documented(R"(-?\d+(?:,\d{3})*(?:\.\d+)?)");
+  CHECK(is_graded_right("It is 1200.", "#### 1,200", documented));
+  CHECK_FALSE(is_graded_right("It is 200", "#### 1,200", documented));
+  CHECK_FALSE(is_graded_right("7.5", "3.5", documented));
   const Grader grouped(R"(answer is (\w+)|= (\w+))");
   CHECK(is_graded_right("The answer is 41. No, the answer is 42", "42", grouped));
   CHECK(is_graded_right("x = é", "The answer is é", grouped));

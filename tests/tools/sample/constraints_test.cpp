@@ -35,6 +35,20 @@ TEST_CASE("a constrained reply closes the reasoning that its template opens", "[
   CHECK_THAT(replies.at(0)["prompt"].get<std::string>(), contains("A: <think>\n\n</think>\n\n"));
 }
 
+TEST_CASE("a constrained reply starts where its content does in training", "[constraint]") {
+  const ReplyWorkshop shop;
+  shop.write(
+      "thinks.jinja",
+      "{% for m in messages %}{{ m.role[0] }}:{% if m.role == 'assistant' %}<think>-</think>{% endif %}"
+      "{{ m.content + eos_token }}{% endfor %}{% if add_generation_prompt %}a:{% endif %}");
+  shop.write("asked.jsonl", R"({"messages": [{"role": "user", "content": "Hi"}]})");
+  const std::string chat =
+      "dew-sample chat random --template thinks.jinja --messages asked.jsonl --show-prompt ";
+  const std::string free = shop.json_lines(chat + "--max-new-tokens 1").at(0)["prompt"];
+  CHECK(free.ends_with("a:"));
+  CHECK(shop.json_lines(chat + "--choice Yes").at(0)["prompt"] == free + "<think>-</think>");
+}
+
 TEST_CASE("a wrong constraint is refused before the model is opened", "[constraint]") {
   const Scratch shop;
   shop.write("not.json", R"({"items": {"not": {}}})");

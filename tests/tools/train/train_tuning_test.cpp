@@ -165,7 +165,7 @@ TEST_CASE("data and teachers that do not fit the objective are refused") {
   check_refusal(shop.run("dew-train dpo --data pairs -o run"), 2, {"--base"});
   check_refusal(refusal("distill --data data"), 2, {"objective.teacher", "--teacher"});
   shop.must_run(shop.train("short") +
-                " && dew-tokenize train book.txt -o other.json --vocab-size 270 && "
+                " && dew-tokenize train book.txt -o other.json --vocab-size 290 && "
                 "dew-window text book.txt -t other.json -o other --context 24");
   check_refusal(refusal("distill --data talks --teacher short --set train.batch=2"), 2, {"context of 24"});
   check_refusal(shop.run(shop.train("run", "--data other --teacher teacher")), 1,

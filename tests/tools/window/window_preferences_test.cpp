@@ -23,6 +23,7 @@ TEST_CASE("every shape of a preference record gives the same pair") {
   const PreferenceWorkshop shop;
   const std::string record = GENERATE(
       R"({"prompt": "Sky?", "chosen": "Blue", "rejected": "Green"})",
+      R"({"prompt": "Sky?", "a": "Green", "b": "Blue", "chosen": "b", "rejected": "a"})",
       R"({"question": "Sky?", "system": "", "chosen": "Blue", "rejected": "Green"})",
       R"({"instruction": "Sky?", "input": "", "chosen_response": "Blue", "rejected_response": "Green"})",
       R"({"prompt": [{"role": "user", "content": "Sky?"}], "chosen": [{"role": "assistant", "content": "Blue"}],)"
