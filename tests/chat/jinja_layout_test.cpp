@@ -233,7 +233,7 @@ TEST_CASE("a prompt loses whole turns, and then calls with their results", "[cha
   CHECK(encoder.prompt_near(talk, {}, 1, 1000).ids == prompt.ids);
 }
 
-TEST_CASE("--system replaces or removes the message that a template makes up", "[chat]") {
+TEST_CASE("a given system message replaces or removes the message that a template makes up", "[chat]") {
   ChatTemplate chat = jinja_of(
       std::string("{{ bos_token }}{% if messages[0].role != 'system' %}<system>Usual<|end|>{% endif %}") +
       kPlainTurns);

@@ -157,7 +157,7 @@ TEST_CASE("a bad request of a batch gets an error on its line, and the job goes 
   CHECK(lines[9]["error"].is_null());
 }
 
-TEST_CASE("--append prints training data, and a cut reply is not learnt", "[batch]") {
+TEST_CASE("chat --append prints training data, and a cut reply is not learnt", "[batch]") {
   const ReplyWorkshop shop;
   shop.write("in.jsonl", R"({"id": 1, "question": "a", "answer": "old", "reasoning": "Hm."}
 {"messages": [{"role": "user", "content": "b"}, {"role": "assistant", "content": "bad", "weight": 0}, {"role": "user", "content": "c"}]}

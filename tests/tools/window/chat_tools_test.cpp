@@ -102,7 +102,7 @@ TEST_CASE("variables and the date go from the dataset to the tuned model and its
   CHECK_THAT(shop.must_run("dew-ckpt info run"), contains("telling.jinja") && contains("2024-02-29"));
   shop.must_run("dew-ckpt export run --format hf -o hf");
   CHECK(shop.json_lines("dew-ckpt info hf --json").at(0)["config"]["chat_template"]["jinja"] ==
-        kTellingJinja);
+        std::string("{%- if mood is not defined %}{%- set mood = false %}{%- endif %}\n") + kTellingJinja);
   check_refusal(shop.window("talks.jsonl --date 2023-02-29"), 2, {"--date", "such as"});
   check_refusal(shop.window("talks.jsonl --template-var mood"), 2, {"NAME=VALUE"});
 }

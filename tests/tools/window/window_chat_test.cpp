@@ -153,7 +153,7 @@ TEST_CASE("a bad conversation is named by its line or skipped") {
       {R"({"messages": []})", "no reply"},
       {R"({"messages": [{"role": "user", "content": "a"}]})", "no reply"},
       {R"({"messages": [{"role": "user", "content": "a"}, {"role": "tool", "content": "b"}]})",
-       R"(message 2 of 'messages': has the role "tool")"},
+       R"(message 2 of 'messages': has the role 'tool')"},
       {R"({"messages": [{"role": "assistant", "content": null}]})", "has no 'content'"},
       {R"({"messages": [{"role": "assistant", "content": "", "tool_calls": [{}]}]})", "tool_calls"},
       {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0.5}]})", "0 or 1"},
