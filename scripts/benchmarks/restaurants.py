@@ -46,8 +46,16 @@ def whole_test_set(workload: str, bench: Bench) -> list[Comparison]:
         report = scored.report()
         if report["valid_json"] < 1:
             raise BenchError(f"only {report['valid_json']:.2%} of the replies of {model} are JSON")
-        return Sample(100 * report["exact_match"], scored.peak_bytes, {"questions": report["questions"]})
+        return Sample(
+            100 * report["exact_match"],
+            scored.peak_bytes,
+            {key: report[key] for key in ("questions", "exact_match")},
+        )
 
     bench.dew("window", "chat", train, "-t", base, "-o", data)
     bench.train(CONFIG, "--data", data, "--base", base, "-o", run)
-    return [Comparison(workload, "percent exact", "the base", [score(run)], [score(base)])]
+    models: dict[str, str | Path] = {"base": base, "tuned": run}
+    return [
+        Comparison(f"{workload}/{name}", "percent exact", "all", [score(model)], [Sample(100, 0)])
+        for name, model in models.items()
+    ]
