@@ -128,9 +128,7 @@ Preference read_preference(const Json& record, const ConversationOptions& conver
       read_transcript(sides.chosen.text()).empty()) {
     throw DataError(
         "has two texts, and no prompt or an empty one; name its key with --prompt-field, or give --template "
-        "none to compare "
-        "the "
-        "texts from where they differ");
+        "none to compare the texts from where they differ");
   }
   return read_messages(record, sides, conversations, is_text_row);
 }

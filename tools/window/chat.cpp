@@ -97,6 +97,7 @@ void add_reading_options(Command command, ChatArguments& arguments) {
                "Learn special tokens' names as text, even where they frame most messages");
   command.flag("--skip-bad", arguments.skip_bad, "Skip bad records and say how many, instead of stopping");
   command.flag("--json", arguments.json, "Print what 'info --json' would");
+  arguments.conversations.add_learning_to(command);
 }
 
 }  // namespace
@@ -121,7 +122,6 @@ void add_chat_command(Command tool) {
   arguments->dataset.splitting.add_to(command, "conversation",
                                       "Share conversations out by a hash, or in order");
   add_reading_options(command, *arguments);
-  arguments->conversations.add_learning_to(command);
   command.examples(
       {"dew-window chat talks.jsonl -t base/ -o data",
        "dew-window chat faq.csv -t base/ -o data --prompt-field Topic --response-field Advice",
@@ -151,7 +151,6 @@ void add_preferences_command(Command tool) {
   command.option("--chosen-field", pairs.chosen_field, "The key of the better reply").value_name("NAME");
   command.option("--rejected-field", pairs.rejected_field, "The key of the worse reply").value_name("NAME");
   add_reading_options(command, *arguments);
-  arguments->conversations.add_learning_to(command);
   command.examples({"dew-window preferences pairs.jsonl -t base/ -o pairs",
                     "dew-window preferences votes.csv -t base/ -o pairs --prompt-field Ask --chosen-field "
                     "Good --rejected-field Bad",

@@ -10,6 +10,7 @@
 
 #include "base/printable.h"
 #include "constraint/regex/character_class.h"
+#include "tokenizer/pretokenize/regex_cursor.h"
 #include "tokenizer/unicode/unicode.h"
 
 namespace dew::grammar {
@@ -21,9 +22,9 @@ constexpr size_t kMaxPatternBytes = 20'000;
 constexpr int kMaxGroupDepth = 50;
 constexpr unsigned kMaxRepeatCount = 100'000;
 
-class PatternParser {
+class PatternParser : RegexCursor {
  public:
-  PatternParser(std::string_view pattern, Reading reading) : pattern_(pattern), reading_(reading) {}
+  PatternParser(std::string_view pattern, Reading reading) : RegexCursor(pattern), reading_(reading) {}
 
   RegexNode parse() {
     if (take("(?") && !(take_flags() && take(")"))) {
@@ -45,30 +46,14 @@ class PatternParser {
     bool dot_matches_all = false;
   };
 
-  bool at_end() const { return at_ == pattern_.size(); }
-  bool is_next(std::string_view text) const { return pattern_.substr(at_).starts_with(text); }
-
-  bool take(std::string_view text) {
-    if (!is_next(text)) return false;
-    at_ += text.size();
-    return true;
-  }
-
-  char32_t take_character() {
-    if (at_end()) throw RegexError("ends too soon: a bracket is not closed, or a backslash escapes nothing");
-    const auto [code, bytes] = first_character(pattern_.substr(at_));
-    at_ += bytes;
-    return code;
-  }
-
   std::string_view take_until(char32_t closer) {
     const size_t begin = at_;
     while (take_character() != closer) continue;
-    return pattern_.substr(begin, at_ - 1 - begin);
+    return regex_.substr(begin, at_ - 1 - begin);
   }
 
   std::optional<unsigned> take_number(int base, size_t max_digits) {
-    const std::string_view digits = pattern_.substr(at_, max_digits);
+    const std::string_view digits = regex_.substr(at_, max_digits);
     unsigned value = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
     at_ += end - digits.data();
@@ -90,7 +75,7 @@ class PatternParser {
 
   [[noreturn]] void refuse(std::string_view what, size_t begin, std::string_view where = "") const {
     throw RegexError(fmt::format("uses {} {}{}, which dew does not support", what,
-                                 shown(pattern_.substr(begin, at_ - begin)), where));
+                                 shown(regex_.substr(begin, at_ - begin)), where));
   }
 
   RegexNode alternation() {
@@ -184,7 +169,7 @@ class PatternParser {
 
   RegexNode lookahead(size_t begin) {
     if (begin != lookahead_place_) refuse("the lookahead", begin, " elsewhere than after an opening ^");
-    RegexNode node{.kind = Kind::lookahead, .negated = pattern_[at_ - 1] == '!'};
+    RegexNode node{.kind = Kind::lookahead, .negated = regex_[at_ - 1] == '!'};
     const Reading outer = reading_;
     if (node.negated) reading_ = outer == Reading::in_both ? Reading::in_either : Reading::in_both;
     node.children.push_back(group_body());
@@ -260,10 +245,8 @@ class PatternParser {
     return code;
   }
 
-  std::string_view pattern_;
   Reading reading_;
   Flags flags_;
-  size_t at_ = 0;
   size_t lookahead_place_ = 0;  // the one place where a lookahead may start
   int depth_ = 0;
 };

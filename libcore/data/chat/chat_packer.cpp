@@ -6,8 +6,24 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 
 namespace dew {
+namespace {
+
+/// Calls `visit(ids, weights)` with the bytes of each of its examples.
+void for_each_example(const StoredConversation& conversation,
+                      FunctionRef<void(std::string_view, std::string_view)> visit) {
+  const int64_t id_bytes = std::ssize(conversation.ids) / conversation.length();
+  const std::vector<int64_t> bounds = conversation.bounds();
+  for (size_t index = 0; index + 1 < bounds.size(); ++index) {
+    const int64_t length = bounds[index + 1] - bounds[index];
+    visit(std::string_view(conversation.ids).substr(bounds[index] * id_bytes, length * id_bytes),
+          std::string_view(conversation.weights).substr(bounds[index], length));
+  }
+}
+
+}  // namespace
 
 std::vector<int64_t> StoredConversation::bounds() const {
   std::vector<int64_t> all = {0};
@@ -50,13 +66,9 @@ ChatPacker::ChatPacker(const AtomicFolder& folder, const ArrayWriter::Layout& id
 void ChatPacker::add(StoredConversation conversation) {
   ++conversations_;
   if (conversation.breaks.empty() || rules_.holds_pairs) return add_example(std::move(conversation));
-  const int64_t id_bytes = std::ssize(conversation.ids) / conversation.length();
-  const std::vector<int64_t> bounds = conversation.bounds();
-  for (size_t index = 0; index + 1 < bounds.size(); ++index) {
-    const int64_t length = bounds[index + 1] - bounds[index];
-    add_example({.ids = conversation.ids.substr(bounds[index] * id_bytes, length * id_bytes),
-                 .weights = conversation.weights.substr(bounds[index], length)});
-  }
+  for_each_example(conversation, [&](std::string_view ids, std::string_view weights) {
+    add_example({.ids = std::string(ids), .weights = std::string(weights)});
+  });
 }
 
 void ChatPacker::add_example(StoredConversation example) {
@@ -72,15 +84,11 @@ void ChatPacker::write_pool() {
   for (const std::vector<size_t>& window : pack_into_bins(lengths, rules_.context + 1)) {
     const int64_t first = documents_.tokens();
     for (const size_t index : window) {
-      const StoredConversation& one = pool_[index];
-      const int64_t id_bytes = std::ssize(one.ids) / one.length();
-      const std::vector<int64_t> bounds = one.bounds();
-      for (size_t next = 1; next < bounds.size(); ++next) {
-        documents_.append(std::string_view(one.ids).substr(bounds[next - 1] * id_bytes,
-                                                           (bounds[next] - bounds[next - 1]) * id_bytes));
+      for_each_example(pool_[index], [&](std::string_view ids, std::string_view weights) {
+        documents_.append(ids);
         documents_.end_document();
-      }
-      weights_.append(one.weights);
+        weights_.append(weights);
+      });
     }
     const int64_t end = documents_.tokens();
     window_ends_.append(bytes_of(std::span(&end, 1)));

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/printable.h"
+#include "tokenizer/pretokenize/regex_cursor.h"
 #include "tokenizer/unicode/unicode.h"
 
 namespace dew {
@@ -75,9 +76,9 @@ CodeSet in_either_case(CodeSet codes) {
   return codes;
 }
 
-class Parser {
+class Parser : RegexCursor {
  public:
-  Parser(std::string_view regex, bool tiktoken) : regex_(regex), rewritten_(regex), tiktoken_(tiktoken) {
+  Parser(std::string_view regex, bool tiktoken) : RegexCursor(regex), rewritten_(regex), tiktoken_(tiktoken) {
     if (regex.size() > kMaxRegexBytes) throw RegexError(fmt::format("is over {} bytes long", kMaxRegexBytes));
     if (!is_utf8(regex)) throw RegexError("is not UTF-8");
   }
@@ -101,22 +102,6 @@ class Parser {
     size_t length;
     std::string text;
   };
-
-  bool at_end() const { return at_ == regex_.size(); }
-  bool is_next(std::string_view text) const { return regex_.substr(at_).starts_with(text); }
-
-  bool take(std::string_view text) {
-    if (!is_next(text)) return false;
-    at_ += text.size();
-    return true;
-  }
-
-  char32_t take_character() {
-    if (at_end()) throw RegexError("ends too soon: a bracket is not closed, or a backslash escapes nothing");
-    const auto [code, bytes] = first_character(regex_.substr(at_));
-    at_ += bytes;
-    return code;
-  }
 
   std::optional<unsigned> take_number(int base, size_t max_digits) {
     const std::string_view digits = regex_.substr(at_, max_digits);
@@ -375,10 +360,8 @@ class Parser {
 
   static constexpr std::array<std::string_view, 5> kLigatures = {"ss", "st", "ff", "fi", "fl"};
 
-  std::string_view regex_;
   std::string rewritten_;
   bool tiktoken_;
-  size_t at_ = 0;
   int depth_ = 0;
   bool ignore_case_ = false;
   std::vector<Edit> edits_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/arithmetic.h"
 #include "base/progress.h"
 #include "io/file/atomic.h"
 #include "io/file/sha256.h"
