@@ -17,6 +17,7 @@ class EventEncoder {
   EventEncoder(const SortedTable& table, const TableSchema& schema);
 
   int32_t id(size_t column, const Word* row) {
+    if (ids_[column].empty()) return computed_id(column, row);
     const Word code = row[1 + column];
     const int32_t id = ids_[column][code];
     if (id == kMaskId) ++missing_[column];
@@ -27,6 +28,9 @@ class EventEncoder {
   /// NaN where it is missing.
   float real(size_t column, const Word* row);
 
+  /// The cell of Events in a sequence's end event.
+  float end_cell(size_t column) const;
+
   /// For each column. A sequence's first event has no gap, which counts as missing.
   const std::vector<int64_t>& missing() const { return missing_; }
   const std::vector<int64_t>& unseen() const { return unseen_; }
@@ -35,9 +39,13 @@ class EventEncoder {
   void warn(std::string_view place) const;
 
  private:
+  /// Of a column that has no dictionary in the table.
+  int32_t computed_id(size_t column, const Word* row);
+
   const SortedTable& table_;
   const TableSchema& schema_;
   std::vector<std::vector<int32_t>> ids_;  // [column][code]
+  std::vector<KeyTable> digests_;          // of a capped column's labels, in their order
   std::vector<int64_t> missing_;
   std::vector<int64_t> unseen_;
   std::vector<Word> first_unseen_;

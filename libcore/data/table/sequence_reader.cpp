@@ -1,5 +1,6 @@
 #include "data/table/sequence_reader.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "data/table/event_encoder.h"
@@ -19,6 +20,7 @@ TableSchema narrowed(TableSchema schema, const std::vector<size_t>& wanted) {
   const std::vector<Column> all = std::exchange(schema.columns, {});
   for (const size_t place : wanted) schema.columns.push_back(all[place]);
   if (schema.gap_column && !schema.find(*schema.gap_column)) schema.gap_column.reset();
+  if (schema.end_column && !schema.find(*schema.end_column)) schema.end_column.reset();
   return schema;
 }
 
@@ -35,15 +37,32 @@ struct SequenceReader::State {
   EventEncoder encoder{table, table.plan().schema};
   std::vector<size_t> places;
   size_t all_columns = 0;
+  TableSchema timing;  // only the type of the training split's times
+  bool has_end_column = false;
+  bool adds_ends = false;
   bool has_ended = false;
+
+  void add_end(EventSequence& sequence) const {
+    const int64_t last = sequence.events.length() - 1;
+    for (size_t column = 0; column < places.size(); ++column)
+      sequence.events.column(places[column])[last] = encoder.end_cell(column);
+    const size_t orders = table.plan().orders.size();
+    for (size_t index = 0; index < orders; ++index)
+      sequence.order.push_back(sequence.order[sequence.order.size() - orders]);
+    sequence.times.push_back(sequence.times.back());
+  }
 };
 
 SequenceReader::SequenceReader(const TableSchema& schema, std::vector<size_t> wanted, TableOptions options,
                                const SortOptions& sorting) {
   TableReader reader(expecting(std::move(options), schema));
+  std::ranges::stable_partition(wanted,
+                                [&](size_t place) { return !schema.is_appended(schema.columns[place]); });
   state_ = std::make_unique<State>(reader, narrowed(schema, wanted), sorting);
   state_->places = std::move(wanted);
   state_->all_columns = schema.columns.size();
+  state_->timing.order_type = schema.order_type;
+  state_->has_end_column = schema.end_column.has_value();
 }
 
 SequenceReader::~SequenceReader() = default;
@@ -64,8 +83,17 @@ int64_t SequenceReader::rows() const {
   return state_->table.rows();
 }
 
+bool SequenceReader::has_times() const {
+  return (order_readings().front().type == ColumnType::timestamp) ==
+         (time_type(state_->timing) == ColumnType::timestamp);
+}
+
+void SequenceReader::end_sequences() {
+  state_->adds_ends = state_->has_end_column;
+}
+
 bool SequenceReader::read(EventSequence& sequence) {
-  auto& [table, scan, encoder, places, all_columns, has_ended] = *state_;
+  auto& [table, scan, encoder, places, all_columns, timing, has_end_column, adds_ends, has_ended] = *state_;
   if (has_ended) return false;
   if (!scan.next()) {
     has_ended = true;
@@ -75,7 +103,8 @@ bool SequenceReader::read(EventSequence& sequence) {
   const std::vector<Column>& columns = table.plan().schema.columns;
   sequence.id = scan.id();
   sequence.order.clear();
-  sequence.events = Events(all_columns, scan.length());
+  sequence.events = Events(all_columns, scan.length() + (adds_ends ? 1 : 0));
+  sequence.times.clear();
   for (size_t event = 0; scan.position() < scan.length();) {
     const std::span<const Word> rows = scan.read_until(scan.length());
     for (size_t start = 0; start < rows.size(); start += table.width(), ++event) {
@@ -87,8 +116,10 @@ bool SequenceReader::read(EventSequence& sequence) {
       }
       for (size_t index = 0; index < table.plan().orders.size(); ++index)
         sequence.order.push_back(table.order_text(row, index));
+      sequence.times.push_back(as_time_type(timing, table.time(row)));
     }
   }
+  if (adds_ends) state_->add_end(sequence);
   return true;
 }
 

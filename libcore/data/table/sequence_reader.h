@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "data/table/event_time.h"
 #include "data/table/events.h"
 #include "data/table/schema.h"
 #include "data/table/sort/sort_options.h"
@@ -19,6 +20,7 @@ struct EventSequence {
   std::string id;                  // an integer in its shortest form
   std::vector<std::string> order;  // [events, order columns], in their shortest form or ISO 8601
   Events events;
+  std::vector<EventTime> times;  // [events], as the schema's time_type() holds them
 
   std::span<const std::string> order_of(int64_t event) const {
     const size_t columns = order.size() / events.length();
@@ -42,6 +44,13 @@ class SequenceReader {
   const std::vector<ColumnReading>& order_readings() const;
   std::vector<std::string> order_columns() const;
   int64_t rows() const;
+  /// False if the order column holds times where the schema's held numbers, or the reverse. The sequences'
+  /// `times` then mean nothing to the schema. That is an error if a wanted column is derived from them.
+  bool has_times() const;
+
+  /// From now on each sequence ends with its end event, if the schema has an end column. That event repeats
+  /// the order values and the time of the one before.
+  void end_sequences();
 
   /// Replaces `sequence` with the next one, and returns false once none is left. It then warns of
   /// the unseen labels and missing values that it met.

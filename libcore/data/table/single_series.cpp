@@ -31,7 +31,7 @@ bool is_named_as_id(std::string_view name) {
 void check_is_one_series(const TableSchema& schema, const SortedTable& table, int64_t ties) {
   constexpr std::string_view kRemedy =
       "name the column that tells sequences apart with --id, or add --no-id if the table is one series";
-  for (size_t column = 0; column < schema.columns.size(); ++column) {
+  for (size_t column = 0; column < table.plan().readings.size(); ++column) {
     const int64_t labels = table.labels(column).size();
     if (labels < 2 || 2 * labels > table.rows() || !is_named_as_id(schema.columns[column].name)) continue;
     throw DataError("{}: no id column is named, and '{}' looks like one; {}", table.name(),

@@ -198,9 +198,13 @@ TablePlan plan_table(TableReader& reader, const ColumnChoices& choices) {
 TablePlan plan_table(TableReader& reader, TableSchema schema) {
   size_t index = key_places(reader, schema).size();
   const bool had_times = schema.order_type == ColumnType::timestamp;
-  std::vector<ColumnRequest> requests = key_requests(schema, schema.gap_column && had_times);
+  const auto from_time = std::ranges::find_if(schema.columns, [&](const Column& column) {
+    return column.name == schema.gap_column || column.is_calendar();
+  });
+  const bool needs_times = from_time != schema.columns.end();
+  std::vector<ColumnRequest> requests = key_requests(schema, had_times && (needs_times || schema.interval));
   for (const Column& column : schema.columns) {
-    if (column.name == schema.gap_column) continue;
+    if (column.name == schema.gap_column || schema.is_appended(column)) continue;
     const bool is_number = column.is_real() || column.type == Column::Type::integer;
     requests.push_back({.name = column.name,
                         .expected = is_number ? Expected::number : Expected::label,
@@ -208,12 +212,17 @@ TablePlan plan_table(TableReader& reader, TableSchema schema) {
   }
   const std::vector<ColumnSurvey> surveys = survey_columns(reader, requests);
   TablePlan plan = plan_keys(reader, surveys, schema);
-  if (schema.gap_column && had_times != (plan.schema.order_type == ColumnType::timestamp)) {
+  if (needs_times && had_times != (plan.schema.order_type == ColumnType::timestamp)) {
     throw DataError(
         "{}: the column '{}' held {} in the training data, and must here too, as '{}' is derived from it",
-        inputs_name(reader), schema.order_column, had_times ? "times" : "numbers", *schema.gap_column);
+        inputs_name(reader), schema.order_column, had_times ? "times" : "numbers", from_time->name);
+  }
+  if (plan.schema.order_type != schema.order_type) {
+    plan.schema.interval.reset();
+    plan.schema.resolution.reset();
   }
   for (const Column& column : schema.columns) {
+    if (schema.is_appended(column)) continue;
     std::optional<ColumnReading>& reading = plan.readings.emplace_back();
     if (column.name == schema.gap_column) continue;
     reading = surveys[index++].reading;

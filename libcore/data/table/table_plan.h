@@ -31,7 +31,7 @@ struct TablePlan {
   TableSchema schema;
   ColumnReading id;
   std::vector<ColumnReading> orders;  // for each order column
-  /// For each of the schema's columns; nothing for the gap.
+  /// For each of the schema's columns but the appended ones; nothing for the gap.
   std::vector<std::optional<ColumnReading>> readings;
   int64_t rows = 0;
 

@@ -8,7 +8,6 @@ namespace {
 
 constexpr size_t kWordsPerScan = 1 << 14;
 constexpr double kNanosecondsPerSecond = 1e9;
-constexpr int64_t kNanosecondsPerDay = 86'400'000'000'000;
 
 }  // namespace
 
@@ -56,13 +55,8 @@ double TableScan::gap(const Word* before, const Word* after) const {
   if (orders.front().type == ColumnType::real) return real_of_word(*after) - real_of_word(*before);
   auto exact = static_cast<double>(*after - *before);  // subtract as integers, for precision
   if (orders.front().type == ColumnType::integer) return exact;
-  // A date in one column, and its time of day in the next.
   const size_t clock = table_.order_word(1);
-  const auto has_clock = [&](const Word* row) {
-    const int64_t time = integer_of_word(row[clock]);
-    return integer_of_word(*row) % kNanosecondsPerDay == 0 && time >= 0 && time <= kNanosecondsPerDay;
-  };
-  if (orders.size() > 1 && orders[1].type == ColumnType::timestamp && has_clock(before) && has_clock(after))
+  if (table_.has_clock(before) && table_.has_clock(after))
     exact += static_cast<double>(integer_of_word(after[clock]) - integer_of_word(before[clock]));
   return exact / kNanosecondsPerSecond;
 }

@@ -33,13 +33,15 @@ void visit_cells(const ArrayReader& reader, const Visit& visit) {
 }
 
 template <class Id>
-void find_most_common(const ArrayReader& ids, std::span<Column* const> columns) {
+void count_labels(const ArrayReader& ids, std::span<Column* const> columns) {
   std::vector<std::vector<int64_t>> counts;  // [column][id]
   for (const Column* column : columns) counts.emplace_back(column->classes());
   visit_cells<Id>(ids, [&](size_t column, Id id) {
     if (id < counts[column].size()) ++counts[column][id];
   });
   for (size_t column = 0; column < columns.size(); ++column) {
+    if (columns[column]->is_hashed()) continue;
+    columns[column]->counts.assign(counts[column].begin() + kFirstLabelId, counts[column].end());
     const auto most = std::max_element(counts[column].begin() + kFirstLabelId, counts[column].end());
     if (most != counts[column].end())
       columns[column]->most_common = static_cast<int32_t>(most - counts[column].begin());
@@ -129,8 +131,7 @@ void measure_typical_values(const TableSplit& train, TableSchema& schema) {
   for (Column& column : schema.columns) (column.is_real() ? real : categorical).push_back(&column);
   if (const std::optional<ArrayReader>& ids = train.ids()) {
     const bool are_narrow = ids->array().element_bytes == std::ssize(categorical) * 2;
-    are_narrow ? find_most_common<uint16_t>(*ids, categorical)
-               : find_most_common<uint32_t>(*ids, categorical);
+    are_narrow ? count_labels<uint16_t>(*ids, categorical) : count_labels<uint32_t>(*ids, categorical);
   }
   if (const std::optional<ArrayReader>& reals = train.reals()) find_medians(*reals, real);
 }

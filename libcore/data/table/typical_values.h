@@ -5,8 +5,8 @@
 
 namespace dew {
 
-/// Sets each column's most common label or its median from `train`, in bounded memory. The first label wins a
-/// tie.
+/// Sets each column's counts and most common label, or its median, from `train`, in bounded memory. The first
+/// label wins a tie.
 void measure_typical_values(const TableSplit& train, TableSchema& schema);
 
 }  // namespace dew

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "data/table/sort/label_words.h"
 #include "data/table/sort/repeated_rows.h"
 
 namespace dew {
@@ -171,7 +172,7 @@ class SortedTable::Loader {
 
   void parse_column(RowSlice& slice, size_t column, size_t cells) const {
     const ColumnReading& reading = *plan_.readings[column];
-    const bool is_real = plan_.schema.columns[column].is_real();
+    const Column& own = plan_.schema.columns[column];
     auto skipped = slice.skipped.begin();
     IntegerKey storage;
     for (size_t row = 0; row < slice.rows(); ++row) {
@@ -182,10 +183,14 @@ class SortedTable::Loader {
       const TableCell& cell = slice.cell(cells, row);
       if (is_missing(cell, reading.type)) continue;
       Word& word = slice.block.words[row * table_.width() + 1 + column];
-      if (is_real) {
+      if (own.is_real()) {
         word = word_of_real(required(reading.real(cell), slice, cells, row, "a number"));
+      } else if (own.is_hashed()) {
+        word = bucket_word(own, key_at(slice, {column, cells, row}, storage));
+      } else if (own.is_capped) {
+        word = digest_word(column, key_at(slice, {column, cells, row}, storage));
       } else {
-        word = table_.labels_[column].find(label_key(slice, {column, cells, row}, storage));
+        word = table_.labels_[column].find(key_at(slice, {column, cells, row}, storage));
         if (word == KeyTable::kNone) slice.new_labels.push_back({column, cells, row});
       }
     }
@@ -230,18 +235,10 @@ class SortedTable::Loader {
                 : IntegerKey(required(plan_.id.integer(cell), slice, id_cells_, row, "an integer")).bytes();
   }
 
-  std::string_view label_key(const RowSlice& slice, const RowSlice::NewLabel& at, IntegerKey& storage) const {
-    const TableCell& cell = slice.cell(at.cells, at.row);
-    switch (plan_.schema.columns[at.column].type) {
-      case Column::Type::integer:
-        storage = IntegerKey(
-            required(plan_.readings[at.column]->integer(cell), slice, at.cells, at.row, "an integer"));
-        return storage.bytes();
-      case Column::Type::boolean:
-        return required(ColumnReading::boolean(cell), slice, at.cells, at.row, "true or false") ? "true"
-                                                                                                : "false";
-      default: return cell.text;
-    }
+  std::string_view key_at(const RowSlice& slice, const RowSlice::NewLabel& at, IntegerKey& storage) const {
+    const Column::Type type = plan_.schema.columns[at.column].type;
+    return required(label_key(type, *plan_.readings[at.column], slice.cell(at.cells, at.row), storage), slice,
+                    at.cells, at.row, type == Column::Type::integer ? "an integer" : "true or false");
   }
 
   void add_new_keys(RowSlice& slice) {
@@ -253,7 +250,7 @@ class SortedTable::Loader {
     IntegerKey storage;
     for (const RowSlice::NewLabel& at : slice.new_labels) {
       slice.block.words[at.row * table_.width() + 1 + at.column] =
-          table_.labels_[at.column].add(label_key(slice, at, storage));
+          table_.labels_[at.column].add(key_at(slice, at, storage));
     }
     if (!slice.new_labels.empty()) check_label_limits();
     if (skipped_ == 0 && !slice.skipped.empty()) first_skipped_ = slice.place(slice.skipped.front());
@@ -316,20 +313,15 @@ SortedTable::SortedTable(TableReader& reader, TablePlan plan, const Options& opt
     : plan_(std::move(plan)),
       name_(inputs_name(reader)),
       order_{.width = plan_.orders.size() + plan_.readings.size(), .later_values = plan_.orders.size() - 1},
+      may_have_clock_(plan_.orders.size() > 1 && plan_.orders[0].type == ColumnType::timestamp &&
+                      plan_.orders[1].type == ColumnType::timestamp),
       labels_(plan_.readings.size()),
       sorter_(sorter_options(plan_, order_, options)) {
   Loader(*this, reader, options).load();
 }
 
 std::string SortedTable::label(size_t column, Word code) const {
-  const std::string_view key = labels_[column].key(code);
-  const bool is_integer = plan_.schema.columns[column].type == Column::Type::integer;
-  return is_integer ? std::to_string(IntegerKey::value_of(key)) : std::string(key);
-}
-
-uint32_t SortedTable::code_of(size_t column, const std::string& label) const {
-  if (plan_.schema.columns[column].type != Column::Type::integer) return labels_[column].find(label);
-  return labels_[column].find(IntegerKey(std::stoll(label)).bytes());
+  return label_of_key(plan_.schema.columns[column].type, labels_[column].key(code));
 }
 
 std::string SortedTable::order_text(const Word* row, size_t index) const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/table/event_time.h"
 #include "data/table/sort/row_sorter.h"
 #include "data/table/sort/sort_options.h"
 #include "data/table/table_plan.h"
@@ -13,11 +14,12 @@
 namespace dew {
 
 /// Limits over all columns, so that the labels fit a manifest or a checkpoint.
-constexpr int64_t kMaxAllLabels = 2'000'000;
-constexpr size_t kMaxAllLabelBytes = 40'000'000;
+constexpr int64_t kMaxAllLabels = 5'000'000;
+constexpr size_t kMaxAllLabelBytes = 50'000'000;
 
-/// A table's rows, parsed and sorted. A row is its first order value, a word for each of the schema's
-/// columns, and its other order values. A label is a code in labels(), and a real is a sortable word.
+/// A table's rows, parsed and sorted. A row is its first order value, a word for each of the plan's readings,
+/// and its other order values. A real is a sortable word, and a label is a code in labels(), or else its
+/// bucket_word() or digest_word().
 class SortedTable {
  public:
   struct Options {
@@ -45,8 +47,19 @@ class SortedTable {
   /// The labels that occur in a categorical column, as keys that sort as the labels do.
   const KeyTable& labels(size_t column) const { return labels_[column]; }
   std::string label(size_t column, Word code) const;
-  /// The code of a label as a schema spells it, or KeyTable::kNone where the table never has it.
-  uint32_t code_of(size_t column, const std::string& label) const;
+  bool has_digests(size_t column) const { return plan_.schema.columns[column].is_capped; }
+
+  EventTime time(const Word* row) const {
+    if (plan_.orders.front().type == ColumnType::real) return real_of_word(*row);
+    return integer_of_word(*row) + (has_clock(row) ? integer_of_word(row[order_word(1)]) : 0);
+  }
+  /// Whether the first order value is a date, and the second its time of day.
+  bool has_clock(const Word* row) const {
+    if (!may_have_clock_) return false;
+    const int64_t date = integer_of_word(*row);
+    const int64_t clock = integer_of_word(row[order_word(1)]);
+    return date % kNanosecondsPerDay == 0 && clock >= 0 && clock <= kNanosecondsPerDay;
+  }
 
   /// An order value of a row, in its shortest form or ISO 8601.
   std::string order_text(const Word* row, size_t index) const;
@@ -58,6 +71,7 @@ class SortedTable {
   TablePlan plan_;
   std::string name_;
   RowOrder order_;
+  bool may_have_clock_;
   std::vector<KeyTable> labels_;
   RowSorter sorter_;
   int64_t rows_ = 0;
