@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -21,14 +22,16 @@ class ChatEncoder {
   /// Refuses a tokenizer that lacks the template's special tokens. `source` names it in that error.
   ChatEncoder(ChatTemplate chat, const Tokenizer& tokenizer, const std::string& source);
 
-  /// What teaches each reply as the model would write it, in the context that it would see. That is one
-  /// example, unless the template renders a reply differently once others follow it. `is_learnt` has a flag
-  /// for each reply, or none for all.
+  /// What teaches each reply as the model would write it, in the context that it would see. Unless it is set,
+  /// thinking is on for the replies that have reasoning, and off for the others. That is one example, unless
+  /// there are both kinds, or the template renders a reply differently once others follow it. `is_learnt` has
+  /// a flag for each reply, or none for all.
   std::vector<ChatExample> examples(std::span<const ChatMessage> messages, const TemplateInputs& inputs = {},
                                     const std::vector<bool>& is_learnt = {});
-  /// One example of both, in which only the replies of `completion` are learnt.
-  ChatExample completion(std::span<const ChatMessage> prompt, std::span<const ChatMessage> completion,
-                         const TemplateInputs& inputs = {});
+  /// An example of `prompt` with each side, in which only the side's replies are learnt. Both have one
+  /// prompt, so unless it is set, thinking is on if either has reasoning.
+  std::array<ChatExample, 2> pair(std::span<const ChatMessage> prompt, std::span<const ChatMessage> chosen,
+                                  std::span<const ChatMessage> rejected, const TemplateInputs& inputs = {});
   /// Ends in the generation prompt. The oldest messages are left out until it has at most `budget` ids, but
   /// never the leading system messages, the last message, or the call that a tool's result answers.
   ChatPrompt prompt(std::span<const ChatMessage> messages, const TemplateInputs& inputs = {},
@@ -59,10 +62,21 @@ class ChatEncoder {
 
  private:
   TemplateInputs with_default_tools(TemplateInputs inputs) const;
+  /// The record's enable_thinking, or else the template's. Null if neither sets it.
+  Json given_thinking(const TemplateInputs& inputs) const;
+  /// For a template that reads enable_thinking.
+  std::vector<ChatExample> examples_with(bool thinks, std::span<const ChatMessage> messages,
+                                         const TemplateInputs& inputs, const std::vector<bool>& is_learnt);
+  std::vector<ChatExample> examples_by_reasoning(std::span<const ChatMessage> messages,
+                                                 const TemplateInputs& inputs,
+                                                 const std::vector<bool>& is_learnt);
+  ChatExample completion(std::span<const ChatMessage> prompt, std::span<const ChatMessage> side,
+                         const TemplateInputs& inputs);
 
   ChatTemplate chat_;
   std::shared_ptr<const ChatLayout> layout_;
   std::optional<TokenId> eos_;
+  bool reads_thinking_;
   PartEncoder encoder_;
 };
 

@@ -16,9 +16,8 @@ struct ChatExample {
   std::vector<uint8_t> weights;  // the loss mask: for each of `ids`, 1 if it is a target
   std::vector<int64_t>
       reply_ends;  // the count of ids up to the end of each learnt reply, without the last EOS
-  /// A learnt reply does not continue its generation prompt, as when that switches thinking off and the reply
-  /// has reasoning.
-  bool departs_from_prompt = false;
+  /// Whether thinking is on, if the template has that switch and its own variables leave it open.
+  std::optional<bool> thinks;
 };
 
 struct ChatPrompt {

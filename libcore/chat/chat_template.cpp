@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "chat/thinking.h"
 
 namespace dew {
 namespace {
@@ -100,7 +101,7 @@ std::string ChatTemplate::serialize() const {
 JinjaSources ChatTemplate::to_jinja() const {
   const auto* jinja = std::get_if<JinjaTemplate>(&form_);
   if (jinja == nullptr) return {{"default", std::get<FrameTemplate>(form_).to_jinja()}};
-  const Json variables = parse_json(jinja->variables, name());
+  const Json variables = jinja->defaults();
   std::string defaults;
   for (const auto& entry : variables.items()) {
     defaults += fmt::format("{{%- if {0} is not defined %}}{{%- set {0} = {1} %}}{{%- endif %}}\n",
@@ -123,6 +124,7 @@ std::vector<std::pair<std::string, std::string>> ChatTemplate::describe() const 
   std::vector<std::pair<std::string, std::string>> rows = {{"chat template", printable(name())}};
   const Json json = to_json();
   if (json.contains("variables")) rows.emplace_back("template variables", to_line(json["variables"]));
+  if (json.contains("thinks")) rows.emplace_back("thinks by default", json["thinks"] == true ? "yes" : "no");
   if (json.contains("date")) rows.emplace_back("template date", json["date"].get<std::string>());
   if (const Json system = json.value("default_system", Json()); !system.is_null())
     rows.emplace_back("default system message", to_line(system));
@@ -151,11 +153,30 @@ std::optional<std::string> ChatTemplate::added_system(std::span<const ChatMessag
 
 bool ChatTemplate::set_variable(const std::string& variable, const Json& value) {
   if (!mentions(variable)) return false;
-  std::string& variables = std::get<JinjaTemplate>(form_).variables;
-  Json all = parse_json(variables, name());
+  auto& jinja = std::get<JinjaTemplate>(form_);
+  Json all = parse_json(jinja.variables, name());
   all[variable] = value;
-  variables = to_line(all);
+  if (variable == kThinkingVariable) {
+    jinja.thinks.reset();
+    if (value.is_null()) all.erase(variable);
+  }
+  jinja.variables = to_line(all);
   return true;
+}
+
+std::optional<bool> ChatTemplate::thinks() const {
+  if (!is_jinja()) return std::nullopt;
+  const Json setting = std::get<JinjaTemplate>(form_).defaults().value(kThinkingVariable, Json());
+  return setting.is_boolean() ? std::optional(setting.get<bool>()) : std::nullopt;
+}
+
+void ChatTemplate::set_thinks(bool thinks) {
+  if (mentions(kThinkingVariable) && thinking_in(variables()).is_null())
+    std::get<JinjaTemplate>(form_).thinks = thinks;
+}
+
+std::string_view ChatTemplate::variables() const {
+  return is_jinja() ? std::string_view(std::get<JinjaTemplate>(form_).variables) : "{}";
 }
 
 bool ChatTemplate::set_date(std::optional<std::chrono::sys_days> day) {

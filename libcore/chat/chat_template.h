@@ -33,7 +33,7 @@ class ChatTemplate {
   Json to_json() const;
   /// On one line.
   std::string serialize() const;
-  /// For an export. Jinja is unchanged, after a line for each variable that sets its default.
+  /// For an export. Jinja is unchanged, after a line that sets each of its defaults.
   JinjaSources to_jinja() const;
 
   const std::string& name() const;
@@ -48,8 +48,15 @@ class ChatTemplate {
   /// The default system message, if it opens this conversation. One that Jinja makes up itself is not known.
   std::optional<std::string> added_system(std::span<const ChatMessage> messages) const;
   /// Sets the default for every conversation. Returns false, and does nothing, if it reads no such variable.
+  /// Null for enable_thinking unsets it.
   bool set_variable(const std::string& variable, const Json& value);
-  /// The same for the date. Without `day` it keeps the date that it has, or else takes today.
+  /// The JSON text of those that are set.
+  std::string_view variables() const;
+  /// Whether a prompt asks for reasoning by default, if the user or the training data has decided that.
+  std::optional<bool> thinks() const;
+  /// For what the training data decides. It does nothing where the variable is set, or is not read.
+  void set_thinks(bool thinks);
+  /// As set_variable(), for the date. Without `day` it keeps the date that it has, or else takes today.
   bool set_date(std::optional<std::chrono::sys_days> day);
   /// For --tools: the JSON text of the tools of conversations that have none. They are not stored.
   void set_default_tools(std::string tools) { default_tools_ = std::move(tools); }

@@ -152,7 +152,7 @@ class JinjaLayout final : public ChatLayout {
     return rendered;
   }
 
-  /// Tokenizers join line breaks, so a run of the template's own is never cut.
+  /// Tokenizers join line breaks, so a run of the template's own is not cut at the end of a reply.
   static size_t after_own_breaks(const jinja::Rendered& rendered, size_t at) {
     const std::string& text = rendered.text;
     while (at > 0 && at < text.size() && text[at - 1] == '\n' && text[at] == '\n' &&
@@ -164,8 +164,8 @@ class JinjaLayout final : public ChatLayout {
   /// No token spans an edge of what is learnt, so a reply starts after the ids that its prompt ends with.
   static std::vector<size_t> cuts_in(const jinja::Rendered& rendered) {
     std::vector<size_t> cuts = {0, rendered.text.size()};
-    for (const jinja::Span& span : rendered.generated) cuts.insert(cuts.end(), {span.begin, span.end});
-    for (size_t& cut : cuts) cut = after_own_breaks(rendered, cut);
+    for (const jinja::Span& span : rendered.generated)
+      cuts.insert(cuts.end(), {span.begin, after_own_breaks(rendered, span.end)});
     std::ranges::sort(cuts);
     cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
     return cuts;
@@ -203,16 +203,16 @@ class JinjaLayout final : public ChatLayout {
     const std::vector<size_t> cuts = cuts_in(rendered);
     PartEncoder::Encoded encoded = encoder.encode(parts_between(rendered, cuts));
     const auto ids_before = [&](size_t at) {
-      return encoded.starts[std::ranges::lower_bound(cuts, after_own_breaks(rendered, at)) - cuts.begin()];
+      return encoded.starts[std::ranges::lower_bound(cuts, at) - cuts.begin()];
     };
-    ChatExample example{.ids = std::move(encoded.ids), .departs_from_prompt = text.departs_from_prompt};
+    ChatExample example{.ids = std::move(encoded.ids)};
     for (const jinja::Span& span : rendered.generated) {
       example.weights.resize(ids_before(span.begin), 0);
-      example.weights.resize(ids_before(span.end), 1);
-      example.departs_from_prompt |= after_own_breaks(rendered, span.begin) != span.begin;
+      example.weights.resize(ids_before(after_own_breaks(rendered, span.end)), 1);
     }
     example.weights.resize(example.ids.size(), 0);
-    for (const size_t end : text.reply_ends) example.reply_ends.push_back(ids_before(end));
+    for (const size_t end : text.reply_ends)
+      example.reply_ends.push_back(ids_before(after_own_breaks(rendered, end)));
     if (lacks_end_token_) learn_ends(text, example);
     return example;
   }

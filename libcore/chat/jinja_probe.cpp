@@ -175,7 +175,7 @@ TemplateTexts probe_texts(JinjaRenderer& renderer, const Tokenizer& tokenizer) {
     if (without_outer_space(rest).empty()) texts.closing = rest;
     if (unasked.ends_with(eos) && !eos.empty()) texts.closing = eos;
   }
-  texts.generation_prompt = without_start(asked, without_end(unasked, texts.closing));
+  texts.generation_prompt = probe_generation_prompt(renderer, texts, {});
   const std::string answered = render({question, reply}, false);
   texts.before_reply = without_start(text_before(answered, kProbeMark), asked);
   texts.after_reply = without_end(text_after(answered, kProbeMark), texts.closing);
@@ -189,6 +189,15 @@ TemplateTexts probe_texts(JinjaRenderer& renderer, const Tokenizer& tokenizer) {
                                          texts.starts_with_bos ? bos : "");
   }
   return texts;
+}
+
+std::string probe_generation_prompt(const JinjaRenderer& renderer, const TemplateTexts& texts,
+                                    const TemplateInputs& inputs) {
+  const auto render = [&](bool adds_generation_prompt) {
+    return try_render(renderer, {ChatMessage{ChatRole::user, kProbeQuestion}}, adds_generation_prompt, inputs)
+        .value_or("");
+  };
+  return without_start(render(true), without_end(render(false), texts.closing));
 }
 
 }  // namespace dew

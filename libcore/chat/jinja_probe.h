@@ -26,4 +26,8 @@ TemplateFeatures probe_features(JinjaRenderer& renderer);
 /// After probe_features(). Also sets any prompt that the template gives unasked.
 TemplateTexts probe_texts(JinjaRenderer& renderer, const Tokenizer& tokenizer);
 
+/// TemplateTexts::generation_prompt, as the variables of `inputs` make it.
+std::string probe_generation_prompt(const JinjaRenderer& renderer, const TemplateTexts& texts,
+                                    const TemplateInputs& inputs);
+
 }  // namespace dew

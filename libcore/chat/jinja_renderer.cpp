@@ -15,7 +15,7 @@ JinjaRenderer::JinjaRenderer(const JinjaTemplate& chat, const Tokenizer& tokeniz
   if (const auto bos = tokenizer.bos()) tokens["bos_token"] = tokenizer.token_bytes(*bos);
   if (const auto eos = tokenizer.eos()) tokens["eos_token"] = tokenizer.token_bytes(*eos);
   Json variables = {{"tools", nullptr}, {"documents", nullptr}};
-  const Json defaults = parse_json(chat.variables, chat.name);
+  const Json defaults = chat.defaults();
   for (const auto& entry : defaults.items())
     (entry.key().ends_with("_token") ? tokens : variables)[entry.key()] = entry.value();
   tokens_ = std::make_shared<Json>(std::move(tokens));

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "chat/jinja/program.h"
+#include "chat/thinking.h"
 #include "io/json/settings.h"
 #include "tokenizer/formats/tokenizer_reader.h"
 #include "tokenizer/unicode/unicode.h"
@@ -70,6 +71,10 @@ JinjaTemplate JinjaTemplate::from_json(const Json& json, const std::string& sour
     if (!system->is_string()) settings.refuse("default_system", "must be text in quotes, or null");
     chat.default_system = system->get<std::string>();
   }
+  if (const Json* thinks = settings.raw("thinks")) {
+    if (!thinks->is_boolean()) settings.refuse("thinks", "must be true or false");
+    chat.thinks = thinks->get<bool>();
+  }
   settings.finish();
   return chat;
 }
@@ -79,7 +84,14 @@ Json JinjaTemplate::to_json() const {
   if (variables != "{}") json["variables"] = parse_json(variables, name);
   if (date) json["date"] = day_text(*date);
   if (default_system) json["default_system"] = *default_system;
+  if (thinks) json["thinks"] = *thinks;
   return json;
+}
+
+Json JinjaTemplate::defaults() const {
+  Json all = parse_json(variables, name);
+  if (thinks && !all.contains(kThinkingVariable)) all[kThinkingVariable] = *thinks;
+  return all;
 }
 
 bool JinjaTemplate::mentions(std::string_view variable) const {

@@ -27,12 +27,16 @@ struct JinjaTemplate {
   std::string variables = "{}";               // the JSON text of an object: defaults for every conversation
   std::optional<std::chrono::sys_days> date;  // for strftime_now; if unset, today
   std::optional<std::string> default_system;  // in place of the template's own; empty for none
+  /// enable_thinking as most of the training data had it. Unlike one of `variables`, it binds no later data.
+  std::optional<bool> thinks;
 
   /// Checks the syntax. An error is a DataError without a file name.
   static JinjaTemplate from_sources(JinjaSources sources);
   /// An error is a UsageError that names the key.
   static JinjaTemplate from_json(const Json& json, const std::string& source);
   Json to_json() const;
+  /// `variables`, with `thinks` unless they overrule it.
+  Json defaults() const;
 
   /// Whether it reads a variable, or calls a function, of this name.
   bool mentions(std::string_view variable) const;

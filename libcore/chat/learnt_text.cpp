@@ -1,11 +1,14 @@
 #include "chat/learnt_text.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "base/error.h"
 #include "base/units.h"
+#include "chat/prompt_edge.h"
+#include "chat/thinking.h"
 #include "tokenizer/unicode/strip.h"
 
 namespace dew {
@@ -23,41 +26,9 @@ constexpr int64_t kMaxLearntTextBytes = 50'000'000;
 struct WrittenReply {
   Rendered rendered;
   Span span;  // only the closing follows it
-  bool departs_from_prompt = false;
 
   std::string_view text() const { return std::string_view(rendered.text).substr(0, span.end); }
 };
-
-/// `prompt`, and then `rest` from `from` on.
-Rendered spliced(Rendered prompt, const Rendered& rest, size_t from) {
-  const size_t start = prompt.text.size();
-  prompt.text += std::string_view(rest.text).substr(from);
-  for (const Span& span : rest.data) {
-    if (span.end > from)
-      prompt.data.push_back({std::max(span.begin, from) - from + start, span.end - from + start});
-  }
-  return prompt;
-}
-
-/// How many bytes both start with. Where they part inside one of the template's tags, as <think> and </think>
-/// do, they share none of it.
-size_t shared_start(const Rendered& prompt, const Rendered& finished) {
-  const size_t shared = std::ranges::mismatch(prompt.text, finished.text).in1 - prompt.text.begin();
-  if (shared == 0 || shared == prompt.text.size()) return shared;
-  const size_t tag = prompt.text.find_last_of("<> \n", shared - 1);
-  return tag != std::string::npos && prompt.text[tag] == '<' && !touches_data(prompt, tag, shared) ? tag
-                                                                                                   : shared;
-}
-
-/// Whether in its own field, or in <think> tags at the start of the content.
-std::string_view reasoning_of(const ChatMessage& reply) {
-  if (!reply.reasoning.empty()) return without_outer_space(reply.reasoning);
-  constexpr std::string_view kOpen = "<think>";
-  const std::string_view content = without_leading_space(reply.content);
-  const size_t end = content.find("</think>");
-  if (!content.starts_with(kOpen) || end == std::string_view::npos) return {};
-  return without_outer_space(content.substr(kOpen.size(), end - kOpen.size()));
-}
 
 class ReplyFinder {
  public:
@@ -77,13 +48,16 @@ class ReplyFinder {
   }
 
   std::vector<LearntText> find() const {
-    if (renderer_.program_for(inputs_).has_generation_blocks()) return {by_blocks()};
-    if (std::optional<LearntText> one = replies_.size() > kFewReplies ? by_neighbours() : std::nullopt)
-      return {*std::move(one)};
+    std::optional<LearntText> one;
+    if (renderer_.program_for(inputs_).has_generation_blocks()) one = by_blocks();
+    if (!one && replies_.size() > kFewReplies) one = by_neighbours();
+    if (one) return {*std::move(one)};
     return by_prompts();
   }
 
  private:
+  LearntText unmarked() const { return {.rendered = Rendered{.text = whole_.text, .data = whole_.data}}; }
+
   Rendered render_finished(Messages messages) const {
     const bool is_whole = messages.data() == messages_.data() && messages.size() == messages_.size();
     return is_whole ? whole_ : renderer_.render(messages, inputs_, false);
@@ -106,36 +80,47 @@ class ReplyFinder {
     }
   }
 
-  WrittenReply write_last(Messages messages) const {
+  WrittenReply write_last(Messages messages, bool is_learnt) const {
     WrittenReply reply{.rendered = render_finished(messages)};
     Rendered prompt = prompt_for(messages.first(messages.size() - 1));
     if (prompt.text.empty() && !texts_.generation_prompt.empty()) {
-      reply.span.begin = required(end_of_cue(reply.rendered, texts_.generation_prompt));
+      reply.span.begin = start_of_greeting(reply.rendered);
     } else if (reply.rendered.text.starts_with(prompt.text)) {
       reply.span.begin = prompt.text.size();
+    } else if (!is_learnt) {
+      reply.span.begin = shared_start(prompt, reply.rendered);
     } else {
-      align(std::move(prompt), reply);
+      align(std::move(prompt), messages.back(), reply);
     }
     reply.span.end = std::max(reply.span.begin, end_before_closing(reply.rendered.text));
     return reply;
   }
 
-  /// Finds the start of a reply whose text does not start with its prompt. It follows the template's last
-  /// words in the prompt, wherever those now stand.
-  void align(Rendered prompt, WrittenReply& reply) const {
+  /// It has no prompt, so it follows the generation prompt. Before any question, a template may leave out the
+  /// empty thought that turns thinking off.
+  size_t start_of_greeting(const Rendered& finished) const {
+    const auto start_with = [&](const TemplateInputs& inputs) {
+      return end_of_cue(finished, probe_generation_prompt(renderer_, texts_, inputs));
+    };
+    const std::optional<size_t> start = start_with(inputs_);
+    return start ? *start : required(start_with(with_thinking(inputs_, true)));
+  }
+
+  /// For a reply whose text does not start with its prompt: puts it after that prompt.
+  void align(Rendered prompt, const ChatMessage& message, WrittenReply& reply) const {
     const size_t shared = shared_start(prompt, reply.rendered);
     const size_t last_words = prompt.data.empty() ? 0 : prompt.data.back().end;
     const std::string cue = prompt.text.substr(std::max(shared, last_words));
-    const std::optional<size_t> start = end_of_cue(reply.rendered, cue);
-    if (shared >= last_words && (cue.size() <= texts_.generation_prompt.size() || !start)) {
-      // Only the generation prompt differs: it opens or closes a thought, and the reply does otherwise.
-      reply.span.begin = start >= shared + cue.size() ? start.value_or(shared) : shared;
-      reply.departs_from_prompt = true;
-    } else {
-      // The context differs. Mistral's templates show the system message only until the reply is there.
-      reply.span.begin = prompt.text.size();
-      reply.rendered = spliced(std::move(prompt), reply.rendered, required(start));
+    std::optional<size_t> start = end_of_cue(reply.rendered, cue);
+    // Where the context differs, the reply follows the template's last words in the prompt, wherever those
+    // now stand. Mistral's templates show the system message only until the reply is there.
+    if (shared >= last_words &&
+        (!start || cue.size() <= probe_generation_prompt(renderer_, texts_, inputs_).size())) {
+      require_continuation(prompt, reply.rendered, shared, message, inputs_);
+      start = shared;
     }
+    reply.span.begin = prompt.text.size();
+    reply.rendered = spliced(std::move(prompt), reply.rendered, required(start));
   }
 
   /// The end of the last `cue` that the template wrote, if some of the reply follows it. White space could be
@@ -154,7 +139,7 @@ class ReplyFinder {
 
   WrittenReply write(size_t reply) const {
     try {
-      return write_last(messages_.first(replies_[reply] + 1));
+      return write_last(messages_.first(replies_[reply] + 1), is_learnt_[reply]);
     } catch (const DataError& error) {
       throw DataError("reply {} cannot be learnt: {}; \"train\": false in its message leaves it as context",
                       reply + 1, error.what());
@@ -164,18 +149,8 @@ class ReplyFinder {
   /// Adds `spans` of the reply to what is learnt. A closing that follows them is learnt too.
   void learn(LearntText& text, size_t reply, std::span<const Span> spans) const {
     if (spans.empty()) return;
-    const size_t before = text.reply_ends.empty() ? 0 : text.reply_ends.back();
-    const std::string_view turn =
-        std::string_view(text.rendered.text).substr(before, spans.back().end - before);
-    if (const std::string_view reasoning = reasoning_of(messages_[replies_[reply]]); !reasoning.empty()) {
-      const size_t at = turn.rfind(reasoning);
-      if (at == std::string_view::npos) {
-        throw DataError(
-            "the chat template leaves out the reasoning of reply {}; give a --template that keeps it{}",
-            reply + 1, messages_[replies_[reply]].reasoning.empty() ? "" : ", or --reasoning drop");
-      }
-      if (before + at < spans.front().begin) text.departs_from_prompt = true;
-    }
+    const Span turn{text.reply_ends.empty() ? 0 : text.reply_ends.back(), spans.back().end};
+    require_learnt_reasoning(text.rendered, turn, spans.front().begin, messages_[replies_[reply]], reply + 1);
     text.rendered.generated.insert(text.rendered.generated.end(), spans.begin(), spans.end());
     text.reply_ends.push_back(spans.back().end);
   }
@@ -204,18 +179,55 @@ class ReplyFinder {
     return with - std::min(with, count(Messages(nearby).first(2)));
   }
 
-  LearntText by_blocks() const {
-    LearntText text{.rendered = Rendered{.text = whole_.text, .data = whole_.data}};
+  /// The generation blocks of each reply.
+  std::vector<std::span<const Span>> blocks_by_reply() const {
     const std::span<const Span> blocks = reply_blocks(whole_);
     std::span<const Span> rest = blocks;
+    std::vector<std::span<const Span>> all;
     for (size_t reply = 0; reply < replies_.size(); ++reply) {
       size_t count = rest.size();
       if (reply + 1 < replies_.size())
         count = std::min(count, blocks.size() == replies_.size() ? 1 : blocks_of(reply));
-      if (is_learnt_[reply]) learn(text, reply, rest.first(count));
+      all.push_back(rest.first(count));
       rest = rest.subspan(count);
     }
-    if (blocks.size() < whole_.generated.size() && !is_learnt_.empty() && is_learnt_.back())
+    return all;
+  }
+
+  /// What asking for this reply adds to its context. Empty if it does more than add, or cannot be asked for.
+  std::string generation_prompt_of(size_t reply) const try {
+    const Messages context = messages_.first(replies_[reply]);
+    const Rendered prompt = prompt_for(context);
+    const size_t shared = shared_start(prompt, render_finished(context));
+    return touches_data(prompt, shared, prompt.text.size()) ? "" : prompt.text.substr(shared);
+  } catch (const DataError&) {
+    return "";
+  }
+
+  bool blocks_follow_prompts(const std::vector<std::span<const Span>>& blocks) const {
+    std::map<ChatRole, std::string> cues;  // by the role before, so that the time stays linear
+    size_t end = 0;                        // of the reply before
+    for (size_t reply = 0; reply < replies_.size(); ++reply) {
+      if (blocks[reply].empty()) continue;
+      if (is_learnt_[reply] && replies_[reply] > 0) {
+        const auto [cue, is_new] = cues.try_emplace(messages_[replies_[reply] - 1].role);
+        if (is_new) cue->second = generation_prompt_of(reply);
+        if (!follows_cue(whole_, {end, blocks[reply].front().begin}, cue->second)) return false;
+      }
+      end = blocks[reply].back().end;
+    }
+    return true;
+  }
+
+  /// Nothing if a learnt reply does not stand there as it would after its prompt.
+  std::optional<LearntText> by_blocks() const {
+    const std::vector<std::span<const Span>> blocks = blocks_by_reply();
+    if (!blocks_follow_prompts(blocks)) return std::nullopt;
+    LearntText text = unmarked();
+    for (size_t reply = 0; reply < replies_.size(); ++reply) {
+      if (is_learnt_[reply]) learn(text, reply, blocks[reply]);
+    }
+    if (reply_blocks(whole_).size() < whole_.generated.size() && !is_learnt_.empty() && is_learnt_.back())
       text.rendered.generated.push_back(whole_.generated.back());
     return text;
   }
@@ -223,7 +235,7 @@ class ReplyFinder {
   /// In linear time: each reply is rendered after its predecessor alone, and what that adds must be what the
   /// whole text has next. Nothing if it is not, as when the template rewrites earlier turns.
   std::optional<LearntText> by_neighbours() const try {
-    LearntText text{.rendered = whole_};
+    LearntText text = unmarked();
     size_t end = 0;  // of the reply before, in the whole text
     for (size_t reply = 0; reply < replies_.size(); ++reply) {
       WrittenReply written;
@@ -233,7 +245,7 @@ class ReplyFinder {
         known = whole_.text.substr(0, end);
       } else {
         const std::vector<ChatMessage> nearby = neighbourhood(reply);
-        written = write_last(nearby);
+        written = write_last(nearby, is_learnt_[reply]);
         known = render_finished(Messages(nearby).first(2)).text;
         known.resize(end_before_closing(known));
       }
@@ -242,9 +254,7 @@ class ReplyFinder {
         return std::nullopt;
       const Span span{end + written.span.begin - known.size(), end + written.span.end - known.size()};
       end = span.end;
-      if (!is_learnt_[reply]) continue;
-      learn(text, reply, {&span, 1});
-      text.departs_from_prompt |= written.departs_from_prompt;
+      if (is_learnt_[reply]) learn(text, reply, {&span, 1});
     }
     learn_closing(text);
     return text;
@@ -270,9 +280,8 @@ class ReplyFinder {
       }
       take_text(all.back(), std::move(written.rendered));
       learn(all.back(), reply, {&written.span, 1});
-      all.back().departs_from_prompt |= written.departs_from_prompt;
     }
-    if (all.empty()) return {LearntText{.rendered = whole_}};
+    if (all.empty()) return {unmarked()};
     const bool has_more = replies_.back() + 1 < messages_.size() || !is_learnt_.back();
     if (has_more && continues(whole_, all.back())) take_text(all.back(), whole_);
     for (LearntText& text : all) learn_closing(text);

@@ -88,13 +88,19 @@ const Dataset& Mixture::main() const {
 
 std::optional<std::string> Mixture::chat_template() const {
   std::optional<std::string> found;
+  std::optional<ChatTemplate> jinja;
+  std::optional<double> lead;  // the share of the parts that think, less that of those that do not
   for (const Part& part : parts_) {
     const std::optional<ChatTemplate> chat = template_of_dataset(*part.dataset);
-    // Jinja can render all that the frames which agree with it can, and perhaps more.
-    if (chat && chat->is_jinja()) return part.dataset->chat_template();
+    if (!chat) continue;
     if (!found) found = part.dataset->chat_template();
+    if (!jinja && chat->is_jinja()) jinja = chat;
+    if (const std::optional<bool> thinks = chat->thinks())
+      lead = lead.value_or(0) + (*thinks ? part.share : -part.share);
   }
-  return found;
+  if (!jinja) return found;
+  if (lead) jinja->set_thinks(*lead >= 0);
+  return jinja->serialize();  // it can render all that the frames which agree with it can, and perhaps more
 }
 
 std::string Mixture::fingerprint() const {

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "base/random.h"
 #include "chat/chat_encoder.h"
+#include "chat/thinking.h"
 #include "support/catch.h"
 #include "support/paths.h"
 
@@ -92,8 +94,9 @@ TEST_CASE("a reply that the template later rewrites gets an example of its own",
   CHECK(taught(kForgetfulTurns, talk) ==
         Texts{start + "[b<|end|>]<user>c<|end|><assistant>[~1~d<|end|>]<assistant>[~2~e<|end|>]", last});
   ChatEncoder encoder = encoder_of(jinja_of(kForgetfulTurns));
-  CHECK(bracketed(encoder.completion(std::span(talk).first(6), std::span(talk).last(1))) == last);
-  CHECK_THROWS_WITH(encoder.completion(std::span(talk).first(3), std::span(talk).last(4)),
+  CHECK(bracketed(encoder.pair(std::span(talk).first(6), std::span(talk).last(1), Talk{says("h")})[0]) ==
+        last);
+  CHECK_THROWS_WITH(encoder.pair(std::span(talk).first(3), std::span(talk).last(4), Talk{says("h")}),
                     contains("not one sequence"));
 }
 
@@ -122,18 +125,137 @@ TEST_CASE("a reply is learnt in the context of its prompt, where the finished te
         Texts{"(S:a)[ b)<eos>]", "(a) b)<eos>(S:c)[ d<eos>]"});
 }
 
-TEST_CASE("reasoning that the prompt closes is context, and reasoning that is lost is an error", "[chat]") {
+TEST_CASE("reasoning that the prompt closes or the template loses is an error", "[chat]") {
   const std::string source =
       R"({% for m in messages %}<{{ m.role }}>{% if m.role != 'user' %}({{ m.reasoning_content }}){% endif %}
 {{- m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<assistant>(){% endif %})";
-  CHECK(taught(source, {asks("a"), says("b)", "why")}) == Texts{"<user>a<|end|><assistant>(why)[b)<|end|>]"});
-  ChatEncoder encoder = encoder_of(jinja_of(source));
-  CHECK(encoder.examples(Talk{asks("a"), says("b", "why")}).back().departs_from_prompt);
-  CHECK_FALSE(encoder.examples(Talk{asks("a"), says("b")}).back().departs_from_prompt);
+  CHECK(taught(source, {asks("a"), says("b)")}) == Texts{"<user>a<|end|><assistant>()[b)<|end|>]"});
+  CHECK_THROWS_WITH(taught(source, {asks("a"), says("b)", "why")}), contains(R"x(its prompt ends in ")")x"));
   CHECK_THROWS_WITH(taught(kPlainTurns, {asks("a"), says("b", "why")}), contains("--reasoning drop"));
   CHECK_THROWS_WITH(taught("{% for m in messages %}{{ m.content.split('</think>')[-1] }}<eos>{% endfor %}",
                            {asks("a"), says("<think>why</think>b")}),
                     contains("leaves out the reasoning of reply 1"));
+}
+
+/// The prompt opens a thought, or holds an empty one. `reply` is the Jinja of a finished reply.
+std::string switched_turns(const std::string& reply, const std::string& on = "<think>\n") {
+  return "{% for m in messages %}<{{ m.role }}>{% if m.role == 'user' %}{{ m.content }}<|end|>{% else %}" +
+         reply + "{% endif %}{% endfor %}{% if add_generation_prompt %}<assistant>{{ '" + on +
+         "' if enable_thinking else '<think>\n\n</think>' }}{% endif %}";
+}
+
+const std::string kThoughtReply = "<think>\n{{ m.reasoning_content }}\n</think>{{ m.content }}<|end|>";
+/// Its block starts where a tokenizer would start a token.
+const std::string kMarkedThoughtReply =
+    R"({{ '<think>\n' }}{{ '\n' if not m.reasoning_content }}{{ '' if enable_thinking else '</think>' }})"
+    R"({% generation %}{{ m.reasoning_content ~ '\n' if m.reasoning_content }})"
+    R"({{ '</think>' if enable_thinking }}{{ m.content }}<|end|>{% endgeneration %})";
+const std::string kAsked = "<user>a<|end|><assistant>";
+
+ChatEncoder encoder_with_thinking(const std::string& source, const Json& setting) {
+  ChatTemplate chat = jinja_of(source);
+  REQUIRE(chat.set_variable("enable_thinking", setting));
+  return encoder_of(chat);
+}
+
+TEST_CASE("thinking is on for the replies that have reasoning, and off for the others", "[chat]") {
+  const std::string thought = kAsked + "<think>\n[why\n</think>b<|end|>]";
+  const std::string direct = kAsked + "<think>\n\n</think>[b<|end|>]";
+  for (const std::string& source : {switched_turns(kThoughtReply), switched_turns(kMarkedThoughtReply)}) {
+    CHECK(taught(source, {asks("a"), says("b", "why")}) == Texts{thought});
+    CHECK(taught(source, {asks("a"), says("b")}) == Texts{direct});
+    CHECK(taught(source, {asks("a"), says("<think>\n\n</think>\n\nb")}) == Texts{direct});
+    CHECK(taught(source, {asks("a"), says("b"), asks("c"), says("d", "so")}) ==
+          Texts{direct,
+                kAsked +
+                    "<think>\n\n</think>b<|end|><user>c<|end|><assistant><think>\n[so\n</think>d<|end|>]"});
+  }
+  const std::string verbatim =
+      switched_turns(R"({{ '' if enable_thinking else '<think>\n\n</think>' }}{{ m.content }}<|end|>)", "");
+  CHECK(taught(verbatim, {asks("a"), says("<think>why</think>b")}) ==
+        Texts{kAsked + "[<think>why</think>b<|end|>]"});
+  CHECK(taught(verbatim, {asks("a"), says("why</think>b")}) == Texts{kAsked + "[why</think>b<|end|>]"});
+  CHECK(taught(switched_turns("{% generation %}" + kThoughtReply + "{% endgeneration %}"),
+               {asks("a"), says("b")}) == Texts{direct});
+  // Only the prompt has the empty thought.
+  const std::string bare = switched_turns("{{ m.content }}<|end|>", "");
+  CHECK(taught(bare, {asks("a"), says("b")}) == Texts{direct});
+  CHECK(taught(bare, {says("b")}) == Texts{"<assistant>[b<|end|>]"});
+}
+
+TEST_CASE("a given enable_thinking holds, and refuses a reply that cannot follow its prompt", "[chat]") {
+  const Talk direct = {asks("a"), says("b")};
+  const Talk thought = {asks("a"), says("b", "why")};
+  for (const std::string& source : {switched_turns(kThoughtReply), switched_turns(kMarkedThoughtReply)}) {
+    CHECK(bracketed(encoder_with_thinking(source, true).examples(direct).at(0)) ==
+          kAsked + "<think>\n[\n</think>b<|end|>]");
+    ChatEncoder off = encoder_with_thinking(source, false);
+    CHECK_THROWS_WITH(off.examples(thought), contains("reply 1 has reasoning") && contains("--template-var"));
+    CHECK_NOTHROW(off.examples(thought, {.variables = R"({"enable_thinking": true})"}));
+    CHECK_NOTHROW(off.examples(Talk{asks("a"), says("b", "why"), asks("c"), says("d")}, {}, {false, true}));
+    CHECK_THROWS_WITH(encoder_with_thinking(source, nullptr)
+                          .examples(thought, {.variables = R"({"enable_thinking": false})"}),
+                      contains("chat_template_kwargs"));
+  }
+  for (const char* reply :
+       {"{{ m.content }}<|end|>", "{% generation %}{{ m.content }}<|end|>{% endgeneration %}"})
+    CHECK_THROWS_WITH(encoder_with_thinking(switched_turns(reply), true).examples(direct),
+                      contains("never closes"));
+  // A template that has no switch, and never thinks.
+  CHECK_THROWS_WITH(taught("{% for m in messages %}{{ '</think>' if m.role != 'user' }}{{ m.content }}<|end|>"
+                           "{% endfor %}{{ '</think>' if add_generation_prompt }}",
+                           {asks("a"), says("<think>why</think>b")}),
+                    contains("starts the reply after its thought"));
+}
+
+TEST_CASE("both sides of a pair follow one prompt, which thinks if either does", "[chat]") {
+  ChatEncoder encoder = encoder_of(jinja_of(switched_turns(kThoughtReply)));
+  const auto sides = [&](const ChatMessage& chosen, const ChatMessage& rejected) {
+    const auto examples = encoder.pair(Talk{asks("a")}, Talk{chosen}, Talk{rejected});
+    return Texts{bracketed(examples[0]), bracketed(examples[1])};
+  };
+  const std::string thought = kAsked + "<think>\n[why\n</think>b<|end|>]";
+  const std::string closed = kAsked + "<think>\n[\n</think>c<|end|>]";
+  CHECK(sides(says("b", "why"), says("c")) == Texts{thought, closed});
+  CHECK(sides(says("c"), says("b", "why")) == Texts{closed, thought});
+  CHECK(sides(says("b"), says("c")) ==
+        Texts{kAsked + "<think>\n\n</think>[b<|end|>]", kAsked + "<think>\n\n</think>[c<|end|>]"});
+}
+
+TEST_CASE("in any mix of replies, each is learnt once, after the prompt that suits it", "[chat]") {
+  for (const std::string& reply : {kThoughtReply, kMarkedThoughtReply}) {
+    ChatEncoder encoder = encoder_of(jinja_of(switched_turns(reply)));
+    for (uint64_t seed = 0; seed < 20; ++seed) {
+      INFO(reply << " seed " << seed);
+      uint64_t draws = 0;
+      const auto below = [&](size_t count) { return Random(seed).below(count, draws++); };
+      Talk talk;
+      std::vector<bool> is_learnt;
+      Texts wanted;
+      for (uint64_t turns = 1 + below(14); turns > 0; --turns) {
+        talk.push_back(asks("a"));
+        const bool thinks = below(2) == 0;
+        is_learnt.push_back(below(4) > 0);
+        if (is_learnt.back()) {
+          wanted.push_back(encoder.text(talk, with_thinking({}, thinks), true) +
+                           (thinks ? "[why\n</think>b<|end|>]" : "[b<|end|>]"));
+        }
+        talk.push_back(says("b", thinks ? "why" : ""));
+      }
+      Texts found;
+      for (const ChatExample& example : encoder.examples(talk, {}, is_learnt)) {
+        const std::string text = bracketed(example);
+        for (size_t at = text.find('['); at != std::string::npos; at = text.find('[', at + 1)) {
+          std::string context = text.substr(0, at);
+          std::erase_if(context, [](char letter) { return letter == '[' || letter == ']'; });
+          found.push_back(context + text.substr(at, text.find(']', at) + 1 - at));
+        }
+      }
+      std::ranges::sort(found);
+      std::ranges::sort(wanted);
+      CHECK(found == wanted);
+    }
+  }
 }
 
 TEST_CASE("a template with no token after a reply stops at its next turn, and learns EOS", "[chat]") {
@@ -157,10 +279,12 @@ TEST_CASE("rarer habits of templates lose no content and no end of a turn", "[ch
                talk) == Texts{"<|user|>a<|assistant|>[b<|user|>]c<|assistant|>[d<eos>]"});
   CHECK(taught("{% for m in messages %}{{ '</think>' if m.role != 'user' }}{{ m.content }}<|end|>{% endfor %}"
                "{{ '<think>' if add_generation_prompt }}",
-               talk) == Texts{"a<|end|>[</think>b<|end|>]c<|end|>[</think>d<|end|>]"});
+               talk) == Texts{"a<|end|><think>[</think>b<|end|>]",
+                              "a<|end|></think>b<|end|>c<|end|><think>[</think>d<|end|>]"});
   // Blank lines after the last tag of a file.
   CHECK(taught(std::string(kPlainTurns) + "\n\n\n", {asks("a"), says("b\nb"), asks("c"), says("d")}) ==
-        Texts{"<user>a<|end|><assistant>[b\nb<|end|>]<user>c<|end|><assistant>[d<|end|>\n]"});
+        Texts{"<user>a<|end|><assistant>\n[b\nb<|end|>\n]",
+              "<user>a<|end|><assistant>b\nb<|end|><user>c<|end|><assistant>\n[d<|end|>\n]"});
 }
 
 TEST_CASE("in any conversation, each reply is learnt once, after the ids of its prompt", "[chat]") {
@@ -187,7 +311,7 @@ TEST_CASE("in any conversation, each reply is learnt once, after the ids of its 
       }
       const std::vector<ChatExample> examples = encoder.examples(talk, {}, is_learnt);
       std::vector<std::vector<TokenId>> contexts;
-      for (const auto& [ids, weights, ends, departs] : examples) {
+      for (const auto& [ids, weights, ends, thinks] : examples) {
         for (int64_t at = 1; at < std::ssize(ids); ++at) {
           if (weights[at] > weights[at - 1]) contexts.emplace_back(ids.begin(), ids.begin() + at);
         }

@@ -56,7 +56,7 @@ class Family:
     added: list = field(default_factory=list)
     spaces: bool = False  # a tokenizer in SentencePiece's style
     options: list = field(default_factory=list)
-    thinks: bool = False
+    thinks: bool = False  # the template reads enable_thinking
 
 
 CHATML = ["<|im_end|>", "<|im_start|>"]
@@ -84,7 +84,7 @@ FAMILIES = {
         options=NO_RESULTS,
     ),
     "smollm2": Family(CHATML, CHATML[1], options=NO_TOOLS),
-    "smollm3": Family(CHATML, added=TAGS, options=NO_CALLS),
+    "smollm3": Family(CHATML, added=TAGS, options=NO_CALLS, thinks=True),
     "mistral_7b_v0_3": Family(MISTRAL, "<s>", spaces=True, options=NO_REASONING),
 }
 
@@ -154,11 +154,8 @@ def make_record(draw, words, turns):
             messages.append(reply(draw.choice(["", text()]), tool_calls=calls))
             messages += [{"role": "tool", "tool_call_id": call["id"], "content": text()} for call in calls]
         messages.append(reply(text()))
-    record = {"messages": messages, "tools": TOOLS if has_tools else None}
-    return {
-        **record,
-        "chat_template_kwargs": draw.choice([{}, {"enable_thinking": True}, {"enable_thinking": False}]),
-    }
+    settings = draw.choice([{}, {}, {"enable_thinking": True}, {"enable_thinking": False}])
+    return {"messages": messages, "tools": TOOLS if has_tools else None, "chat_template_kwargs": settings}
 
 
 def today(form):
@@ -240,48 +237,92 @@ def check_prompts(name, family, folder, tokenizer, records):
         )
 
 
+def has_reasoning(family, message):
+    return "reasoning_content" in message and "--reasoning" not in family.options
+
+
+def is_contradictory(family, record):
+    is_off = family.thinks and record["chat_template_kwargs"] == {"enable_thinking": False}
+    return is_off and any(has_reasoning(family, message) for message in record["messages"])
+
+
+def by_thinking(family, record):
+    """The record with each setting that it is learnt with, and which of its replies are learnt with that."""
+    replies = replies_of(record)
+    if not family.thinks or record["chat_template_kwargs"]:
+        return [(record, replies)]
+    last = has_reasoning(family, record["messages"][-1])
+    parts = []
+    for thinks in [not last, last]:
+        if own := [at for at in replies if has_reasoning(family, record["messages"][at]) == thinks]:
+            messages, settings = record["messages"][: own[-1] + 1], {"enable_thinking": thinks}
+            parts.append(({**record, "messages": messages, "chat_template_kwargs": settings}, own))
+    return parts
+
+
+def take_runs(examples, count):
+    """Returns `count` runs, and the ids of the last example that has one."""
+    found = []
+    while len(found) < count:
+        last = next(examples)
+        found += runs(last["ids"], last["weights"])
+    return found, last["ids"]
+
+
+def check_replies(name, tokenizer, record, replies, variant, ours, marked):
+    """`ours` yields the examples of the model's own template, and `marked` those of TRL's variant."""
+    decode = tokenizer.decode
+    theirs = apply(tokenizer, record, chat_template=variant, return_assistant_tokens_mask=True)
+    marks = dict(zip(replies_of(record), runs(theirs["input_ids"], theirs["assistant_masks"]), strict=True))
+    wanted = [marks[at] for at in replies]
+    prompts = [apply(tokenizer, record, at, add_generation_prompt=True)["input_ids"] for at in replies]
+    # Where a prompt ends in "<think>\n" and the thought is empty, transformers joins that line break to the
+    # next. No model can write that token after that prompt, so it must learn a line break of its own.
+    joined = [
+        decode(prompt).endswith("<think>\n") and "reasoning_content" not in record["messages"][at]
+        for at, prompt in zip(replies, prompts, strict=True)
+    ]
+    spelled = decode if any(joined) else list
+    line_break = tokenizer.encode("\n", add_special_tokens=False)
+    targets = [line_break * extra + learnt for extra, (_, learnt) in zip(joined, wanted, strict=True)]
+
+    found, ids = take_runs(marked, len(replies))
+    require(spelled(ids) == spelled(theirs["input_ids"]), f"{name}: the variant's ids differ for {record}")
+    require(
+        [learnt for _, learnt in found] == targets
+        and [spelled(context + learnt) for context, learnt in found] == [spelled(a + b) for a, b in wanted],
+        f"{name}: the variant's mask differs for {record}",
+    )
+
+    found, ids = take_runs(ours, len(replies))
+    whole = apply(tokenizer, record, return_assistant_tokens_mask=name == "smollm3")
+    # SmolLM3's own blocks also mark the assistant's header. They do not apply where its prompt's empty
+    # thought is in them too.
+    if name == "smollm3" and record["chat_template_kwargs"]["enable_thinking"]:
+        require(found == runs(whole["input_ids"], whole["assistant_masks"]), f"{name}: {record}")
+        return
+    # Mistral's finished text has lost the system message that its prompt had.
+    if name != "mistral_7b_v0_3" or record["messages"][0]["role"] != "system":
+        require(spelled(ids) == spelled(whole["input_ids"]), f"{name}: the text is {decode(ids)!r}")
+    for (context, learnt), target, prompt in zip(found, targets, prompts, strict=True):
+        require(learnt == target, f"{name}: learns {decode(learnt)!r}, not {decode(target)!r}")
+        require(
+            spelled(context) == spelled(prompt) and context[-2:] == prompt[-2:],
+            f"{name}: a reply is learnt after {decode(context)!r}",
+        )
+
+
 def check_training(name, family, folder, tokenizer, records):
     """Returns the number of examples."""
     variant = template(f"{name}_training")
     (folder / "variant.jinja").write_text(variant, encoding="utf-8")
-    marked = windowed(folder, family, records, "--template", folder / "variant.jinja")
+    marked = iter(windowed(folder, family, records, "--template", folder / "variant.jinja"))
     examples = windowed(folder, family, records)
-    rest = iter(examples)
-    for record, ours in zip(records, marked, strict=True):
-        theirs = apply(tokenizer, record, chat_template=variant, return_assistant_tokens_mask=True)
-        wanted = runs(theirs["input_ids"], theirs["assistant_masks"])
-        require(ours["ids"] == theirs["input_ids"], f"{name}: the variant's ids differ for {record}")
-        require(
-            runs(ours["ids"], ours["weights"]) == wanted, f"{name}: the variant's mask differs for {record}"
-        )
-
-        found = []
-        while len(found) < len(wanted):
-            last = next(rest)
-            found += runs(last["ids"], last["weights"])
-        whole = apply(tokenizer, record, return_assistant_tokens_mask=name == "smollm3")
-        if name == "smollm3":  # its own generation blocks also mark the assistant's header
-            require(found == runs(whole["input_ids"], whole["assistant_masks"]), f"{name}: {record}")
-            continue
-        # Mistral's finished text has lost the system message that its prompt had.
-        if name != "mistral_7b_v0_3" or record["messages"][0]["role"] != "system":
-            require(
-                last["ids"] == whole["input_ids"], f"{name}: the text is {tokenizer.decode(last['ids'])!r}"
-            )
-        for at, (context, learnt), (_, marks) in zip(replies_of(record), found, wanted, strict=True):
-            require(
-                learnt == marks,
-                f"{name}: learns {tokenizer.decode(learnt)!r}, not {tokenizer.decode(marks)!r}",
-            )
-            prompt = apply(tokenizer, record, at, add_generation_prompt=True)["input_ids"]
-            # Where a reply thinks and its prompt says not to, or the reverse, they differ from <think> on.
-            thought = tokenizer.decode(prompt).endswith("<think>\n")
-            has_tag = family.thinks and tokenizer.added_tokens_encoder["<think>"] in prompt[-4:]
-            if has_tag and thought != ("reasoning_content" in record["messages"][at]):
-                prompt = prompt[: -1 if thought else -3]
-                context = context[: len(prompt)]
-            require(context == prompt, f"{name}: a reply is learnt after {tokenizer.decode(context)!r}")
-    require(next(rest, None) is None, f"{name}: has examples to spare")
+    ours = iter(examples)
+    for record in records:
+        for part, replies in by_thinking(family, record):
+            check_replies(name, tokenizer, part, replies, variant, ours, marked)
+    require(next(itertools.chain(ours, marked), None) is None, f"{name}: has examples to spare")
     return len(examples)
 
 
@@ -304,12 +345,13 @@ def check_family(name, family, folder):
     records = [record for record in drawn if is_accepted(tokenizer, record)]
     require(len(records) >= 10, f"{name}: transformers accepts only {len(records)} conversations")
     check_prompts(name, family, folder, tokenizer, records)
+    records = [record for record in records if not is_contradictory(family, record)]
     examples = check_training(name, family, folder, tokenizer, records)
     windowed(folder, family, drawn, "--skip-bad")
     refused = json.loads(dew("window", "info", folder / "data", "--json"))["lost"]["bad_records"]
     require(refused == len(drawn) - len(records), f"{name}: dew refuses {refused} conversations")
     check_spelled_specials(name, family, folder, tokenizer)
-    print(f"{name}: {len(records)} conversations agree, in {examples} examples, and both refuse {refused}")
+    print(f"{name}: {len(records)} conversations agree, in {examples} examples, and dew refuses {refused}")
 
 
 def main():

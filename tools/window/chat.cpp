@@ -125,8 +125,7 @@ void add_chat_command(Command tool) {
   command.examples(
       {"dew-window chat talks.jsonl -t base/ -o data",
        "dew-window chat faq.csv -t base/ -o data --prompt-field Topic --response-field Advice",
-       "dew-window chat calls.jsonl -t qwen3/ -o data --tools tools.json --template-var "
-       "enable_thinking=false",
+       "dew-window chat calls.jsonl -t qwen3/ -o data --tools tools.json",
        "dew-window chat alpaca.json -t tok.json --template plain -o data --context 256",
        "dew-window chat train.jsonl --val valid.jsonl -t base/ -o data --context 512 --packing pad"});
   command.on_run([arguments] { return run(*arguments); });

@@ -63,12 +63,13 @@ class ChatDatasetWriter {
         manifest_{.has_eos = false, .tokenizer = folder_.store(tokenizer)},
         tally_(options) {}
 
-  Manifest write(const ChatTemplate& chat) {
+  Manifest write(ChatTemplate chat) {
     if (options_.context == 0 || options_.pairs) fit_context();
     manifest_.context = context_;
     readers_.size() > 1 ? write_given_splits() : write_by_ratios();
     tally_.report();
     for (auto& [split, packer] : packers_) manifest_.splits.push_back(packer.finish());
+    if (const std::optional<bool> thinks = tally_.thinks()) chat.set_thinks(*thinks);
     manifest_.chat = {.template_json = chat.serialize(),
                       .packing = options_.pack ? "pack" : "pad",
                       .lost = tally_.dropped(),

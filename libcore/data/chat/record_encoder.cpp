@@ -70,8 +70,7 @@ EncodedRecord RecordEncoder::encode(Preference pair) {
   result.unlearnt = pair.unlearnt;
   result.ignored_keys = std::move(pair.ignored_keys);
   if (pair.unlearnt.marked + pair.unlearnt.empty > 0) return result;
-  ChatExample chosen = encoder_.completion(pair.prompt, pair.chosen, pair.inputs);
-  ChatExample rejected = encoder_.completion(pair.prompt, pair.rejected, pair.inputs);
+  auto [chosen, rejected] = encoder_.pair(pair.prompt, pair.chosen, pair.rejected, pair.inputs);
   result.is_tie = chosen.ids == rejected.ids;
   if (result.is_tie) return result;
   result.digest = digest_of(pair.prompt);
@@ -86,10 +85,10 @@ void RecordEncoder::add(ChatExample example, EncodedRecord& result) const {
   const bool is_first = result.full_length == 0;
   result.full_length += std::ssize(example.ids);
   result.longest = std::max(result.longest, std::ssize(example.ids));
-  result.departs_from_prompt |= example.departs_from_prompt;
   const int64_t needed = cut_to_fit(example);
   result.min_length = is_first ? needed : std::min(result.min_length, needed);
   if (needed > room_) return;
+  if (example.thinks) ++(*example.thinks ? result.thinking.on : result.thinking.off);
   if (result.kept.length() > 0) result.kept.breaks.push_back(result.kept.length());
   result.kept.ids += stored_ids(example.ids, id_bytes_);
   result.kept.weights += bytes_of(std::span(example.weights));

@@ -13,12 +13,18 @@
 
 namespace dew {
 
+/// Counts of examples by ChatExample::thinks.
+struct ThinkingCounts {
+  int64_t on = 0;
+  int64_t off = 0;
+};
+
 struct EncodedRecord {
   std::string error;        // the error, with the record's location
   int64_t full_length = 0;  // in ids, before truncation
   int64_t longest = 0;      // of its examples, before truncation
   int64_t min_length = 0;   // the least room in which some of it is kept
-  bool departs_from_prompt = false;
+  ThinkingCounts thinking;  // of the examples in `kept`
   StoredConversation kept;  // empty where it is skipped
   bool is_tie = false;      // a pair whose sides are the same
   Sha256::Digest digest{};  // decides its split

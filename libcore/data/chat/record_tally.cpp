@@ -16,9 +16,12 @@ void RecordTally::add(const EncodedRecord& result, const std::string& place) {
   if (result.full_length == 0) (result.is_tie ? ties_ : unlearnt_records_).add(place);
   has_unlearnt_ |= result.full_length == 0;
   ignored_keys_.add(result.ignored_keys);
-  if (result.departs_from_prompt) departing_.add(place);
   if (!result.kept.breaks.empty() && !options_.pairs) split_up_.add(place);
   const int64_t kept = result.kept.length();
+  if (kept > 0) {
+    thinking_.on += result.thinking.on;
+    thinking_.off += result.thinking.off;
+  }
   if (kept == result.full_length) return;
   lost_tokens_ += result.full_length - kept;
   longest_ = std::max(longest_, result.longest);
@@ -43,6 +46,11 @@ void RecordTally::refuse_empty_split(const std::string& inputs) const {
   throw DataError("{}: has no reply to learn, as each is marked, rejected or empty", inputs);
 }
 
+std::optional<bool> RecordTally::thinks() const {
+  if (thinking_.on + thinking_.off == 0) return std::nullopt;
+  return thinking_.on >= thinking_.off;
+}
+
 void RecordTally::report() const {
   ignored_keys_.report();
   if (unlearnt_.marked + unlearnt_.rejected + unlearnt_.empty > 0) {
@@ -62,14 +70,14 @@ void RecordTally::report() const {
                   ties_.first);
   }
   if (split_up_.count > 0) {
-    console::note("The template rewrites earlier turns, so {} became several, starting with {}.",
+    console::note("So that each reply follows its own prompt, {} became several, starting with {}.",
                   counted(split_up_.count, "conversation"), split_up_.first);
   }
-  if (departing_.count > 0) {
-    console::warn(
-        "{} with a reply that does not continue the template's prompt, starting with {}; replies with "
-        "reasoning usually need --template-var enable_thinking=true, and those without it false",
-        counted(departing_.count, "record"), departing_.first);
+  if (const std::optional<bool> by_default = thinks()) {
+    const int64_t sides = options_.pairs ? 2 : 1;
+    console::note("Thinking is on in {} and off in {}, so a model tuned on them {} by default.",
+                  counted(thinking_.on / sides, options_.pairs ? "pair" : "example"), thinking_.off / sides,
+                  *by_default ? "thinks" : "does not think");
   }
   if (cut_.count > 0) {
     console::warn("cut {} after the last reply that fits the context, starting with {}",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "chat/ignored_keys.h"
@@ -30,6 +31,8 @@ class RecordTally {
   /// Says why none of the records since start_split() was kept.
   [[noreturn]] void refuse_empty_split(const std::string& inputs) const;
 
+  /// Whether thinking is on in at least half of the examples. Nothing if the records had no say in it.
+  std::optional<bool> thinks() const;
   void report() const;
   Manifest::Dropped dropped() const;
 
@@ -37,7 +40,8 @@ class RecordTally {
   const ChatDatasetOptions& options_;
   IgnoredKeys ignored_keys_;
   UnlearntReplies unlearnt_;
-  Occurrences with_empty_, unlearnt_records_, ties_, departing_, split_up_, cut_, skipped_;
+  ThinkingCounts thinking_;
+  Occurrences with_empty_, unlearnt_records_, ties_, split_up_, cut_, skipped_;
   int64_t lost_tokens_ = 0;
   int64_t bad_records_ = 0;
   int64_t longest_ = 0;  // of those cut or skipped, in ids

@@ -90,7 +90,7 @@ bool has_template_as_imported(const ModelSource& source, const Json& config) {
   if (!section.is_object()) return false;
   const std::optional<ChatTemplate> imported = stored_chat_template(to_line(section), source.name());
   const std::optional<ChatTemplate> present = source.chat_template();
-  if (present && present->to_json().contains("variables")) return false;
+  if (present && (present->to_json().contains("variables") || present->thinks())) return false;
   return imported && present ? imported->agrees_with(*present, source.tokenizer()) : imported == present;
 }
 

@@ -107,6 +107,46 @@ TEST_CASE("variables and the date go from the dataset to the tuned model and its
   check_refusal(shop.window("talks.jsonl --template-var mood"), 2, {"NAME=VALUE"});
 }
 
+TEST_CASE("a tuned model thinks by default if most of its data does", "[chat]") {
+  const ToolsWorkshop shop;
+  shop.write("switch.jinja",
+             "{% for m in messages %}{{ 'u:' if m.role == 'user' else 'a:(' ~ m.reasoning_content ~ ')' }}"
+             "{{ m.content }}<eos>{% endfor %}{{ ('a:(' if enable_thinking else 'a:()') if "
+             "add_generation_prompt }}");
+  std::string thoughts = one_turn("a", "b");
+  for (int number = 0; number < 39; ++number)
+    thoughts += fmt::format(R"({{"prompt": "q{}", "completion": "b", "reasoning": "1"}})", number) + "\n";
+  shop.write("thoughts.jsonl", thoughts);
+  shop.write_talks(40);
+  const auto notes = [&](const std::string& arguments) {
+    return shop.must_run(ChatWorkshop::command(arguments + " --template switch.jinja") + " 2>&1");
+  };
+  CHECK_THAT(notes("thoughts.jsonl"),
+             contains("on in 39 examples and off in 1,") && contains("thinks by default"));
+  CHECK_THAT(notes("talks.jsonl -o direct"), contains("on in 0 examples") && contains("does not think"));
+  const auto prompt = [&](const std::string& arguments) {
+    return shop.json_lines("echo hi | dew-sample chat --show-prompt --max-new-tokens 1 " + arguments)
+        .at(0)["prompt"];
+  };
+  shop.must_run("dew-train config.json --data direct:1 --data data:3 -o run");
+  CHECK(prompt("run") == "u:hi<eos>a:(");
+  CHECK(prompt("run --template-var enable_thinking=false") == "u:hi<eos>a:()");
+  shop.must_run("dew-ckpt export run --format hf -o hf");
+  CHECK(prompt("hf") == "u:hi<eos>a:(");
+  // That default binds no later data, as a variable would.
+  for (const std::string model : {"run", "hf"})
+    CHECK_THAT(shop.must_run("dew-window chat talks.jsonl -o next -t " + model + " 2>&1"),
+               contains("does not think"));
+
+  check_refusal(shop.window("thoughts.jsonl --template switch.jinja --template-var enable_thinking=false"), 1,
+                {"line 2", "has reasoning", "enable_thinking=null", "--reasoning drop"});
+  shop.write("pairs.jsonl",
+             R"({"prompt": "a", "chosen": [{"role": "assistant", "content": "b", "reasoning": "1"}],)"
+             R"( "rejected": [{"role": "assistant", "content": "c"}]})");
+  CHECK_THAT(shop.must_run("dew-window preferences pairs.jsonl -t direct -o pairs --ratios 1 2>&1"),
+             contains("on in 1 pair and off in 0"));
+}
+
 TEST_CASE("the examples of one conversation stay in one split, and are cut apart", "[chat]") {
   const ToolsWorkshop shop;
   const std::string first = "u:q0<eos>a:⟦~1~b<eos>⟧\n";
