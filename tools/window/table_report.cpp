@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/counted.h"
 #include "base/printable.h"
@@ -36,6 +37,7 @@ Json summary_json(const TableManifest& manifest, const TableSplits& splits) {
                   {"columns_fingerprint", schema.fingerprint()}};
   summary.update(schema.to_json());
   summary["split_by"] = manifest.splitting.by;
+  summary.update(to_json_keys(manifest.cuts));
   for (const auto* split : splits) {
     summary["splits"][split->name] = {{"sequences", split->pieces.elements},
                                       {"events", split->events},
@@ -75,6 +77,8 @@ void print_counts(const TableSplits& splits) {
 
 std::string shown_cell(const Column& column, float cell) {
   if (column.is_missing(cell)) return "[missing]";
+  if (column.is_hashed() && cell >= kFirstLabelId)
+    return fmt::format("[bucket {}]", static_cast<int32_t>(cell) - kFirstLabelId);
   if (!column.is_real()) {
     return cell == kOtherId ? "[other]" : printable(column.labels[static_cast<size_t>(cell) - kFirstLabelId]);
   }
@@ -111,12 +115,43 @@ Json cells_json(const TableSchema& schema, const Events& events, int64_t pad) {
   return columns;
 }
 
+std::string describe_calendar(const Column::Calendar& calendar) {
+  std::string text = fmt::format("categorical, the {} in UTC", name_of(calendar.part));
+  for (const auto& [tick, unit] : {std::pair(1'000'000'000, "seconds"), std::pair(1'000'000, "milliseconds"),
+                                   std::pair(1000, "microseconds")}) {
+    if (calendar.tick_nanoseconds == tick) text += fmt::format(", from Unix {}", unit);
+  }
+  return text;
+}
+
+std::string describe_interval(const TableSchema& schema) {
+  if (!schema.interval) return "irregular";
+  const auto [unit, length] = *schema.interval;
+  if (unit == Interval::Unit::business_days) return "every business day";
+  if (unit == Interval::Unit::gap)
+    return fmt::format("every {}{}", length, schema.order_type == ColumnType::timestamp ? " s" : "");
+  return fmt::format("every {}{}", counted(std::llround(length), "month"),
+                     unit == Interval::Unit::month_ends ? ", on the last day" : "");
+}
+
+std::string describe_splits(const TableManifest& manifest) {
+  const SequenceCuts& cuts = manifest.cuts;
+  if (cuts.empty()) return describe(manifest.splitting);
+  if (cuts.split_at.empty())
+    return fmt::format("by position, holding out the last {}", fmt::join(cuts.hold_out_last, ","));
+  return printable(fmt::format("by position, at {}", fmt::join(cuts.split_at, ", ")));
+}
+
 }  // namespace
 
 std::string describe(const Column& column, const TableSchema& schema) {
+  if (column.calendar) return describe_calendar(*column.calendar);
+  if (column.name == schema.end_column) return "categorical, true in the event that ends a sequence";
+  if (column.is_hashed()) return "categorical, hashed into " + counted(column.buckets, "bucket");
   if (!column.is_real()) {
     return "categorical, " +
-           counted(std::ssize(column.labels), fmt::format("{} label", name_of(column.type)));
+           counted(std::ssize(column.labels), fmt::format("{} label", name_of(column.type))) +
+           (column.is_capped ? ", and rarer ones as \"other\"" : "");
   }
   const char* gap = schema.order_type == ColumnType::timestamp ? ", seconds since the last event"
                                                                : ", since the last event";
@@ -151,7 +186,8 @@ void print_table_summary(const TableManifest& manifest, const std::optional<std:
                  {"columns", schema.fingerprint()},
                  {"id", describe_id(schema)},
                  {"order", describe_order(schema)},
-                 {"split", describe(manifest.splitting)}});
+                 {"interval", describe_interval(schema)},
+                 {"split", describe_splits(manifest)}});
   output::line("");
   print_columns(schema, splits);
   output::line("");

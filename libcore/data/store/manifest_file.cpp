@@ -45,10 +45,10 @@ std::vector<Manifest::SourceEntry> summed_up(const std::vector<Manifest::SourceE
   return entries;
 }
 
-std::string to_text(Json& root, const std::vector<Manifest::SourceEntry>& sources) {
+std::string to_text(Json& root, const std::vector<Manifest::SourceEntry>& sources, int indent) {
   Json& list = root["sources"] = Json::array();
   for (const auto& source : sources) list.push_back(source_entry(source));
-  const std::string text = to_document(root);
+  const std::string text = root.dump(indent, ' ', false, Json::error_handler_t::replace);
   return with_checksum(text.substr(0, text.rfind("\n}")) + ",\n");
 }
 
@@ -115,10 +115,10 @@ Json manifest_entry(const Manifest::TokenizerEntry& tokenizer) {
           {"eos_token", tokenizer.markers.eos.value_or("")}};
 }
 
-std::string finish_manifest(Json& root, const std::vector<Manifest::SourceEntry>& sources) {
-  std::string text = to_text(root, sources);
+std::string finish_manifest(Json& root, const std::vector<Manifest::SourceEntry>& sources, int indent) {
+  std::string text = to_text(root, sources, indent);
   // A list of a million files would make a manifest that no reader accepts.
-  return std::ssize(text) <= kMaxJsonFileBytes ? text : to_text(root, summed_up(sources));
+  return std::ssize(text) <= kMaxJsonFileBytes ? text : to_text(root, summed_up(sources), indent);
 }
 
 Json open_manifest(const Path& folder) {

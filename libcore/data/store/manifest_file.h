@@ -20,7 +20,7 @@ Json manifest_entry(const StoredArray& array);
 Json manifest_entry(const Manifest::Splitting& splitting);
 Json manifest_entry(const Manifest::TokenizerEntry& tokenizer);
 /// Adds the sources and the checksum, and returns the file's text.
-std::string finish_manifest(Json& root, const std::vector<Manifest::SourceEntry>& sources);
+std::string finish_manifest(Json& root, const std::vector<Manifest::SourceEntry>& sources, int indent = 2);
 
 /// Refuses a folder that is no dataset, a newer version, and a manifest that does not match its checksum.
 Json open_manifest(const Path& folder);

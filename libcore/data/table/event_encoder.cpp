@@ -2,8 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include <cmath>
-#include <limits>
+#include <span>
 
 #include "base/console.h"
 #include "base/counted.h"
@@ -59,15 +58,7 @@ float EventEncoder::end_cell(size_t column) const {
   return own.name == schema_.end_column ? kEndId : own.missing();
 }
 
-float EventEncoder::real(size_t column, const Word* row) {
-  if (row[1 + column] == kMissingWord) {
-    ++missing_[column];
-    return std::numeric_limits<float>::quiet_NaN();
-  }
-  const Column& scale = schema_.columns[column];
-  const double value = real_of_word(row[1 + column]);
-  if (std::abs(value - scale.mean) / scale.unit() <= std::numeric_limits<float>::max())
-    return scale.normalize(value);
+void EventEncoder::refuse_real(const Column& scale, double value) const {
   throw DataError(
       "{}: the column '{}' holds {}, which is too far from the training split's mean of {:g} to be scaled; "
       "if it stands for no value, name it with --missing",

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +28,17 @@ class EventEncoder {
   }
 
   /// NaN where it is missing.
-  float real(size_t column, const Word* row);
+  float real(size_t column, const Word* row) {
+    if (row[1 + column] == kMissingWord) {
+      ++missing_[column];
+      return std::numeric_limits<float>::quiet_NaN();
+    }
+    const Column& scale = schema_.columns[column];
+    const double value = real_of_word(row[1 + column]);
+    const double scaled = (value - scale.mean) / scale.unit();
+    if (std::abs(scaled) > std::numeric_limits<float>::max()) refuse_real(scale, value);
+    return static_cast<float>(scaled);
+  }
 
   /// The cell of Events in a sequence's end event.
   float end_cell(size_t column) const;
@@ -41,6 +53,7 @@ class EventEncoder {
  private:
   /// Of a column that has no dictionary in the table.
   int32_t computed_id(size_t column, const Word* row);
+  [[noreturn]] void refuse_real(const Column& scale, double value) const;
 
   const SortedTable& table_;
   const TableSchema& schema_;

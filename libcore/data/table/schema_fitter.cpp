@@ -9,7 +9,9 @@ namespace dew {
 
 SchemaFitter::SchemaFitter(const SortedTable& table) : table_(table), stats_(table.plan().readings.size()) {
   for (size_t column = 0; column < stats_.size(); ++column) {
-    if (!table.plan().schema.columns[column].is_real())
+    const Column& own = table.plan().schema.columns[column];
+    stats_[column].is_real = own.is_real();
+    if (!own.is_real() && !own.is_hashed() && !table.has_digests(column))
       stats_[column].seen.resize(table.labels(column).size() + 1);
   }
 }
@@ -19,11 +21,8 @@ void SchemaFitter::add(std::span<const Word> rows) {
     const Word* word = &rows[start];
     for (ColumnStats& stats : stats_) {
       if (*++word == kMissingWord) continue;
-      if (!stats.seen.empty()) {
-        stats.seen[*word] = 1;
-        continue;
-      }
-      stats.moments.add(real_of_word(*word));
+      if (stats.is_real) stats.moments.add(real_of_word(*word));
+      if (!stats.seen.empty()) stats.seen[*word] = 1;
     }
   }
 }
@@ -43,7 +42,8 @@ TableSchema SchemaFitter::finish() const {
 
 void SchemaFitter::fit_labels(size_t index, Column& column) const {
   for (const uint32_t code : table_.labels(index).sorted_codes()) {
-    if (stats_[index].seen[code] != 0) column.labels.push_back(table_.label(index, code));
+    if (table_.has_digests(index) || stats_[index].seen[code] != 0)
+      column.labels.push_back(table_.label(index, code));
   }
 }
 

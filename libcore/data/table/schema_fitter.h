@@ -20,6 +20,7 @@ class SchemaFitter {
 
  private:
   struct ColumnStats {
+    bool is_real = false;
     std::vector<uint8_t> seen;  // by code
     RunningMoments moments;
   };

@@ -28,11 +28,13 @@ TableSchema narrowed(TableSchema schema, const std::vector<size_t>& wanted) {
 
 struct SequenceReader::State {
   State(TableReader& reader, const TableSchema& schema, const SortOptions& sorting)
-      : table(reader, plan_table(reader, schema), {.sorting = sorting, .create_scratch = [] {
-                                                     return create_temporary("the rows being sorted");
-                                                   }}) {}
+      : sorted(SortedTable::read(reader, table_planner(reader, schema),
+                                 {.sorting = sorting, .create_scratch = [] {
+                                    return create_temporary("the rows being sorted");
+                                  }})) {}
 
-  SortedTable table;
+  std::unique_ptr<SortedTable> sorted;
+  const SortedTable& table = *sorted;
   TableScan scan{table};
   EventEncoder encoder{table, table.plan().schema};
   std::vector<size_t> places;
@@ -93,7 +95,8 @@ void SequenceReader::end_sequences() {
 }
 
 bool SequenceReader::read(EventSequence& sequence) {
-  auto& [table, scan, encoder, places, all_columns, timing, has_end_column, adds_ends, has_ended] = *state_;
+  auto& [sorted, table, scan, encoder, places, all_columns, timing, has_end_column, adds_ends, has_ended] =
+      *state_;
   if (has_ended) return false;
   if (!scan.next()) {
     has_ended = true;

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "data/store/manifest_file.h"
 #include "data/text/windows.h"
+#include "io/array/safetensors.h"
 #include "io/file/sha256.h"
 
 namespace dew {
@@ -34,6 +35,8 @@ class TableManifestParser : public ManifestFields {
                            .schema = TableSchema::from_json(root, file()),
                            .splitting = splitting(root),
                            .sources = sources(root)};
+    manifest.cuts.hold_out_last = root.at("splitting").value("hold_out_last", std::vector<int64_t>());
+    manifest.cuts.split_at = root.at("splitting").value("split_at", std::vector<std::string>());
     for (const auto& entry : root.at("splits").items()) {
       manifest.splits.push_back(split(entry.key(), entry.value(), manifest.schema));
     }
@@ -71,6 +74,20 @@ class TableManifestParser : public ManifestFields {
   }
 };
 
+/// Version 1 has no hashed, calendar or end columns, and at most a million labels in a column.
+int64_t version_for(const TableSchema& schema) {
+  const auto is_new = [&](const Column& column) {
+    return column.is_hashed() || schema.is_appended(column) || column.labels.size() > 1'000'000;
+  };
+  return std::ranges::any_of(schema.columns, is_new) ? 2 : 1;
+}
+
+/// A checkpoint's header holds the schema as a string within JSON, beside the config and the tensors' names.
+bool fits_checkpoint(const TableSchema& schema, int64_t manifest_bytes) {
+  constexpr int64_t kRoom = kMaxSafetensorsHeaderBytes / 100 * 95;
+  return 2 * manifest_bytes <= kRoom || std::ssize(to_line(to_line(schema.to_json()))) <= kRoom;
+}
+
 bool names_table(const Json& root) {
   return root.value("kind", Json()) == Json(kTableKind);
 }
@@ -101,18 +118,33 @@ std::string TableManifest::fingerprint() const {
   return hash.finish_hex().substr(0, 16);
 }
 
+Json to_json_keys(const SequenceCuts& cuts) {
+  Json keys = Json::object();
+  if (!cuts.hold_out_last.empty()) keys["hold_out_last"] = cuts.hold_out_last;
+  if (!cuts.split_at.empty()) keys["split_at"] = cuts.split_at;
+  return keys;
+}
+
 std::string serialize(const TableManifest& manifest) {
   Json root = start_manifest(kTableKind, manifest.fingerprint());
+  root["version"] = version_for(manifest.schema);
   root["window"] = {{"context", manifest.context},
                     {"max_target_offset", manifest.max_target_offset},
                     {"placement", name_of(manifest.placement)}};
   root.update(manifest.schema.to_json());
   root["splitting"] = manifest_entry(manifest.splitting);
+  root["splitting"].update(to_json_keys(manifest.cuts));
   for (const auto& split : manifest.splits) root["splits"][split.name] = split_entry(split);
-  std::string text = finish_manifest(root, manifest.sources);
-  if (std::ssize(text) <= kMaxJsonFileBytes) return text;
+  // The indentation of millions of labels would take more room than they do.
+  constexpr size_t kMostIndentedLabels = 100'000;
+  size_t labels = 0;
+  for (const Column& column : manifest.schema.columns) labels += column.labels.size();
+  std::string text = finish_manifest(root, manifest.sources, /*indent=*/labels > kMostIndentedLabels ? 0 : 2);
+  if (std::ssize(text) <= kMaxJsonFileBytes && fits_checkpoint(manifest.schema, std::ssize(text)))
+    return text;
   throw DataError(
-      "the labels take more than the {} that a manifest can hold; leave a column out with --columns",
+      "the labels take more than the {} that a manifest or a checkpoint can hold; keep fewer with "
+      "--max-labels, hash them with --hash, or leave a column out with --columns",
       format_bytes(kMaxJsonFileBytes));
 }
 

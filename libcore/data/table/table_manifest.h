@@ -34,6 +34,14 @@ struct PieceEnd {
 /// The NumPy form of both rows.
 constexpr NpyItem kIndexRow{.kind = 'i', .columns = 3};
 
+/// Cuts by position that take the place of ratios. At most one is given.
+struct SequenceCuts {
+  std::vector<int64_t> hold_out_last;  // how many of each sequence's last events are val, and test
+  std::vector<std::string> split_at;  // as written: the times at which val starts, test starts, and test ends
+
+  bool empty() const { return hold_out_last.empty() && split_at.empty(); }
+};
+
 /// The manifest.json of a table dataset, as docs/formats.md describes it.
 struct TableManifest {
   struct SplitEntry {
@@ -59,6 +67,7 @@ struct TableManifest {
   Placement placement = Placement::distribute;
   TableSchema schema;
   Manifest::Splitting splitting;
+  SequenceCuts cuts;
   std::vector<Manifest::SourceEntry> sources;  // their documents are rows
   std::vector<SplitEntry> splits;
 
@@ -66,6 +75,9 @@ struct TableManifest {
   /// Sixteen hex digits of a hash of the windows' content and layout.
   std::string fingerprint() const;
 };
+
+/// The keys that it adds to a manifest's `splitting`.
+Json to_json_keys(const SequenceCuts& cuts);
 
 /// The file's text, which ends with its own checksum.
 std::string serialize(const TableManifest& manifest);

@@ -1,5 +1,6 @@
 #include "data/table/table_split_writer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -55,7 +56,8 @@ TableSplitWriter::TableSplitWriter(const AtomicFolder& folder, const SortedTable
 
 void TableSplitWriter::add_piece(TableScan& scan, int64_t end) {
   const int64_t begin = scan.position();
-  const int64_t events = end - begin;
+  const bool has_end_event = manifest_.schema.end_column && end == scan.length();
+  const int64_t events = end - begin + (has_end_event ? 1 : 0);
   const std::string id = scan.id();
   if (manifest_.placement == Placement::exact && !layout_.is_exact(events)) {
     throw DataError(
@@ -72,18 +74,33 @@ void TableSplitWriter::add_piece(TableScan& scan, int64_t end) {
     add_events(rows);
     for (; window < windows; ++window) {
       const int64_t start = layout_.start(window, events);
-      if (begin + start >= scan.position()) break;
+      const int64_t row = std::min(start, end - begin - 1);  // an end event has the order value before it
+      if (begin + row >= scan.position()) break;
       const WindowPlace place{.first_event = written_.events + start,
                               .pad = layout_.pad(events),
                               .position = counts_positions
                                               ? begin + start
-                                              : integer_of_word(rows[(start - first) * table_.width()])};
+                                              : integer_of_word(rows[(row - first) * table_.width()])};
       windows_.append(bytes_of(std::span(&place, 1)));
     }
   }
+  if (has_end_event) add_end_event();
   names_.append(id);
   written_ = {written_.events + events, written_.windows + windows, written_.name_bytes + std::ssize(id)};
   pieces_.append(bytes_of(std::span(&written_, 1)));
+}
+
+template <class EncodeId, class EncodeReal>
+void TableSplitWriter::append(std::span<const Word> rows, const EncodeId& id, const EncodeReal& real) {
+  if (ids_ && has_wide_ids_) append_cells(*ids_, rows, table_.width(), categorical_columns_, wide_ids_, id);
+  if (ids_ && !has_wide_ids_)
+    append_cells(*ids_, rows, table_.width(), categorical_columns_, narrow_ids_, id);
+  if (reals_) append_cells(*reals_, rows, table_.width(), real_columns_, values_, real);
+}
+
+void TableSplitWriter::add_end_event() {
+  const auto cell = [&](size_t column, const Word* /*row*/) { return encoder_.end_cell(column); };
+  append(std::vector<Word>(table_.width()), cell, cell);
 }
 
 void TableSplitWriter::add_events(std::span<const Word> rows) {
@@ -93,10 +110,7 @@ void TableSplitWriter::add_events(std::span<const Word> rows) {
     const float stored = encoder_.real(column, row) * manifest_.schema.columns[column].stored_unit();
     return std::isinf(stored) ? std::copysign(kLargest, stored) : stored;
   };
-  if (ids_ && has_wide_ids_) append_cells(*ids_, rows, table_.width(), categorical_columns_, wide_ids_, id);
-  if (ids_ && !has_wide_ids_)
-    append_cells(*ids_, rows, table_.width(), categorical_columns_, narrow_ids_, id);
-  if (reals_) append_cells(*reals_, rows, table_.width(), real_columns_, values_, real);
+  append(rows, id, real);
 }
 
 TableManifest::SplitEntry TableSplitWriter::finish() {

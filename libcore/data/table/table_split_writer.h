@@ -25,7 +25,8 @@ class TableSplitWriter {
   TableSplitWriter(const AtomicFolder& folder, const SortedTable& table, const TableManifest& manifest,
                    const Layout& layout);
 
-  /// Adds the rows of the scan's sequence from its position up to `end`, which is greater.
+  /// Adds the rows of the scan's sequence from its position up to `end`, which is greater. Where that is
+  /// the sequence's length, its end event follows if the schema has one.
   void add_piece(TableScan& scan, int64_t end);
 
   /// Warns of unseen labels and missing values.
@@ -33,6 +34,9 @@ class TableSplitWriter {
 
  private:
   void add_events(std::span<const Word> rows);
+  void add_end_event();
+  template <class EncodeId, class EncodeReal>
+  void append(std::span<const Word> rows, const EncodeId& id, const EncodeReal& real);
 
   const SortedTable& table_;
   const TableManifest& manifest_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
+#include <utility>
 
 #include "base/console.h"
 #include "base/counted.h"
@@ -9,13 +11,15 @@
 #include "base/progress.h"
 #include "data/splits/split_resolver.h"
 #include "data/store/dataset_folder.h"
+#include "data/table/frequent_labels.h"
 #include "data/table/schema_fitter.h"
+#include "data/table/sequence_cutter.h"
 #include "data/table/single_series.h"
 #include "data/table/table_dataset.h"
 #include "data/table/table_scan.h"
 #include "data/table/table_split_writer.h"
+#include "data/table/time_fitter.h"
 #include "data/table/typical_values.h"
-#include "io/file/sha256.h"
 
 namespace dew {
 namespace {
@@ -48,37 +52,17 @@ std::vector<uint8_t> splits_of_sources(const SplitPaths& paths) {
   return splits;
 }
 
-/// Decides which rows of each sequence go to which split.
-class SequenceCutter {
- public:
-  /// For each split, the position at which its part of a sequence ends. The next one's starts there.
-  using Ends = std::array<int64_t, kSplitNames.size()>;
-
-  SequenceCutter(const TableDatasetOptions& options, SplitBy method) : options_(options), method_(method) {}
-
-  Ends cut(const TableScan& scan) {
-    Ends ends{};
-    if (method_ == SplitBy::position) {
-      for (size_t split = 0; split < ends.size(); ++split)
-        ends[split] = options_.ratios.end_of(split, scan.length());
-    } else {
-      std::fill(ends.begin() + static_cast<int64_t>(split_of(scan)), ends.end(), scan.length());
-    }
-    return ends;
-  }
-
- private:
-  size_t split_of(const TableScan& scan) {
-    if (method_ == SplitBy::input) return scan.group();
-    if (options_.ratios.splits().size() == 1) return options_.ratios.splits().front();
-    return options_.ratios.split_of(hash_.add(prefix_).add(scan.id()).finish());
-  }
-
-  const TableDatasetOptions& options_;
-  SplitBy method_;
-  std::string prefix_ = fmt::format("{}:", options_.seed);
-  Sha256 hash_;
-};
+/// Refuses --end-event where training could never see an end.
+void check_end_event(const TableDatasetOptions& options) {
+  if (!options.columns.end_event) return;
+  const bool is_last = !options.cuts.hold_out_last.empty();
+  if (!is_last && (options.split_by != SplitBy::position || options.ratios.splits().size() == 1)) return;
+  throw UsageError(
+      "--end-event: {} holds out the end of every sequence, so training would see none; keep sequences "
+      "whole, as "
+      "by default, or use --split-at",
+      is_last ? "--hold-out-last" : "--split-by position");
+}
 
 class TableDatasetWriter {
  public:
@@ -88,12 +72,8 @@ class TableDatasetWriter {
         folder_(folder),
         reader_(joined_input(options, folder)),
         groups_(is_given_split_ ? splits_of_sources(paths_by_split(options)) : std::vector<uint8_t>()),
-        table_(reader_,
-               options.like ? plan_table(reader_, *options.like) : plan_table(reader_, options.columns),
-               {.sorting = options.sorting,
-                .create_scratch = [this] { return folder_.files().create_scratch(); },
-                .groups = groups_,
-                .refuses_repeats = !options.allows_repeats}),
+        sorted_(read_table()),
+        table_(*sorted_),
         method_(choose_method()) {}
 
   TableManifest write() {
@@ -105,8 +85,9 @@ class TableDatasetWriter {
                            .placement = options_.placement,
                            .schema = options_.like ? table_.plan().schema : fit_schema(),
                            .splitting = Manifest::Splitting{.by = std::string(name_of(method_))},
+                           .cuts = options_.cuts,
                            .sources = source_entries()};
-    if (!is_given_split_) {
+    if (!is_given_split_ && options_.cuts.empty()) {
       manifest.splitting.ratios = options_.ratios.shares();
       manifest.splitting.seed = options_.seed;
     }
@@ -119,7 +100,25 @@ class TableDatasetWriter {
   }
 
  private:
+  std::unique_ptr<SortedTable> read_table() {
+    const TablePlanner planner =
+        options_.like ? table_planner(reader_, *options_.like) : table_planner(reader_, options_.columns);
+    return SortedTable::read(reader_, planner,
+                             {.sorting = options_.sorting,
+                              .create_scratch = [this] { return folder_.files().create_scratch(); },
+                              .groups = groups_,
+                              .refuses_repeats = !options_.allows_repeats});
+  }
+
   std::vector<size_t> splits() const {
+    if (const SequenceCuts& cuts = options_.cuts; !cuts.empty()) {
+      std::vector<size_t> made = {kTrainSplit};
+      for (size_t cut = 0; cut + 1 < kSplitNames.size(); ++cut) {
+        if (cut < cuts.split_at.size() || (cut < cuts.hold_out_last.size() && cuts.hold_out_last[cut] > 0))
+          made.push_back(cut + 1);
+      }
+      return made;
+    }
     if (!is_given_split_) return options_.ratios.splits();
     std::vector<size_t> given;
     const SplitPaths paths = paths_by_split(options_);
@@ -132,7 +131,7 @@ class TableDatasetWriter {
   /// The first split that `method` leaves without a row.
   std::optional<size_t> empty_split(SplitBy method) const {
     std::vector<size_t> empty = splits();
-    SequenceCutter cutter(options_, method);
+    SequenceCutter cutter(table_, options_, method);
     for (TableScan scan(table_); !empty.empty() && scan.next();) {
       const SequenceCutter::Ends ends = cutter.cut(scan);
       std::erase_if(empty, [&](size_t split) { return ends[split] > (split == 0 ? 0 : ends[split - 1]); });
@@ -141,28 +140,109 @@ class TableDatasetWriter {
   }
 
   SplitBy choose_method() const {
+    if (options_.columns.end_event && table_.plan().schema.id_column.empty()) {
+      throw UsageError(
+          "--end-event: {} is read as one series, which has no ends to learn from; name its sequences with "
+          "--id",
+          table_.name());
+    }
     SplitBy method = is_given_split_ ? SplitBy::input : options_.split_by;
-    if (method == SplitBy::document && empty_split(method)) method = SplitBy::position;
+    if (!options_.cuts.empty() || (method == SplitBy::document && empty_split(method)))
+      method = SplitBy::position;
     const std::optional<size_t> empty = empty_split(method);
     if (!empty) return method;
-    throw DataError("{}: the {} split would have no rows{}", table_.name(), kSplitNames[*empty],
-                    is_given_split_ ? ""
-                                    : ", as the sequences are too short to cut; give more, or keep them all "
-                                      "for training with --ratios 1");
+    throw DataError("{}: the {} split would have no rows{}", table_.name(), kSplitNames[*empty], why_empty());
   }
 
-  TableSchema fit_schema() const {
-    SchemaFitter fitter(table_);
-    SequenceCutter cutter(options_, method_);
-    Progress progress({.label = "scaling", .unit = "rows", .total = table_.rows()});
-    for (TableScan scan(table_); scan.next(); progress.advance(scan.length() - scan.position())) {
-      for (const int64_t end = cutter.cut(scan)[kTrainSplit]; scan.position() < end;) {
-        const std::span<const Word> rows = scan.read_until(end);
-        fitter.add(rows);
-        progress.advance(static_cast<int64_t>(rows.size() / table_.width()));
+  std::string why_empty() const {
+    if (is_given_split_) return "";
+    if (!options_.cuts.hold_out_last.empty())
+      return ", as no sequence has more events than --hold-out-last holds out; give it smaller numbers";
+    if (options_.cuts.split_at.empty())
+      return ", as the sequences are too short to cut; give more, or keep them all for training with "
+             "--ratios 1";
+    std::optional<std::pair<EventTime, EventTime>> range;
+    for (TableScan scan(table_); scan.next();) {
+      while (scan.position() < scan.length()) {
+        const std::span<const Word> rows = scan.read_until(scan.length());
+        const std::pair own(table_.time(rows.data()), table_.time(rows.last(table_.width()).data()));
+        range =
+            range ? std::pair(std::min(range->first, own.first), std::max(range->second, own.second)) : own;
       }
     }
-    return fitter.finish();
+    const TableSchema& schema = table_.plan().schema;
+    return fmt::format("; '{}' runs from {} to {}, so give --split-at times that have rows on each side",
+                       schema.order_column, spell_time(schema, range.value().first),
+                       spell_time(schema, range.value().second));
+  }
+
+  /// Calls `visit(rows, continues)` on the training split, and returns how many sequences end in it.
+  template <class Visit>
+  int64_t scan_training(const char* label, const Visit& visit) const {
+    SequenceCutter cutter(table_, options_, method_);
+    Progress progress({.label = label, .unit = "rows", .total = table_.rows()});
+    int64_t ends = 0;
+    for (TableScan scan(table_); scan.next(); progress.advance(scan.length() - scan.position())) {
+      for (const int64_t end = cutter.cut(scan)[kTrainSplit]; scan.position() < end;) {
+        const bool continues = scan.position() > 0;
+        const std::span<const Word> rows = scan.read_until(end);
+        visit(rows, continues);
+        progress.advance(static_cast<int64_t>(rows.size() / table_.width()));
+      }
+      if (scan.position() == scan.length()) ++ends;
+    }
+    return ends;
+  }
+
+  TableSchema fit_schema() {
+    FrequentLabels frequent =
+        find_frequent_labels(table_, [&](FunctionRef<void(std::span<const Word>)> count) {
+          scan_training("counting labels",
+                        [&](std::span<const Word> rows, bool /*continues*/) { count(rows); });
+        });
+    table_.read_labels(reader_, std::move(frequent.digests));
+    SchemaFitter fitter(table_);
+    SpacingFitter spacing(table_);
+    CalendarFitter calendar(table_);
+    const int64_t ends = scan_training("scaling", [&](std::span<const Word> rows, bool continues) {
+      fitter.add(rows);
+      spacing.add(rows, continues);
+      if (options_.columns.calendar) calendar.add(rows);
+    });
+    TableSchema schema = fitter.finish();
+    spacing.finish(schema);
+    for (size_t column = 0; column < schema.columns.size(); ++column)
+      schema.columns[column].is_capped = frequent.lost_any[column];
+    if (options_.columns.calendar) {
+      for (Column& column : calendar.finish(schema.interval)) {
+        column.name = unused_name(schema.order_column + "_" + column.name, schema);
+        schema.columns.push_back(std::move(column));
+      }
+    }
+    if (options_.columns.end_event) add_end_column(schema, ends);
+    return schema;
+  }
+
+  void add_end_column(TableSchema& schema, int64_t training_ends) const {
+    if (training_ends == 0) {
+      throw DataError("{}: no sequence ends in the training split, so --end-event has nothing to teach; {}",
+                      table_.name(),
+                      options_.cuts.empty()
+                          ? "give enough sequences to keep each one whole, or use --ratios 1"
+                          : "give --split-at a later time");
+    }
+    const std::string name = unused_name("end", schema);
+    schema.columns.push_back({.name = name, .type = Column::Type::boolean, .labels = {"false", "true"}});
+    schema.end_column = name;
+  }
+
+  std::string unused_name(std::string name, const TableSchema& schema) const {
+    std::vector<std::string> taken = schema.names();
+    taken.insert(taken.end(), reader_.header().begin(), reader_.header().end());
+    if (std::ranges::any_of(taken, [&](const std::string& other) { return same_column_name(other, name); }))
+      name += '_';
+    while (std::ranges::count(taken, name) > 0) name += '_';
+    return name;
   }
 
   int64_t stride_of(size_t split) const {
@@ -177,13 +257,15 @@ class TableDatasetWriter {
           split, folder_.files(), table_, manifest,
           TableSplitWriter::Layout{std::string(kSplitNames[split]), stride_of(split), options_.shard_bytes});
     }
-    SequenceCutter cutter(options_, method_);
+    SequenceCutter cutter(table_, options_, method_);
     TableScan scan(table_);
+    int64_t left_out = 0;
     for (Progress progress({.label = "writing", .unit = "rows", .total = table_.rows()}); scan.next();) {
       const SequenceCutter::Ends ends = cutter.cut(scan);
       for (auto& [split, writer] : writers) {
         if (ends[split] > scan.position()) writer.add_piece(scan, ends[split]);
       }
+      left_out += scan.length() - ends.back();
       progress.advance(scan.length());
     }
     if (!options_.like && !options_.columns.id && manifest.schema.id_column.empty())
@@ -192,6 +274,12 @@ class TableDatasetWriter {
       console::note("The order value repeats within a sequence in {}. Such rows keep the input's order.",
                     counted(scan.ties(), "row"));
     }
+    if (cutter.short_sequences() > 0) {
+      console::note("Too short to hold out that many events, and so kept whole in train: {}.",
+                    counted(cutter.short_sequences(), "sequence"));
+    }
+    if (left_out > 0)
+      console::note("Left out: {} from {} on.", counted(left_out, "row"), options_.cuts.split_at.back());
     for (auto& [split, writer] : writers) manifest.splits.push_back(writer.finish());
   }
 
@@ -213,7 +301,8 @@ class TableDatasetWriter {
   DatasetFolder folder_;
   TableReader reader_;
   std::vector<uint8_t> groups_;
-  SortedTable table_;
+  std::unique_ptr<SortedTable> sorted_;
+  SortedTable& table_;
   SplitBy method_;
 };
 
@@ -224,6 +313,7 @@ TableManifest write_table_dataset(const TableDatasetOptions& options, const Path
     throw UsageError(
         "--ratios: labels and scales come from the training split; give it a share, or use --like");
   }
+  check_end_event(options);
   return TableDatasetWriter(options, folder).write();
 }
 

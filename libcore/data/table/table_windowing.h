@@ -33,6 +33,7 @@ struct TableDatasetOptions {
   Ratios ratios{"0.9,0.1"};
   SplitBy split_by = SplitBy::document;
   uint64_t seed = 0;
+  SequenceCuts cuts;  // in place of those three
 
   SortOptions sorting;
   bool allows_repeats = false;  // one file may duplicate another's rows

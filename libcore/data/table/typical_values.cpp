@@ -10,6 +10,8 @@
 #include <span>
 #include <vector>
 
+#include "base/parallel.h"
+
 namespace dew {
 namespace {
 
@@ -129,11 +131,14 @@ void measure_typical_values(const TableSplit& train, TableSchema& schema) {
   std::vector<Column*> categorical;
   std::vector<Column*> real;
   for (Column& column : schema.columns) (column.is_real() ? real : categorical).push_back(&column);
-  if (const std::optional<ArrayReader>& ids = train.ids()) {
+  const std::optional<ArrayReader>& ids = train.ids();
+  const std::optional<ArrayReader>& reals = train.reals();
+  parallel_for(2, [&](int64_t task) {
+    if (task == 0 && reals) find_medians(*reals, real);
+    if (task == 0 || !ids) return;
     const bool are_narrow = ids->array().element_bytes == std::ssize(categorical) * 2;
     are_narrow ? count_labels<uint16_t>(*ids, categorical) : count_labels<uint32_t>(*ids, categorical);
-  }
-  if (const std::optional<ArrayReader>& reals = train.reals()) find_medians(*reals, real);
+  });
 }
 
 }  // namespace dew

@@ -12,7 +12,7 @@ namespace dew {
 namespace {
 
 /// A value takes some fifty bytes of memory for as few as two of text. The largest manifest has fewer.
-constexpr int64_t kMaxJsonValues = 8'000'000;
+constexpr int64_t kMaxJsonValues = 12'000'000;
 
 /// A SAX handler that builds the value, and throws as soon as a limit is passed. The library's own builder
 /// has no limits, takes quadratic time over an object's keys, and silently drops the first value of a

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "io/table/ascii.h"
 #include "io/table/options.h"
+#include "io/table/short_text.h"
 
 namespace dew::table {
 
@@ -37,8 +39,42 @@ struct PlainNumber {
   int32_t whole = 0;    // how many stand before the point
   int32_t fraction = 0;
 
-  explicit PlainNumber(std::string_view text) {
-    if (text.empty() || text.size() > kExactDoubleDigits) return;
+  [[gnu::always_inline]] explicit PlainNumber(std::string_view text) {
+    if (!text.empty() && text.size() <= sizeof(uint64_t)) {
+      read_short(text);
+    } else if (!text.empty() && text.size() <= kExactDoubleDigits) {
+      read_long(text);
+    }
+  }
+
+  bool is_integer() const { return digits >= 0 && fraction == 0; }
+  /// With three digits after it, the point might be a thousands separator.
+  bool is_clear() const { return digits >= 0 && fraction != 3; }
+  double real() const { return static_cast<double>(digits) / kExactPowersOfTen[fraction]; }  // one rounding
+
+ private:
+  /// All digits at once, as the bytes of one word.
+  [[gnu::always_inline]] void read_short(std::string_view text) {
+    const auto size = static_cast<int32_t>(text.size());
+    uint64_t bytes = (short_text_word(text) ^ (kEachByte * '0')) << (64 - 8 * size);  // the last is highest
+    const uint64_t others = ((bytes + kEachByte * (0x80 - 10)) | bytes) & (kEachByte * 0x80);
+    whole = size;
+    if (others != 0) {
+      const int point = std::countr_zero(others) / 8;
+      if ((others & (others - 1)) != 0 || (bytes >> (8 * point) & 0xff) != ('.' ^ '0') || point == 7 ||
+          point == 8 - size)
+        return;
+      fraction = 7 - point;
+      whole = size - fraction - 1;
+      const uint64_t before = (uint64_t{1} << (8 * point)) - 1;
+      bytes = (bytes & before) << 8 | (bytes & ~before << 8);
+    }
+    bytes = (bytes * 10 + (bytes >> 8)) & 0x00ff00ff00ff00ff;
+    bytes = (bytes * 100 + (bytes >> 16)) & 0x0000ffff0000ffff;
+    digits = static_cast<uint32_t>(bytes * 10'000 + (bytes >> 32));
+  }
+
+  [[gnu::always_inline]] void read_long(std::string_view text) {
     int64_t value = 0;
     size_t point = text.size();
     for (size_t at = 0; at < text.size(); ++at) {
@@ -54,11 +90,6 @@ struct PlainNumber {
     whole = static_cast<int32_t>(point);
     fraction = point == text.size() ? 0 : static_cast<int32_t>(text.size() - point - 1);
   }
-
-  bool is_integer() const { return digits >= 0 && fraction == 0; }
-  /// With three digits after it, the point might be a thousands separator.
-  bool is_clear() const { return digits >= 0 && fraction != 3; }
-  double real() const { return static_cast<double>(digits) / kExactPowersOfTen[fraction]; }  // one rounding
 };
 
 /// Takes thousands separators (the other mark, spaces, apostrophes), exponents, and a minus that is

@@ -9,7 +9,7 @@
 namespace dew::table {
 namespace {
 
-constexpr size_t kBlocksPerThread = 4;
+constexpr size_t kBlocksPerThread = 8;
 constexpr size_t kMaxBlocks = 128;
 /// Blocks of very long rows end a round sooner.
 constexpr size_t kRoundBytes = 2 * kMaxBlocks * kBlockBytes;

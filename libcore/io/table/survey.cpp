@@ -47,7 +47,7 @@ class TypeInference {
   }
 
   ColumnSurvey infer(const TableOptions& options, std::optional<DecimalMark> table_mark,
-                     std::optional<DateOrder> table_order) const {
+                     std::optional<DateOrder> table_order, Remarks remarks) const {
     ColumnReading reading{
         .decimal_mark = options.decimal_mark.value_or(table_mark.value_or(DecimalMark::point)),
         .date_order = options.date_order.value_or(table_order.value_or(DateOrder::ymd))};
@@ -62,7 +62,7 @@ class TypeInference {
       reading.type = ColumnType::timestamp;
     } else if (family_ == Family::booleans) {
       reading.type = ColumnType::boolean;
-    } else {
+    } else if (remarks == Remarks::shown) {
       warn_about_labels(options);
     }
     const int64_t kept_as_labels = reading.type == ColumnType::text ? count(Trait::maybe_missing) : 0;
@@ -232,29 +232,6 @@ class TypeInference {
   Family family_;
 };
 
-std::vector<Tally> tally_columns(TableReader& reader, const std::vector<ColumnRequest>& requests) {
-  std::vector<std::string> names;
-  names.reserve(requests.size());
-  for (const ColumnRequest& request : requests) names.push_back(request.name);
-  reader.start(std::move(names), "surveying");
-  const size_t width = requests.size();
-  std::vector<Tally> totals(width);
-  std::vector<Tally> parts;
-  for (auto batches = reader.read(); !batches.empty(); batches = reader.read()) {
-    const size_t count = batches.size() * width;  // [batch][column]
-    for (size_t first = 0; first < count; first += kTalliesAtOnce) {
-      parts.resize(std::min(kTalliesAtOnce, count - first));
-      parallel_for(std::ssize(parts), [&](int64_t part) {
-        const size_t column = (first + part) % width;
-        parts[part] =
-            Tally(batches[(first + part) / width], column, requests[column].expected == Expected::instant);
-      });
-      for (size_t part = 0; part < parts.size(); ++part) totals[(first + part) % width].add(parts[part]);
-    }
-  }
-  return totals;
-}
-
 /// What all the columns that prove anything agree on.
 template <class Value>
 std::optional<Value> agreed(const std::vector<TypeInference>& inferences,
@@ -268,19 +245,53 @@ std::optional<Value> agreed(const std::vector<TypeInference>& inferences,
 
 }  // namespace
 
-std::vector<ColumnSurvey> survey_columns(TableReader& reader, const std::vector<ColumnRequest>& requests) {
-  const std::vector<Tally> tallies = tally_columns(reader, requests);
+TableSurvey::TableSurvey(TableReader& reader, const std::vector<ColumnRequest>& requests)
+    : reader_(reader), requests_(requests), totals_(requests.size()) {
+  reader.start(names());
+}
+
+std::vector<std::string> TableSurvey::names() const {
+  std::vector<std::string> all;
+  all.reserve(requests_.size());
+  for (const ColumnRequest& request : requests_) all.push_back(request.name);
+  return all;
+}
+
+std::span<const RowBatch> TableSurvey::read() {
+  const std::span<const RowBatch> batches = reader_.read();
+  const size_t width = requests_.size();
+  const size_t count = batches.size() * width;  // [batch][column]
+  for (size_t first = 0; first < count; first += kTalliesAtOnce) {
+    parts_.resize(std::min(kTalliesAtOnce, count - first));
+    parallel_for(std::ssize(parts_), [&](int64_t part) {
+      const size_t column = (first + part) % width;
+      parts_[part] =
+          Tally(batches[(first + part) / width], column, requests_[column].expected == Expected::instant);
+    });
+    for (size_t part = 0; part < parts_.size(); ++part) totals_[(first + part) % width].add(parts_[part]);
+  }
+  return batches;
+}
+
+std::vector<ColumnSurvey> TableSurvey::columns(Remarks remarks) const {
   std::vector<TypeInference> inferences;
-  inferences.reserve(requests.size());
-  for (size_t column = 0; column < requests.size(); ++column)
-    inferences.emplace_back(requests[column], tallies[column]);
+  inferences.reserve(requests_.size());
+  for (size_t column = 0; column < requests_.size(); ++column)
+    inferences.emplace_back(requests_[column], totals_[column]);
   const std::optional<DecimalMark> mark = agreed(inferences, &TypeInference::proven_mark);
   const std::optional<DateOrder> order = agreed(inferences, &TypeInference::proven_order);
   std::vector<ColumnSurvey> surveys;
   surveys.reserve(inferences.size());
   for (const TypeInference& inference : inferences)
-    surveys.push_back(inference.infer(reader.options(), mark, order));
+    surveys.push_back(inference.infer(reader_.options(), mark, order, remarks));
   return surveys;
+}
+
+std::vector<ColumnSurvey> survey_columns(TableReader& reader, const std::vector<ColumnRequest>& requests) {
+  TableSurvey survey(reader, requests);
+  while (!survey.read().empty()) {
+  }
+  return survey.columns(Remarks::shown);
 }
 
 }  // namespace dew

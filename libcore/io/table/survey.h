@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "io/table/reader.h"
+#include "io/table/tally.h"
 #include "io/table/values.h"
 
 namespace dew {
@@ -37,8 +39,31 @@ struct ColumnSurvey {
   bool is_whole = false;
 };
 
-/// Makes one whole pass of `reader`, on all threads, and infers each column's type and format. A DataError
-/// gives the line of a cell of the wrong type, or says what is ambiguous and which flag resolves it.
+/// Whether notes and warnings are printed.
+enum class Remarks : uint8_t { shown, withheld };
+
+/// One pass of a reader, which infers the type and format of columns on all threads.
+class TableSurvey {
+ public:
+  /// Starts the pass. Both must outlive it.
+  TableSurvey(TableReader& reader, const std::vector<ColumnRequest>& requests);
+
+  /// The columns of the batches.
+  std::vector<std::string> names() const;
+  /// As TableReader::read().
+  std::span<const RowBatch> read();
+  /// From the rows read so far. A DataError gives the line of a cell of the wrong type, or says what is
+  /// ambiguous and which flag resolves it.
+  std::vector<ColumnSurvey> columns(Remarks remarks) const;
+
+ private:
+  TableReader& reader_;
+  const std::vector<ColumnRequest>& requests_;
+  std::vector<table::Tally> totals_;
+  std::vector<table::Tally> parts_;
+};
+
+/// The columns of a whole pass.
 std::vector<ColumnSurvey> survey_columns(TableReader& reader, const std::vector<ColumnRequest>& requests);
 
 }  // namespace dew

@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "io/table/ascii.h"
 #include "io/table/numbers.h"
+#include "io/table/short_text.h"
 #include "io/table/times.h"
 
 namespace dew::table {
@@ -105,12 +106,6 @@ bool is_number_with_unit(std::string_view text) {
 Traits traits_of(const TableCell& cell, bool among_semicolons) {
   if (cell.kind == CellKind::missing) return bit(Trait::missing);
   if (cell.kind == CellKind::maybe_missing) return bit(Trait::maybe_missing);
-  if (const PlainNumber plain(cell.text); plain.is_clear() && cell.kind == CellKind::untyped) {
-    if (plain.is_integer())
-      return bit(Trait::number) | bit(Trait::zero_padded, plain.whole > 1 && cell.text.front() == '0');
-    return bit(Trait::number) | bit(Trait::fractional) | bit(Trait::proves_point) |
-           bit(Trait::whole_as_float, is_whole_as_float(cell.text));
-  }
   if (is_letter(cell.text.front())) {
     if (ColumnReading::boolean(cell)) return bit(Trait::boolean);
     if (std::ranges::none_of(cell.text, [](char character) { return is_digit(character); }))
@@ -134,10 +129,59 @@ bool is_other_compact_date(std::string_view text, bool or_short_year) {
          scan_compact_time(std::string(year) + rest.substr(2) + rest.substr(0, 2));
 }
 
+/// Finds the traits of the cells of one column, with short cuts for plain numbers and repeated words.
+class TraitFinder {
+ public:
+  TraitFinder(bool among_semicolons, bool with_compact_times)
+      : among_semicolons_(among_semicolons), with_compact_times_(with_compact_times) {}
+
+  [[gnu::always_inline]] Traits find(const TableCell& cell) {
+    if (cell.kind != CellKind::untyped || cell.text.empty()) return find_in_full(cell);
+    if (const PlainNumber plain(cell.text); plain.is_clear())
+      return with_date_traits(of_plain(plain, cell.text), cell.text);
+    if (cell.text.size() >= sizeof(uint64_t)) return find_in_full(cell);
+    const uint64_t text = short_text_word(cell.text) | uint64_t{cell.text.size()} << 56;
+    Known& known = known_[text * 0x9e3779b97f4a7c15 >> 56];
+    if (known.text != text) known = {text, find_in_full(cell)};
+    return known.traits;
+  }
+
+ private:
+  struct Known {
+    uint64_t text = 0;
+    Traits traits = 0;
+  };
+
+  static Traits of_plain(const PlainNumber& plain, std::string_view text) {
+    const bool is_padded = plain.whole > 1 && text.front() == '0';
+    if (plain.is_integer()) return bit(Trait::number) | bit(Trait::zero_padded, is_padded);
+    return bit(Trait::number) | bit(Trait::fractional) | bit(Trait::proves_point) |
+           bit(Trait::whole_as_float, text[plain.whole + 1] == '0' && plain.fraction == 1 && !is_padded);
+  }
+
+  [[gnu::always_inline]] Traits with_date_traits(Traits number, std::string_view text) const {
+    constexpr size_t kShortestDate = 6;
+    if (with_compact_times_)
+      number |= bit(scan_compact_time(text) ? Trait::compact_time : Trait::no_compact_time);
+    const bool may_be_date = text.size() >= kShortestDate + (with_compact_times_ ? 0 : 1);
+    return number |
+           bit(Trait::other_compact_date, may_be_date && is_other_compact_date(text, with_compact_times_));
+  }
+
+  Traits find_in_full(const TableCell& cell) const {
+    const Traits traits = traits_of(cell, among_semicolons_);
+    return (traits & bit(Trait::number)) != 0 ? with_date_traits(traits, cell.text) : traits;
+  }
+
+  bool among_semicolons_;
+  bool with_compact_times_;
+  std::array<Known, 256> known_;
+};
+
 }  // namespace
 
 Tally::Tally(const RowBatch& batch, size_t column, bool with_compact_times) {
-  const bool among_semicolons = batch.source->delimiter == ";";
+  TraitFinder finder(batch.source->delimiter == ";", with_compact_times);
   const std::vector<TableCell>& cells = batch.columns[column];
   const auto add_run = [&](Traits traits, size_t first, size_t end) {
     for (; traits != 0; traits &= traits - 1) {
@@ -151,11 +195,7 @@ Tally::Tally(const RowBatch& batch, size_t column, bool with_compact_times) {
   Traits run = 0;
   size_t first = 0;
   for (size_t row = 0; row < cells.size(); ++row) {
-    Traits traits = traits_of(cells[row], among_semicolons);
-    if (with_compact_times && (traits & bit(Trait::number)) != 0)
-      traits |= bit(scan_compact_time(cells[row].text) ? Trait::compact_time : Trait::no_compact_time);
-    if ((traits & bit(Trait::number)) != 0 && is_other_compact_date(cells[row].text, with_compact_times))
-      traits |= bit(Trait::other_compact_date);
+    const Traits traits = finder.find(cells[row]);
     if (traits != run) add_run(std::exchange(run, traits), std::exchange(first, row), row);
   }
   add_run(run, first, cells.size());

@@ -45,13 +45,15 @@ struct ColumnReading {
   DecimalMark decimal_mark = DecimalMark::point;
   DateOrder date_order = DateOrder::ymd;
 
+  bool operator==(const ColumnReading&) const = default;
+
   /// Exact: never by way of a float. Takes 1,234,567 and 12.0 too.
-  std::optional<int64_t> integer(const TableCell& cell) const {
+  [[gnu::always_inline]] std::optional<int64_t> integer(const TableCell& cell) const {
     const table::PlainNumber plain(cell.text);
     return plain.is_integer() && cell.kind != CellKind::missing ? plain.digits : scan_integer(cell);
   }
   /// Always finite.
-  std::optional<double> real(const TableCell& cell) const {
+  [[gnu::always_inline]] std::optional<double> real(const TableCell& cell) const {
     const table::PlainNumber plain(cell.text);
     return plain.is_clear() && cell.kind != CellKind::missing ? plain.real() : scan_real(cell);
   }

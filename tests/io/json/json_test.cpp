@@ -35,8 +35,8 @@ TEST_CASE("JSON past a limit is refused") {
   object.back() = '}';
   CHECK_THROWS_WITH(parse_json(object, "f"), contains("keys"));
   std::string list = "[";
-  while (list.size() < 16'000'000) list += "0,0,0,0,0,0,0,0,0,0,";
-  CHECK_THROWS_WITH(parse_json(list + "0]", "f"), contains("limit of 8000000 JSON values"));
+  while (list.size() < 24'000'000) list += "0,0,0,0,0,0,0,0,0,0,";
+  CHECK_THROWS_WITH(parse_json(list + "0]", "f"), contains("limit of 12000000 JSON values"));
 }
 
 }  // namespace dew::test

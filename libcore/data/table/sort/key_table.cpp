@@ -12,7 +12,9 @@ uint32_t KeyTable::add(std::string_view key) {
   text_ += key;
   ends_.push_back(text_.size());
   slot = {probe.head, probe.tail, size()};
-  if (size() > slots_.size() / 2) grow();
+  // A small table can afford to be sparse, and each collision costs a mispredicted branch.
+  constexpr size_t kMostSparseSlots = 4096;
+  if (size() > slots_.size() / (slots_.size() < kMostSparseSlots ? 8 : 2)) grow();
   return size();
 }
 

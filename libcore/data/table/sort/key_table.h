@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/huge_pages.h"
+#include "io/table/short_text.h"
 
 namespace dew {
 
@@ -20,6 +21,7 @@ class KeyTable {
   struct Probe {
     static constexpr size_t kMaxWholeBytes = 11;
 
+    Probe() = default;
     explicit Probe(std::string_view key);
     bool is_whole() const { return text.size() <= kMaxWholeBytes; }
 
@@ -90,8 +92,8 @@ inline KeyTable::Probe::Probe(std::string_view key) : text(key) {
   if (key.size() >= sizeof head) {
     std::memcpy(&head, key.data(), sizeof head);
     for (const unsigned char byte : key.substr(sizeof head)) tail = tail << 8 | byte;
-  } else {
-    for (const unsigned char byte : key) head = head << 8 | byte;
+  } else if (!key.empty()) {
+    head = table::short_text_word(key);
   }
 }
 

@@ -19,7 +19,7 @@ class RowSorter {
  public:
   struct Options {
     RowOrder order;
-    int64_t expected_rows = 0;  // caps the memory for a small table
+    int64_t expected_rows = 0;  // a hint, so that a small table reserves little
     int64_t memory_bytes = 0;
     std::function<File()> create_scratch;
   };
@@ -36,7 +36,7 @@ class RowSorter {
 
   /// Returns how many rows may be added, at least one. It may write a run, and so empty keys().
   int64_t make_room();
-  /// The caller writes all their words.
+  /// The caller writes all their words and sequences.
   Block add(int64_t rows);
   KeyTable& keys() { return keys_; }
 
@@ -49,24 +49,24 @@ class RowSorter {
  private:
   class Cursor;
 
-  struct Entry {
-    Word order = 0;  // the row's first word, which nearly always decides
-    const Word* row = nullptr;
-  };
-
-  void group_by_sequence();
+  void reserve(int64_t rows);
+  /// Returns whether the entries hold all of their rows' order.
+  bool group_by_sequence();
+  void break_ties(std::span<Word> entries) const;
   void sort();
   void write_run();
 
   Options options_;
-  int64_t capacity_;
+  int64_t most_rows_ = 0;  // that fit in the memory
+  int64_t capacity_ = 0;
+  int64_t faulted_words_ = 0;
   UnwrittenVector<Word> words_;
-  HugeVector<uint32_t> sequences_;
+  UnwrittenVector<uint32_t> sequences_;
   KeyTable keys_;
   // Once sorted:
   std::vector<uint32_t> sorted_codes_;
-  std::vector<uint32_t> starts_;  // each sequence's offset in entries_, then the end
-  UnwrittenVector<Entry> entries_;
+  std::vector<uint32_t> starts_;   // each sequence's offset in entries_, then the end
+  UnwrittenVector<Word> entries_;  // 32 leading bits of a row's first order value, and then its index
   std::optional<RowRuns> runs_;
 };
 

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "data/table/event_time.h"
@@ -31,8 +33,13 @@ class SortedTable {
     bool refuses_repeats = false;  // if one file duplicates another's rows
   };
 
-  /// Makes one pass over `reader`.
-  SortedTable(TableReader& reader, TablePlan plan, const Options& options);
+  /// Surveys the columns, and in the same pass parses the rows by the types that the first of them suggest.
+  /// Where those prove wrong, it takes a second pass.
+  static std::unique_ptr<SortedTable> read(TableReader& reader, const TablePlanner& planner,
+                                           const Options& options);
+
+  /// An empty one, for a TableLoader to fill.
+  SortedTable(const TableReader& reader, TablePlan plan, const Options& options);
 
   const TablePlan& plan() const { return plan_; }
   /// Of the inputs, for messages.
@@ -43,11 +50,14 @@ class SortedTable {
   /// The offset of an order column's value in a row.
   size_t order_word(size_t index) const { return index == 0 ? 0 : plan_.readings.size() + index; }
   int64_t runs() const { return sorter_.runs(); }
+  int64_t memory_bytes() const { return memory_bytes_; }
 
   /// The labels that occur in a categorical column, as keys that sort as the labels do.
   const KeyTable& labels(size_t column) const { return labels_[column]; }
   std::string label(size_t column, Word code) const;
   bool has_digests(size_t column) const { return plan_.schema.columns[column].is_capped; }
+  /// Makes a pass over `reader`, and adds the labels that have these digests to labels().
+  void read_labels(TableReader& reader, std::unordered_set<Word> digests);
 
   EventTime time(const Word* row) const {
     if (plan_.orders.front().type == ColumnType::real) return real_of_word(*row);
@@ -66,12 +76,15 @@ class SortedTable {
 
  private:
   friend class TableScan;
-  class Loader;
+  friend class TableLoader;
+
+  void check_label_limits() const;
 
   TablePlan plan_;
   std::string name_;
   RowOrder order_;
   bool may_have_clock_;
+  int64_t memory_bytes_;
   std::vector<KeyTable> labels_;
   RowSorter sorter_;
   int64_t rows_ = 0;
