@@ -13,9 +13,10 @@ namespace {
 
 /// Where MEASURE starts in SUITE.MEASURE. Dataset names and column names may both contain dots.
 std::optional<size_t> measure_start(std::string_view name) {
-  constexpr std::array kOverall = {"loss", "perplexity",  "bits_per_byte", "accuracy",
-                                   "mae",  "exact_match", "valid_json",    "reward_accuracy"};
-  constexpr std::array kPerColumn = {"loss/", "accuracy/", "mae/"};
+  constexpr std::array kOverall = {"loss",        "perplexity", "bits_per_byte",   "accuracy", "mae",
+                                   "exact_match", "valid_json", "reward_accuracy", "mse"};
+  constexpr std::array kPerColumn = {"loss/",        "accuracy/", "mae/", "mse/",
+                                     "hit_rate_10/", "ndcg_10/",  "mrr/"};
   for (std::string_view rest = name;; rest.remove_prefix(rest.find('.') + 1)) {
     const auto has_prefix = [&](std::string_view prefix) { return rest.starts_with(prefix); };
     if (std::ranges::count(kOverall, rest) > 0 || std::ranges::any_of(kPerColumn, has_prefix))
@@ -50,9 +51,9 @@ std::string Metric::suite() const {
   return name.substr(0, measure_start(name).value_or(0) - 1);
 }
 
-Metric Metric::read(Settings& settings, const std::string& key, const std::string& answers_suite) {
-  const std::string text = settings.text(key).value_or(Metric().name);
-  const std::optional<Metric> metric = parse(text, answers_suite);
+Metric Metric::read(Settings& settings, const std::string& key, const Context& context) {
+  const std::string text = settings.text(key).value_or(context.fallback);
+  const std::optional<Metric> metric = parse(text, context.answers_suite);
   if (!metric) settings.refuse(key, fmt::format("must be {}, not {:.60}", kForm, to_line(text)));
   settings.record(key, metric->name);
   return *metric;
@@ -61,8 +62,9 @@ Metric Metric::read(Settings& settings, const std::string& key, const std::strin
 std::optional<double> Metric::cost(const MetricValues& metrics) const {
   const auto found = metrics.find(name);
   if (found == metrics.end()) return std::nullopt;
+  constexpr std::array kRising = {"accuracy", "reward_accuracy", "hit_rate_10", "ndcg_10", "mrr"};
   const bool is_higher_better =
-      measure().starts_with("accuracy") || measure() == "reward_accuracy" || is_of_answers();
+      std::ranges::count(kRising, measure().substr(0, measure().find('/'))) > 0 || is_of_answers();
   return is_higher_better ? -found->second : found->second;
 }
 
@@ -89,7 +91,7 @@ Catalogue read_catalogue(const RunFolder& run, FunctionRef<void(const Checkpoint
   return catalogue;
 }
 
-Retention Retention::read(Settings& settings, bool has_validation, const std::string& answers_suite) {
+Retention Retention::read(Settings& settings, bool has_validation, const Metric::Context& context) {
   constexpr int64_t kMax = 1'000'000'000;
   Retention rules;
   rules.keep_last = settings.integer("keep_last", rules.keep_last, 0, kMax);
@@ -97,7 +99,7 @@ Retention Retention::read(Settings& settings, bool has_validation, const std::st
   const Json* metric = settings.raw("best_metric");
   const bool has_score = has_validation || (metric != nullptr && *metric != Metric().name);
   rules.keep_best = settings.integer("keep_best", has_score ? 1 : 0, 0, kMax);
-  rules.best_metric = Metric::read(settings, "best_metric", answers_suite);
+  rules.best_metric = Metric::read(settings, "best_metric", context);
   return rules;
 }
 

@@ -25,15 +25,24 @@ MetricValues metrics_of(const CheckpointInfo& info);
 
 /// A metric to rank checkpoints by. Its name is SUITE.MEASURE.
 struct Metric {
+  /// What a config's other sections decide.
+  struct Context {
+    std::string answers_suite;
+    std::string fallback;  // the measure where none is given
+  };
+
   std::string name = "val.loss";
 
   /// A bare MEASURE means that of the validation split, or of `answers_suite` where it is a measure of
   /// answers. Nothing if the measure is unknown.
   static std::optional<Metric> parse(const std::string& text, const std::string& answers_suite = "");
-  static Metric read(Settings& settings, const std::string& key, const std::string& answers_suite);
+  static Metric read(Settings& settings, const std::string& key, const Context& context);
   static constexpr auto kForm =
-      "loss, perplexity, bits_per_byte, accuracy, mae, reward_accuracy, exact_match or valid_json, or for a "
-      "table's column loss/NAME, accuracy/NAME or mae/NAME, alone or after a suite's name and a dot";
+      "loss, perplexity, bits_per_byte, accuracy, mae, mse, reward_accuracy, exact_match or valid_json, or "
+      "for a "
+      "table's column loss/NAME, accuracy/NAME, mae/NAME, mse/NAME, hit_rate_10/NAME, ndcg_10/NAME or "
+      "mrr/NAME, "
+      "alone or after a suite's name and a dot";
 
   std::string suite() const;
   std::string measure() const { return name.substr(suite().size() + 1); }
@@ -73,7 +82,7 @@ struct Retention {
 
   /// From a config's `checkpoint` section. keep_best defaults to 1 if there is a score to rank by.
   static Retention read(Settings& settings, bool has_validation = false,
-                        const std::string& answers_suite = "");
+                        const Metric::Context& context = {.fallback = "loss"});
   /// The rules stored in a checkpoint's config.
   static Retention of(const Checkpoint& checkpoint);
 

@@ -146,6 +146,19 @@ Tensor Builder::slice(const Tensor& tensor, int64_t first_row, int64_t rows) {
               .offset = first_row * tensor.cols * size_of(tensor.dtype)});
 }
 
+Tensor Builder::reshaped(const Tensor& tensor, int64_t cols) {
+  const Value& whole = info(tensor);
+  if (whole.storage == Storage::slice || tensor.size() % cols != 0 ||
+      whole.example_rows * tensor.cols % cols != 0)
+    throw InternalError("cannot reshape {} to rows of {}", whole.name, cols);
+  return add({.name = whole.name,
+              .dtype = whole.dtype,
+              .shape = {tensor.size() / cols, cols},
+              .storage = Storage::slice,
+              .example_rows = whole.example_rows * tensor.cols / cols,
+              .base = tensor.value});
+}
+
 Tensor Builder::output(const Tensor& tensor) {
   Value& owner = graph_.values[graph_.owner_of(tensor)];
   if (owner.storage == Storage::arena) owner.storage = Storage::output;

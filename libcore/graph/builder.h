@@ -82,6 +82,8 @@ class Builder {
   Tensor batch_value(const std::string& name, DType dtype, Shape example_shape);
   Tensor fixed_value(const std::string& name, DType dtype, Shape shape);
   Tensor slice(const Tensor& tensor, int64_t first_row, int64_t rows);
+  /// The same elements in rows of `cols`. `tensor` is no slice, and no gradient flows back.
+  Tensor reshaped(const Tensor& tensor, int64_t cols);
   /// Keeps a value for the host to download.
   Tensor output(const Tensor& tensor);
 

@@ -15,7 +15,7 @@ enum class Storage : uint8_t {
   input,     // filled on the host before each replay
   constant,  // uploaded once
   pool,      // part of a named buffer that outlives the graph: weights, gradients, a cache
-  slice,     // some rows of another value
+  slice,     // some rows of another value, or all of it in another shape
 };
 
 struct Value {

@@ -40,11 +40,11 @@ Head Linear::head(Builder& graph) const {
   return {.weight = graph.matrix(weight_), .bias = graph.parameter(bias_), .classes = weight_.shape.rows};
 }
 
-Embedding::Embedding(const ParameterScope& scope, Shape shape, float deviation, bool per_class)
+Embedding::Embedding(const ParameterScope& scope, Shape shape, float deviation, bool per_class, Role role)
     : name_(scope.name()),
       weight_(scope.declare({.name = "weight",
                              .shape = shape,
-                             .role = Role::embedding,
+                             .role = role,
                              .initial_deviation = deviation,
                              .per_class = per_class})) {}
 
@@ -119,6 +119,14 @@ Tensor scale(Builder& graph, const Tensor& x, float factor) {
   if (factor == 1) return x;
   const Tensor out = graph.value_like(graph.info(x).name + ".scaled", x);
   graph.forward(op::Axpby{.x = x, .y = x, .out = out, .alpha = factor, .beta = 0});
+  return out;
+}
+
+Tensor reshape(Builder& graph, const Tensor& x, int64_t cols) {
+  const Tensor out = graph.reshaped(x, cols);
+  if (graph.needs_gradient(x))
+    graph.set_backward(
+        out, [&graph, x](const Tensor& d_out) { graph.add_gradient(x, graph.reshaped(d_out, x.cols)); });
   return out;
 }
 

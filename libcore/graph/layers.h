@@ -58,10 +58,12 @@ class Linear {
 class Embedding {
  public:
   /// The table is [entries, width]. With `per_class`, it can be a head too.
-  Embedding(const ParameterScope& scope, Shape shape, float deviation, bool per_class = false);
+  Embedding(const ParameterScope& scope, Shape shape, float deviation, bool per_class = false,
+            Role role = Role::embedding);
 
   const ParameterSpec& weight() const { return weight_; }
   Tensor operator()(Builder& graph, const Tensor& ids, const Tensor& addend = {}) const;
+  Head head(Builder& graph) const { return {.weight = graph.matrix(weight_), .classes = weight_.shape.rows}; }
 
  private:
   std::string name_;
@@ -116,6 +118,9 @@ Tensor cast(Builder& graph, const Tensor& x, DType dtype);
 Tensor add(Builder& graph, const std::string& name, const Tensor& x, const Tensor& y, float factor = 1);
 /// Returns `x` for a factor of 1.
 Tensor scale(Builder& graph, const Tensor& x, float factor);
+
+/// The same elements in rows of `cols`.
+Tensor reshape(Builder& graph, const Tensor& x, int64_t cols);
 
 /// activation(gate) * up, for rows of [gate, up].
 Tensor gate(Builder& graph, const std::string& name, const Tensor& x, op::Activation activation);

@@ -81,6 +81,50 @@ Scores regression(Builder& graph, const std::string& name, const Tensor& hidden,
   return scores;
 }
 
+Scores sampled_softmax(Builder& graph, const std::string& name, const Tensor& hidden, const Embedding& head,
+                       const Targets& targets, const Negatives& negatives) {
+  const Scores scores = new_scores(graph, name, hidden);
+  const Tensor target_rows = head(graph, targets.values);
+  const Tensor d_target = new_column(graph, "d_" + name + ".target", hidden);
+  const Head sampled{.weight = {.dense = head(graph, negatives.ids), .outputs = negatives.ids.rows}};
+  run_in_chunks(graph, name, hidden, sampled, /*backward=*/true,
+                [&](const Tensor& logits, Slicer chunk) -> Op {
+                  return op::SampledSoftmax{.logits = logits,
+                                            .hidden = chunk(hidden),
+                                            .target_rows = chunk(target_rows),
+                                            .targets = chunk(targets.values),
+                                            .negatives = negatives.ids,
+                                            .corrections = negatives.corrections,
+                                            .weights = chunk(targets.weights),
+                                            .scale = targets.scale,
+                                            .losses = chunk(scores.losses),
+                                            .d_target = chunk(d_target)};
+                });
+  // The target's logit is the dot product of these two.
+  for (const auto& [factor, other] : {std::pair(hidden, target_rows), std::pair(target_rows, hidden)}) {
+    const Tensor d_factor = graph.value_like("d_" + graph.info(factor).name, factor);
+    graph.emit(op::Pool{.x = other, .weights = d_target, .out = d_factor});
+    graph.add_gradient(factor, d_factor);
+  }
+  return scores;
+}
+
+Scores mixture_loss(Builder& graph, const std::string& name, const Tensor& parameters, const Targets& targets,
+                    int64_t components, float lowest) {
+  const Scores scores{.losses = new_column(graph, name + ".losses", parameters)};
+  const Tensor gradient = graph.value_like("d_" + graph.info(parameters).name, parameters);
+  graph.emit(op::Copy{.x = parameters, .out = gradient});
+  graph.emit(op::LogisticMixture{.parameters = gradient,
+                                 .targets = targets.values,
+                                 .weights = targets.weights,
+                                 .scale = targets.scale,
+                                 .losses = scores.losses,
+                                 .components = components,
+                                 .lowest = lowest});
+  graph.add_gradient(parameters, gradient);
+  return scores;
+}
+
 Scores logistic_loss(Builder& graph, const std::string& name, const Tensor& logit, const Targets& targets) {
   // The cross-entropy of the two logits [0, logit], padded for GPU matmuls.
   constexpr std::array<float, 8> kTwoClasses = {0, 1};

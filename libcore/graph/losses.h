@@ -25,6 +25,20 @@ Scores cross_entropy(Builder& graph, const std::string& name, const Tensor& hidd
 /// The mean squared or absolute error of a head's outputs.
 Scores regression(Builder& graph, const std::string& name, const Tensor& hidden, const Head& head,
                   const Targets& targets, bool absolute);
+/// The classes that stand in for all in a sampled softmax. See op::SampledSoftmax.
+struct Negatives {
+  Tensor ids;
+  Tensor corrections;
+};
+
+/// Cross-entropy against a sample of the rows of `head`, in a graph for training. Only the rows of the
+/// targets and the negatives are read, or get a gradient.
+Scores sampled_softmax(Builder& graph, const std::string& name, const Tensor& hidden, const Embedding& head,
+                       const Targets& targets, const Negatives& negatives);
+
+/// The negative log-likelihood under a mixture in each row of `parameters`. See op::LogisticMixture.
+Scores mixture_loss(Builder& graph, const std::string& name, const Tensor& parameters, const Targets& targets,
+                    int64_t components, float lowest = -INFINITY);
 /// -log sigmoid(logit) where the target is 1, and -log sigmoid(-logit) where it is 0. `logit` is f32 [rows,
 /// 1].
 Scores logistic_loss(Builder& graph, const std::string& name, const Tensor& logit, const Targets& targets);

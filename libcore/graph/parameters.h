@@ -20,8 +20,9 @@ inline const std::string kGradients = "gradients";
 inline const std::string kAverage = "average";
 }  // namespace pools
 
-/// Decides how a parameter is optimised. A head is any linear map that Muon leaves to AdamW.
-enum class Role : uint8_t { matrix, head, embedding, vector };
+/// Decides how a parameter is optimised. A head is any linear map that Muon leaves to AdamW. A step updates
+/// only those rows of a sparse embedding that it looked up.
+enum class Role : uint8_t { matrix, head, embedding, vector, sparse_embedding };
 
 /// Rows of a fused linear map that other formats, and LoRA, treat as a map of their own: q of qkv.
 struct FusedPart {

@@ -37,21 +37,10 @@ class Evaluator {
   /// How many examples evaluate() scores.
   int64_t count(const Split& split, int64_t limit) const;
 
-  /// For examples that come from no split: fill the first `batch_size` examples of inputs(), then call this.
-  void add_batch(int64_t batch_size, const Tally& tally, Evaluation& totals);
-  Inputs& inputs() { return inputs_; }
-  int64_t batch() const { return executor_.graph().batch_size; }
-
  private:
-  Graph build(Weights& weights, int64_t batch);
-  std::span<const float> download(const Tensor& tensor, int64_t batch_size);
-  void add_rows(const Tensor& column, int64_t batch_size, double& total);
-
   const Objective& objective_;
-  std::vector<LossTerm> terms_;
-  Executor executor_;
-  Inputs inputs_;
-  std::vector<float> rows_;
+  std::unique_ptr<Scorer> scorer_;
+  int64_t batch_;
 };
 
 /// One pass of the trainer's own evaluator, so that the metrics are the run's to the last bit, and then the

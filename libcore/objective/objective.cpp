@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "objective/graph_scorer.h"
+
 namespace dew {
 
 Tensor LossTerm::declare_scale(Builder& graph) const {
@@ -13,6 +15,10 @@ layers::Targets LossTerm::declare_targets(Builder& graph, DType dtype, int64_t l
   return {.values = graph.batch_input(targets_input(), dtype, {length, width}),
           .weights = graph.batch_input(weights_input(), DType::f32, {length, 1}),
           .scale = declare_scale(graph)};
+}
+
+std::unique_ptr<Scorer> Objective::make_scorer(Weights& weights, int64_t batch) const {
+  return std::make_unique<GraphScorer>(*this, weights, batch);
 }
 
 Metrics Objective::metrics(const Evaluation& evaluation) const {

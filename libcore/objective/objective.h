@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <span>
@@ -21,7 +22,8 @@ namespace dew {
 struct Example {
   const Split* split = nullptr;
   int64_t index = 0;
-  uint64_t noise = 0;  // a seed: new for each use in training, and always 0 in evaluation
+  uint64_t noise = 0;        // a seed: new for each use in training, and always 0 in evaluation
+  uint64_t batch_noise = 0;  // a seed that all examples of a step share
 
   /// For the objective's random draws on the host.
   Random random() const { return Random(noise).fork(index); }
@@ -66,6 +68,18 @@ struct BaseOutputs {
   std::map<const Split*, std::vector<float>> by_split;  // [examples, any width]
 };
 
+/// Scores batches of one split's examples with the current weights.
+class Scorer {
+ public:
+  virtual ~Scorer() = default;
+  virtual void add(std::span<const Example> examples, Evaluation& totals) = 0;
+};
+
+/// How many examples of this many rows are scored at once, outside a run.
+constexpr int64_t scoring_batch(int64_t example_rows) {
+  return std::max<int64_t>(1, 2048 / example_rows);
+}
+
 /// Turns a batch into a loss. It is independent of the back end, and the trainer uses only this interface.
 class Objective {
  public:
@@ -92,10 +106,15 @@ class Objective {
   /// The default of train.ema if the objective uses the EMA as a teacher, else 0.
   virtual double teacher_decay() const { return 0; }
 
+  /// For up to `batch` examples at a time. By default it runs the graph of build(). This objective and the
+  /// weights must outlive it.
+  virtual std::unique_ptr<Scorer> make_scorer(Weights& weights, int64_t batch) const;
   /// By default, those of a language model.
   virtual Metrics metrics(const Evaluation& evaluation) const;
   /// Whether checkpoints can be ranked by this metric.
   virtual bool can_rank_by(std::string_view metric) const;
+  /// The default of checkpoint.best_metric, and of the plateau's.
+  virtual std::string main_metric() const { return "loss"; }
   /// Adds statistics of a batch's LossTerm::outputs, [batch_size, any width], to `tally`.
   virtual void tally_outputs(Inputs& /*inputs*/, std::span<const float> /*outputs*/, int64_t /*batch_size*/,
                              Tally& /*tally*/) const {}

@@ -54,8 +54,8 @@ bool Task::adds_bos(const CheckpointInfo& model, const std::string& name) const 
   return value_at(parse_json(model.config, name), "/generation/add_bos") == true;
 }
 
-void Task::set_scoring_stride(Objective& /*objective*/, std::optional<int64_t> stride) const {
-  if (stride) throw UsageError("--stride: is for text inputs and for a dataset of a table; drop it");
+void Task::set_scoring(Objective& /*objective*/, const TableScoring& scoring) const {
+  if (scoring.stride) throw UsageError("--stride: is for text inputs and for a dataset of a table; drop it");
 }
 
 Recipe Task::recipe(const Mixture& /*data*/, FunctionRef<bool()> has_same_objective) const {

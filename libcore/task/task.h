@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "data/mixture.h"
 #include "interop/hf/generation_defaults.h"
+#include "objective/table/table_objective.h"
 #include "task/model.h"
 #include "task/recipe.h"
 
@@ -52,8 +53,8 @@ class Task {
   virtual std::unique_ptr<Model> make_model(const ModelSetup& setup, Weights weights) const;
   /// Whether the model `name` was trained on texts that start with BOS.
   virtual bool adds_bos(const CheckpointInfo& model, const std::string& name) const;
-  /// For `score --data`: how many targets share a pass. By default it refuses any --stride.
-  virtual void set_scoring_stride(Objective& objective, std::optional<int64_t> stride) const;
+  /// For `score --data`. By default it refuses every option.
+  virtual void set_scoring(Objective& objective, const TableScoring& scoring) const;
 
   // Starting from a base: see base_model.h. `name` is the base as the user gave it.
 

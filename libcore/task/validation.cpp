@@ -1,6 +1,7 @@
 #include "task/validation.h"
 
 #include "base/error.h"
+#include "checkpoint/recorded_config.h"
 #include "interop/adapter.h"
 #include "io/json/settings.h"
 #include "objective/evaluator.h"
@@ -10,18 +11,15 @@
 namespace dew {
 
 Validation::Validation(const Checkpoint& checkpoint, const ModelConfig& model, const Dataset& dataset,
-                       const std::string& split, std::optional<int64_t> stride)
+                       const std::string& split, const TableScoring& scoring)
     : dataset_(dataset), split_(dataset.split(split)) {
   const std::string name = checkpoint.path();
   require_codec(dataset, checkpoint.info().codec, name);
   const Task& task = task_of(dataset.codec());
-  read_stored_section(checkpoint.info().config, name, "objective",
+  read_stored_section(completed_config(checkpoint.info().config, name), name, "objective",
                       [&](Settings& part) { objective_ = task.read_objective(part, model, dataset); });
   objective_->prepare(split_);
-  task.set_scoring_stride(*objective_, stride);
-  if (stride && (*stride < 1 || *stride > model.context))
-    throw UsageError("--stride: must be from 1 to {}, the context of {}, not {}", model.context, name,
-                     *stride);
+  task.set_scoring(*objective_, scoring);
 }
 
 Metrics Validation::run(Weights& weights) const {
@@ -40,11 +38,11 @@ Metrics score_pairs(LanguageModel& model, const Dataset& dataset, const std::str
 }
 
 Metrics validate(const Checkpoint& checkpoint, Backend& backend, const Dataset& dataset,
-                 const std::string& split, std::optional<int64_t> stride) {
+                 const std::string& split, const TableScoring& scoring) {
   const CheckpointInfo& info = checkpoint.info();
   const ModelConfig model =
       stored_model_config(info.config, checkpoint.path(), task_of(info.codec).data_shape(info.codec, 0));
-  const Validation validation(checkpoint, model, dataset, split, stride);
+  const Validation validation(checkpoint, model, dataset, split, scoring);
   Weights weights(backend, validation.objective().parameters());
   read_masters(as_full_model(checkpoint, ""), weights);
   return validation.run(weights);

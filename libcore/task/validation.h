@@ -1,20 +1,19 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "checkpoint/checkpoint.h"
 #include "interop/language_model.h"
-#include "objective/objective.h"
+#include "objective/table/table_objective.h"
 
 namespace dew {
 
 /// Scores a split by the objective that a model was trained with, and gives the metrics that its run logs.
 class Validation {
  public:
-  /// The dataset must outlive it. `stride` is --stride, where that is given.
+  /// The dataset must outlive it.
   Validation(const Checkpoint& checkpoint, const ModelConfig& model, const Dataset& dataset,
-             const std::string& split, std::optional<int64_t> stride);
+             const std::string& split, const TableScoring& scoring);
 
   const Objective& objective() const { return *objective_; }
   Metrics run(Weights& weights) const;
@@ -30,6 +29,6 @@ Metrics score_pairs(LanguageModel& model, const Dataset& dataset, const std::str
 
 /// A Validation, with the checkpoint's weights in f32.
 Metrics validate(const Checkpoint& checkpoint, Backend& backend, const Dataset& dataset,
-                 const std::string& split, std::optional<int64_t> stride);
+                 const std::string& split, const TableScoring& scoring);
 
 }  // namespace dew

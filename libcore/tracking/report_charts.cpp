@@ -18,7 +18,7 @@ struct MetricStyle {
   Chart::Scale scale = Chart::Scale::fitted;
 };
 
-constexpr std::array<MetricStyle, 15> kStyles = {
+constexpr std::array<MetricStyle, 17> kStyles = {
     {{"loss", "Loss"},
      {"lr", "Learning rate", Chart::Scale::from_zero},
      {"grad_norm", "Gradient norm"},
@@ -30,6 +30,8 @@ constexpr std::array<MetricStyle, 15> kStyles = {
      {"reward_accuracy", "Reward accuracy"},
      {"reward_margin", "Reward margin"},
      {"mae", "Mean absolute error"},
+     {"mse", "Mean squared error"},
+     {"coverage_80", "Coverage of the 80% interval"},
      {"feature_spread", "Spread of the features", Chart::Scale::from_zero},
      {"feature_rank", "Rank of the features", Chart::Scale::from_zero},
      {"bits_per_byte", "Bits per byte"},
@@ -108,7 +110,10 @@ std::string baseline_name(const RunRecord& run, const std::string& split, std::s
     return run.last(split, fmt::format("{}{}{}", kBaselinePrefix, kind, metric));
   };
   if (metric == "accuracy") return "most common label";
+  if (metric.starts_with("hit_rate_10/") || metric.starts_with("ndcg_10/") || metric.starts_with("mrr/"))
+    return "popularity";
   if (!last("last_") || last("last_") == last("")) return "repeat last";
+  if (last("seasonal_")) return "repeat the last season";
   return last("median_") ? "training median" : "most common label";
 }
 

@@ -236,8 +236,8 @@ class Session {
     checkpoints_.save_final_model(state);
     std::string line =
         fmt::format("wrote {} after {}", job_.run.final_model().string(), format_duration(clock_.seconds()));
-    for (const std::string& clause : {describe_validation(evaluations), describe_answers(evaluations),
-                                      better_step_in(job_.run).value_or("")})
+    for (const std::string& clause : {describe_validation(evaluations, job_.config.objective->main_metric()),
+                                      describe_answers(evaluations), better_step_in(job_.run).value_or("")})
       line += clause.empty() ? "" : "; " + clause;
     console::note("{}", line);
   }

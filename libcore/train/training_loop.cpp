@@ -90,7 +90,8 @@ std::vector<Example> TrainingLoop::batch_at(int64_t step) const {
   int64_t place = (step - 1) * config_.train.batch + share_.begin;
   for (Example& example : batch) {
     const Mixture::Draw draw = parts_.data.draw(config_.train.seed, place, examples_);
-    example = {&parts_.data.parts()[draw.part].dataset->split("train"), draw.index, noise.bits(place++)};
+    example = {&parts_.data.parts()[draw.part].dataset->split("train"), draw.index, noise.bits(place++),
+               noise.fork("batch").bits(step)};
   }
   return batch;
 }

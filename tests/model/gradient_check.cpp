@@ -3,15 +3,15 @@
 #include <cmath>
 #include <numeric>
 
-#include "objective/evaluator.h"
+#include "objective/graph_scorer.h"
 #include "support/catch.h"
 
 namespace dew::test {
 
 double loss_of(const Objective& objective, Weights& weights, std::span<const Example> batch) {
-  Evaluator evaluator(objective, weights, std::ssize(batch));
+  GraphScorer scorer(objective, weights, std::ssize(batch));
   Evaluation totals;
-  evaluator.add_batch(std::ssize(batch), objective.fill(evaluator.inputs(), batch), totals);
+  scorer.add_batch(std::ssize(batch), objective.fill(scorer.inputs(), batch), totals);
   return totals.loss();
 }
 

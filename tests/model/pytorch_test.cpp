@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "model/fixture.h"
-#include "objective/evaluator.h"
+#include "objective/graph_scorer.h"
 #include "support/catch.h"
 
 namespace dew::test {
@@ -48,10 +48,10 @@ TEST_CASE("logits and loss agree with PyTorch") {
     CHECK(relative_error(trial.logits(fixture.batch), fixture.logits) <=
           fixture.bf16.bound(subject, "logits", tolerance(subject)));
 
-    Evaluator evaluator(trial.objective, trial.weights, fixture.batch);
+    GraphScorer scorer(trial.objective, trial.weights, fixture.batch);
     Evaluation totals;
-    const Tally tally = trial.objective.fill(evaluator.inputs(), rows_from(0, fixture.batch));
-    evaluator.add_batch(fixture.batch, tally, totals);
+    const Tally tally = trial.objective.fill(scorer.inputs(), rows_from(0, fixture.batch));
+    scorer.add_batch(fixture.batch, tally, totals);
     CHECK(std::abs(totals.loss() - fixture.losses[0]) <= loss_bound(fixture, subject, 1));
   });
 }

@@ -1,10 +1,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/recorded_config.h"
 #include "io/json/settings.h"
 #include "model/fixture.h"
-#include "objective/evaluator.h"
 #include "objective/fed.h"
+#include "objective/graph_scorer.h"
 #include "objective/items/diffusion.h"
 #include "objective/items/jepa.h"
 #include "objective/table/event_objective.h"
@@ -73,9 +74,9 @@ struct ObjectiveFixture : StoredFixture {
     const std::unique_ptr<Backend> backend = subject.make();
     Weights weights(*backend, objective.parameters(), subject.compute);
     set_weights(weights, under("initial."));
-    Evaluator evaluator(objective, weights, examples());
+    GraphScorer scorer(objective, weights, examples());
     Evaluation totals;
-    evaluator.add_batch(examples(), objective.fill(evaluator.inputs(), rows_from(0, examples())), totals);
+    scorer.add_batch(examples(), objective.fill(scorer.inputs(), rows_from(0, examples())), totals);
     // In an evaluation the weights are their own teacher.
     const Arrays teacher = under("teacher.");
     const double loss_bound = bf16.bound(subject, "loss", tolerance(subject));
@@ -110,9 +111,8 @@ Events events_of(const ObjectiveFixture& fixture, int64_t example) {
 
 EventTask stored_task(const ObjectiveFixture& fixture) {
   EventTask task;
-  read_stored_section(fixture.config, "fixture", "objective", [&](Settings& part) {
-    task = EventTask::read(part, shop_schema(), fixture.model.context);
-  });
+  read_stored_section(completed_config(fixture.config, "fixture"), "fixture", "objective",
+                      [&](Settings& part) { task = EventTask::read(part, shop_schema(), fixture.model); });
   return task;
 }
 
@@ -129,8 +129,9 @@ TEST_CASE("each objective of tables agrees with PyTorch") {
     const Events events = events_of(fixture, example);
     const EventView view{events, fixture.at("starts", example), fixture.at("pads", example)};
     const int64_t first_row = std::max<int64_t>(view.first_valid - view.start, 0);
-    return objective.fill_example(inputs, item, view,
-                                  fixture.mask_plan(example, first_row, fixture.model.context));
+    return objective.fill_example(
+        inputs, item,
+        std::array{objective.ask(view, fixture.mask_plan(example, first_row, fixture.model.context))});
   });
   for (const Subject& subject : subjects()) {
     const Metrics metrics = objective.metrics(fixture.check(fed, subject));

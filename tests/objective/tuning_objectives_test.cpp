@@ -5,8 +5,8 @@
 #include "model/fixture.h"
 #include "model/gradient_check.h"
 #include "model/lora/lora.h"
-#include "objective/evaluator.h"
 #include "objective/fed.h"
+#include "objective/graph_scorer.h"
 #include "objective/text/distill.h"
 #include "objective/text/dpo.h"
 #include "support/byte_vocabulary.h"
@@ -77,9 +77,9 @@ Fed fed_pairs(const DpoObjective& objective, std::span<const PreferencePair> pai
 }
 
 Metrics evaluate_pairs(const DpoObjective& objective, const Fed& fed, Weights& weights, int64_t windows) {
-  Evaluator evaluator(objective, weights, windows);
+  GraphScorer scorer(objective, weights, windows);
   Evaluation totals;
-  evaluator.add_batch(windows, fed.fill(evaluator.inputs(), rows_from(0, windows)), totals);
+  scorer.add_batch(windows, fed.fill(scorer.inputs(), rows_from(0, windows)), totals);
   return objective.metrics(totals);
 }
 

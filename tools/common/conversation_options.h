@@ -28,6 +28,7 @@ class ConversationArguments {
   InputOptions input(std::vector<std::string> paths) const;
   /// For CSV and TSV.
   TableOptions table() const;
+  const TableArguments& table_arguments() const { return table_; }
   const std::optional<std::string>& format() const { return format_; }
 
  private:

@@ -121,6 +121,9 @@ void embed_table(const EmbedArguments& arguments, Command command, const Checkpo
   input.output = destination.path;
 
   const std::unique_ptr<Backend> backend = arguments.model.device.open();
+  if (is_forecast(checkpoint))
+    throw DataError("{}: is a forecaster, which reads one column at a time and has no vector for a sequence",
+                    checkpoint.path().string());
   TableModel model(checkpoint, *backend);
   arguments.sequences.apply_to(model.schema);
   SequenceReader reader(model.schema, model.task.inputs, input, {.skip_bad = arguments.inputs.skips_bad()});

@@ -13,12 +13,12 @@
 #include "infer/items/item_model.h"
 #include "infer/score/choices.h"
 #include "infer/score/scoring.h"
-#include "infer/table/table_model.h"
 #include "io/documents/json_records.h"
 #include "sample/commands.h"
 #include "sample/model_arguments.h"
 #include "sample/score_answers.h"
 #include "sample/score_report.h"
+#include "sample/score_table.h"
 #include "task/per_task.h"
 #include "task/task.h"
 #include "task/validation.h"
@@ -33,6 +33,7 @@ struct ScoreArguments {
   std::optional<std::string> choices;
   std::optional<std::string> delimiter;
   AnswerArguments answers;
+  ScoreTableArguments table;
   SlidingWindow window;
   SpecialOption special;
   bool per_token = false;
@@ -83,10 +84,12 @@ void report_totals(const Score& total, const ScoreReport& report) {
                                     {"tokens", std::to_string(std::llround(total.tokens))}});
 }
 
-void score_text(const ScoreArguments& arguments, const InputOptions& inputs, ScoreReport& report) {
-  DocumentReader documents(inputs);
+void score_text(const ScoreArguments& arguments, Command command, const Checkpoint& checkpoint,
+                ScoreReport& report) {
+  command.refuse({"--delimiter"}, "is for questions or a table; add --choices FILE");
+  DocumentReader documents(arguments.inputs.options("scoring"));
   DocumentSources sources(documents);
-  OpenModel open(arguments.model);
+  OpenModel open(arguments.model, OpenModel::causal_source(arguments.model, checkpoint));
   const ScoreListener listener = details(arguments, open.model.tokenizer, &sources, "document", report);
   report_totals(score_documents(open.model, documents, arguments.window, listener, arguments.special.mode()),
                 report);
@@ -113,9 +116,23 @@ void score_by_objective(const ScoreArguments& arguments, const Checkpoint& check
   arguments.model.refuse_text_options(checkpoint.info().codec);
   refuse_details(arguments);
   const std::unique_ptr<Backend> backend = arguments.model.device.open();
-  report_metrics(
-      validate(checkpoint, *backend, dataset, arguments.split.value_or("val"), arguments.window.stride),
-      report);
+  report_metrics(validate(checkpoint, *backend, dataset, arguments.split.value_or("val"),
+                          arguments.table.scoring(arguments.window.stride)),
+                 report);
+}
+
+void score_raw_table(const ScoreArguments& arguments, Command command, const Checkpoint& checkpoint,
+                     ScoreReport& report) {
+  const Codec& codec = checkpoint.info().codec;
+  arguments.model.refuse_text_options(codec);
+  command.refuse({"--per-token", "--per-document"}, "is for models that continue text; use --per-event");
+  command.refuse({"--window", "--field", "--separator", "--allow-special", "--literal-special"},
+                 "is for text inputs");
+  const std::unique_ptr<Backend> backend = arguments.model.device.open();
+  TableScore score(checkpoint, *backend, arguments.table.scoring(arguments.window.stride));
+  report_metrics(score_table(arguments.table, arguments.answers.conversations.table_arguments(),
+                             arguments.inputs, codec.schema(), score, report),
+                 report);
 }
 
 void score_text_dataset(const ScoreArguments& arguments, const Checkpoint& checkpoint, const Dataset& dataset,
@@ -137,17 +154,17 @@ void score_text_dataset(const ScoreArguments& arguments, const Checkpoint& check
     return report_totals(score_split(model, dataset.as<TextDataset>(), split, listener), report);
   }
   refuse_details(arguments);
-  Metrics metrics = Validation(checkpoint, model.config, dataset, split, std::nullopt).run(model.weights);
+  Metrics metrics = Validation(checkpoint, model.config, dataset, split, {}).run(model.weights);
   metrics.add_count("tokens", metrics.find("targets").value());
   report_metrics(metrics, report);
 }
 
-void score_dataset(const ScoreArguments& arguments, const Dataset& dataset, ScoreReport& report) {
+void score_dataset(const ScoreArguments& arguments, const Checkpoint& checkpoint, const Dataset& dataset,
+                   ScoreReport& report) {
   constexpr PerTask<decltype(&score_text_dataset)> kScore{.text = score_text_dataset,
                                                           .table = score_by_objective,
                                                           .images = score_by_objective,
                                                           .labelled_text = score_by_objective};
-  const Checkpoint checkpoint = arguments.model.open();
   kScore.of(checkpoint.info().codec)(arguments, checkpoint, dataset, report);
 }
 
@@ -209,7 +226,8 @@ void check_combination(const ScoreArguments& arguments, const InputOptions& inpu
     if (holds) throw UsageError("{}", message);
   };
   refuse(arguments.split && !arguments.data, "--split: names a part of a dataset; add --data DIR");
-  refuse(arguments.delimiter && !arguments.choices, "--delimiter: is for questions; add --choices FILE");
+  refuse(arguments.delimiter && arguments.data,
+         "--delimiter: is for questions or a table; add --choices FILE");
   refuse(arguments.data && (has_text || inputs.skip_bad), "--data: give a dataset or text inputs, not both");
   refuse(arguments.choices && (has_text || arguments.data),
          "--choices: give questions or other inputs, not both");
@@ -221,16 +239,31 @@ void check_combination(const ScoreArguments& arguments, const InputOptions& inpu
          "--allow-special and --literal-special are for text inputs; drop them");
 }
 
-ExitStatus score(const ScoreArguments& arguments) {
+ExitStatus score(const ScoreArguments& arguments, Command command) {
+  constexpr PerTask<decltype(&score_text)> kScoreInputs{
+      .text = score_text, .table = score_raw_table, .images = score_text, .labelled_text = score_text};
+  constexpr PerTask<bool> kIsTable{.text = false, .table = true, .images = false, .labelled_text = false};
   const InputOptions inputs = arguments.inputs.options("scoring");
   check_combination(arguments, inputs);
+  const auto refuse_table_options = [&](bool is_table) {
+    if (!is_table) command.refuse({"--exclude-seen", "--include-seen"}, "is for a model of a table");
+    if (is_table && !arguments.data) return;
+    command.refuse({"--per-event", "--id", "--no-id", "--order", "--header", "--quotes", "--decimal",
+                    "--date-order", "--missing"},
+                   "is for a model of a table, with the table itself as INPUT");
+  };
   ScoreReport report(arguments.json);
   if (arguments.choices) {
+    refuse_table_options(false);
     score_choices(arguments, inputs.skip_bad, report);
-  } else if (arguments.data) {
-    score_dataset(arguments, *Dataset::open(*arguments.data), report);
+    return ExitStatus::done;
+  }
+  const Checkpoint checkpoint = arguments.model.open();
+  refuse_table_options(kIsTable.of(checkpoint.info().codec));
+  if (arguments.data) {
+    score_dataset(arguments, checkpoint, *Dataset::open(*arguments.data), report);
   } else {
-    score_text(arguments, inputs, report);
+    kScoreInputs.of(checkpoint.info().codec)(arguments, command, checkpoint, report);
   }
   return ExitStatus::done;
 }
@@ -238,7 +271,8 @@ ExitStatus score(const ScoreArguments& arguments) {
 }  // namespace
 
 void add_score_command(Command tool) {
-  Command command = tool.subcommand("score", "Measure how well a model predicts a dataset, text or answers");
+  Command command =
+      tool.subcommand("score", "Measure how well a model predicts a dataset, text, a table or answers");
   auto arguments = std::make_shared<ScoreArguments>();
   arguments->model.add_to(command);
   arguments->inputs.add_to(command);
@@ -253,12 +287,13 @@ void add_score_command(Command tool) {
       .value_name("FILE");
   command.flag("--per-token", arguments->per_token, "Also print each token's log-probability");
   command.flag("--per-document", arguments->per_document, "Also print each document's or question's result");
+  arguments->table.add_to(command);
   command.flag("--json", arguments->json, "Print JSON, one object per line; the last has the totals");
   const std::vector<std::string> others = command.option_names();
   arguments->answers.add_to(command);
   command.examples(
       {"dew-sample score run --data data", "dew-sample score run:best book.txt --stride 128 --json",
-       "echo 'The cat sat' | dew-sample score run --per-token",
+       "echo 'The cat sat' | dew-sample score run --per-token", "dew-sample score run events.csv --per-event",
        "dew-sample score run --choices questions.jsonl",
        "dew-sample score run --answers test.jsonl --json-schema reply.json",
        R"(dew-sample score run --answers sums.jsonl --extract '-?\d+(?:,\d{3})*(?:\.\d+)?' --per-document)"});
@@ -266,12 +301,14 @@ void add_score_command(Command tool) {
     arguments->delimiter = command.value_of("--delimiter");
     if (!arguments->answers.file) {
       std::vector<std::string> allowed = others;
-      allowed.emplace_back("--delimiter");
+      allowed.insert(allowed.end(),
+                     {"--delimiter", "--header", "--quotes", "--decimal", "--date-order", "--missing"});
       command.refuse_all_but(allowed, "is for --answers");
-      return score(*arguments);
+      return score(*arguments, command);
     }
     command.refuse({"--data", "--split", "--choices", "--window", "--stride", "--field", "--separator",
-                    "--allow-special", "--literal-special", "--per-token"},
+                    "--allow-special", "--literal-special", "--per-token", "--per-event", "--id", "--no-id",
+                    "--order", "--exclude-seen", "--include-seen"},
                    "is not for --answers");
     if (!arguments->inputs.paths().empty()) throw UsageError("--answers: give one file, and no other input");
     ScoreReport report(arguments->json);

@@ -93,7 +93,7 @@ void AnswerArguments::add_to(Command command) {
   add_limit_options(command, limits);
   command.replace_help(
       "--delimiter",
-      "Goes before each choice (default: a space, if none is there), or parts the cells of --answers");
+      "Goes before each choice (default: a space, if none is there), or parts the cells of a table");
   command.replace_help("--max-new-tokens", "The most tokens in a reply (default: well over its answer's)");
   command.replace_help("--temperature", "Sample the replies at this temperature (default: greedy)");
 }

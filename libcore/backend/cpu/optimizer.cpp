@@ -13,6 +13,36 @@ Fields read(const Tensor& tensor) {
   return fields;
 }
 
+void adamw_on(const op::AdamW& op, int64_t begin, int64_t end) {
+  const auto check = read<op::GradientCheck>(op.check);
+  const auto step = read<op::StepScalars>(op.scalars);
+  const float rate = op.rate * step.rate_scale;
+  auto* weights = op.weights.as<float>();
+  Bf16* rounded = rows_of<Bf16>(op.rounded).data;
+  auto* gradients = op.gradients.as<float>();
+  auto* firsts = op.first_moment.as<float>();
+  auto* seconds = op.second_moment.as<float>();
+  const Vec scale = splat(check.gradient_scale);
+  const Vec beta1 = splat(op.beta1);
+  const Vec beta2 = splat(op.beta2);
+  const Vec epsilon = splat(op.epsilon);
+  const Vec correction = splat(step.second_correction);
+  const Vec step_size = splat(rate * step.first_correction);
+  const Vec decay = splat(1 - rate * op.weight_decay);
+  each_vector(begin, end, [&](auto at) {
+    const Vec gradient = at.load(gradients) * scale;
+    const Vec first = hn::MulAdd(beta1, at.load(firsts), (splat(1) - beta1) * gradient);
+    const Vec second = hn::MulAdd(beta2, at.load(seconds), (splat(1) - beta2) * gradient * gradient);
+    const Vec direction = first / (hn::Sqrt(second * correction) + epsilon);
+    const Vec updated = hn::NegMulAdd(step_size, direction, at.load(weights) * decay);
+    at.store(weights, updated);
+    if (rounded) at.store(rounded, updated);
+    at.store(firsts, first);
+    at.store(seconds, second);
+    at.store(gradients, splat(0));
+  });
+}
+
 }  // namespace
 
 void run(const op::Clip& op, const Context& /*context*/) {
@@ -25,35 +55,21 @@ void run(const op::Clip& op, const Context& /*context*/) {
 }
 
 void run(const op::AdamW& op, const Context& /*context*/) {
-  const auto check = read<op::GradientCheck>(op.check);
-  if (check.skipped != 0) return;
-  const auto step = read<op::StepScalars>(op.scalars);
-  const float rate = op.rate * step.rate_scale;
-  for_elements(op.weights.size(), [&](int64_t begin, int64_t end) {
-    auto* weights = op.weights.as<float>();
-    Bf16* rounded = rows_of<Bf16>(op.rounded).data;
-    auto* gradients = op.gradients.as<float>();
-    auto* firsts = op.first_moment.as<float>();
-    auto* seconds = op.second_moment.as<float>();
-    const Vec scale = splat(check.gradient_scale);
-    const Vec beta1 = splat(op.beta1);
-    const Vec beta2 = splat(op.beta2);
-    const Vec epsilon = splat(op.epsilon);
-    const Vec correction = splat(step.second_correction);
-    const Vec step_size = splat(rate * step.first_correction);
-    const Vec decay = splat(1 - rate * op.weight_decay);
-    each_vector(begin, end, [&](auto at) {
-      const Vec gradient = at.load(gradients) * scale;
-      const Vec first = hn::MulAdd(beta1, at.load(firsts), (splat(1) - beta1) * gradient);
-      const Vec second = hn::MulAdd(beta2, at.load(seconds), (splat(1) - beta2) * gradient * gradient);
-      const Vec direction = first / (hn::Sqrt(second * correction) + epsilon);
-      const Vec updated = hn::NegMulAdd(step_size, direction, at.load(weights) * decay);
-      at.store(weights, updated);
-      if (rounded) at.store(rounded, updated);
-      at.store(firsts, first);
-      at.store(seconds, second);
-      at.store(gradients, splat(0));
-    });
+  if (read<op::GradientCheck>(op.check).skipped != 0) return;
+  for_elements(op.weights.size(), [&](int64_t begin, int64_t end) { adamw_on(op, begin, end); });
+}
+
+void run(const op::SparseAdamW& op, const Context& /*context*/) {
+  if (read<op::GradientCheck>(op.adamw.check).skipped != 0) return;
+  const int64_t width = op.adamw.weights.cols;
+  for_rows({op.rows ? op.rows.rows : op.adamw.weights.rows, width}, [&](int64_t begin, int64_t end) {
+    for (int64_t slot = begin; slot < end; ++slot) {
+      if (op.rows && op.mask.as<float>()[slot] == 0) continue;
+      const int64_t row = op.rows ? op.rows.as<int32_t>()[slot] : slot;
+      const float* gradient = rows_of(op.adamw.gradients)[row];
+      if (std::any_of(gradient, gradient + width, [](float value) { return value != 0; }))
+        adamw_on(op.adamw, row * width, (row + 1) * width);
+    }
   });
 }
 

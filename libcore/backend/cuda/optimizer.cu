@@ -25,10 +25,9 @@ __device__ void store_weights(const Tensor& weights, const Tensor& rounded, int6
 }
 
 template <int N>
-__global__ void adamw(op::AdamW op) {
-  const int64_t index = thread_in_grid() * N;
+__device__ void adamw_at(const op::AdamW& op, int64_t index) {
   const op::GradientCheck check = *op.check.as<op::GradientCheck>();
-  if (index >= op.weights.size() || check.skipped != 0) return;
+  if (check.skipped != 0) return;
   const op::StepScalars step = *op.scalars.as<op::StepScalars>();
   const float rate = op.rate * step.rate_scale;
   const Floats<N> weights = load<N>(op.weights.as<float>() + index);
@@ -45,6 +44,25 @@ __global__ void adamw(op::AdamW op) {
   store(op.first_moment.as<float>() + index, first);
   store(op.second_moment.as<float>() + index, second);
   store(op.gradients.as<float>() + index, Floats<N>(0));
+}
+
+template <int N>
+__global__ void adamw(op::AdamW op) {
+  if (const int64_t index = thread_in_grid() * N; index < op.weights.size()) adamw_at<N>(op, index);
+}
+
+/// A warp takes a row.
+__global__ void sparse_adamw(op::SparseAdamW op, int64_t slots) {
+  const int64_t slot = thread_in_grid() / kWarpThreads;
+  if (slot >= slots || (op.rows && op.mask.as<float>()[slot] == 0)) return;
+  const int64_t width = op.adamw.weights.cols;
+  const int64_t begin = (op.rows ? op.rows.as<int32_t>()[slot] : slot) * width;
+  const int64_t first = begin + threadIdx.x % kWarpThreads;
+  float touched = 0;
+  for (int64_t index = first; index < begin + width; index += kWarpThreads)
+    touched += op.adamw.gradients.as<float>()[index] != 0 ? 1 : 0;
+  if (warp_sum(touched) == 0) return;
+  for (int64_t index = first; index < begin + width; index += kWarpThreads) adamw_at<1>(op.adamw, index);
 }
 
 template <class T, int N>
@@ -81,6 +99,11 @@ void run(const op::AdamW& op, const Context& context) {
   with_packs_of<float>(
       {.run = size, .tensors = {op.weights, op.gradients, op.first_moment, op.second_moment, op.rounded}},
       [&]<int N>() { launch(adamw<N>, threads_for(size / N), context, op); });
+}
+
+void run(const op::SparseAdamW& op, const Context& context) {
+  const int64_t slots = op.rows ? op.rows.rows : op.adamw.weights.rows;
+  launch(sparse_adamw, threads_for(slots * kWarpThreads), context, op, slots);
 }
 
 // Most of Muon's traffic is f32, so its packs are those of f32 whatever the direction's type.

@@ -6,16 +6,18 @@
 #include "backend/ops/layer_ops.h"
 #include "backend/ops/optimizer_ops.h"
 #include "backend/ops/per_example_ops.h"
+#include "backend/ops/table_loss_ops.h"
 #include "base/function_ref.h"
 
 namespace dew {
 
-using Op = std::variant<op::Fill, op::Copy, op::Axpby, op::Reduce, op::Matmul, op::SumRows, op::Gather,
-                        op::ScatterAdd, op::Norm, op::NormBackward, op::Activate, op::ActivateBackward,
-                        op::Dropout, op::Rope, op::RopeBackward, op::Attention, op::AttentionBackward,
-                        op::DecodeAttention, op::CrossEntropy, op::KlDivergence, op::Regression, op::Modulate,
-                        op::ModulateBackward, op::Pool, op::PoolBackward, op::Clip, op::AdamW,
-                        op::MuonMomentum, op::Normalize, op::MuonApply>;
+using Op =
+    std::variant<op::Fill, op::Copy, op::Axpby, op::Reduce, op::Matmul, op::SumRows, op::Gather,
+                 op::ScatterAdd, op::Norm, op::NormBackward, op::Activate, op::ActivateBackward, op::Dropout,
+                 op::Rope, op::RopeBackward, op::Attention, op::AttentionBackward, op::DecodeAttention,
+                 op::CrossEntropy, op::KlDivergence, op::Regression, op::SampledSoftmax, op::LogisticMixture,
+                 op::Modulate, op::ModulateBackward, op::Pool, op::PoolBackward, op::Clip, op::AdamW,
+                 op::SparseAdamW, op::MuonMomentum, op::Normalize, op::MuonApply>;
 
 std::string_view name_of(const Op& op);
 

@@ -53,6 +53,16 @@ struct AdamW {
   }
 };
 
+/// AdamW on those rows of a table whose gradient is not all zeros. The other rows and their moments stay as
+/// they are, as with PyTorch's SparseAdam.
+struct SparseAdamW {
+  static constexpr auto kName = "sparse_adamw";
+  AdamW adamw;  // on tensors of [entries, width]
+  Tensor rows;  // optional i32 [count, 1]: only these rows are looked at
+  Tensor mask;  // f32 [count, 1], present with `rows`: 0 for a slot to ignore. The others' rows are distinct
+  void operands(const Operands& op) { adamw.operands(op.reads(rows, mask)); }
+};
+
 /// With g the scaled gradient: momentum = beta momentum + g; direction = g + beta momentum (Nesterov).
 /// Leaves the gradients at zero. In a skipped step the direction is 0.
 struct MuonMomentum {

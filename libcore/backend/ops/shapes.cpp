@@ -254,6 +254,32 @@ void check(const Regression& op, const Checker& need) {
   need.maybe("distances", op.distances, kF32, column);
 }
 
+void check(const SampledSoftmax& op, const Checker& need) {
+  need.real("logits", op.logits);
+  const Shape column{op.logits.rows, 1};
+  need.is("hidden", op.hidden, op.logits.dtype, {column.rows, op.hidden.cols});
+  need.like("target_rows", op.target_rows, op.hidden);
+  need.is("targets", op.targets, kI32, column);
+  need.is("negatives", op.negatives, kI32, {op.logits.cols, 1});
+  need.is("corrections", op.corrections, kF32, {op.logits.cols, 1});
+  need.is("weights", op.weights, kF32, column);
+  need.is("scale", op.scale, kF32, {1, 1});
+  need.is("losses", op.losses, kF32, column);
+  need.is("d_target", op.d_target, kF32, column);
+}
+
+void check(const LogisticMixture& op, const Checker& need) {
+  need.real("parameters", op.parameters);
+  const Shape column{op.parameters.rows, 1};
+  need.that(op.components > 0 && op.components <= LogisticMixture::kMaxComponents &&
+                3 * op.components <= op.parameters.cols,
+            "the components must fit in a row of parameters");
+  need.is("targets", op.targets, kF32, column);
+  need.is("weights", op.weights, kF32, column);
+  need.maybe("scale", op.scale, kF32, {1, 1});
+  need.is("losses", op.losses, kF32, column);
+}
+
 void check(const Modulate& op, const Checker& need) {
   need.real("x", op.x);
   need.is("x", op.x, op.scale.dtype, {op.scale.rows * op.length, op.scale.cols});
@@ -291,6 +317,12 @@ void check(const AdamW& op, const Checker& need) {
   need.like("second_moment", op.second_moment, op.weights);
   need.maybe("rounded", op.rounded, DType::bf16, op.weights.shape());
   need.step(op.scalars, op.check);
+}
+
+void check(const SparseAdamW& op, const Checker& need) {
+  check(op.adamw, need);
+  need.maybe("rows", op.rows, kI32, {op.rows.rows, 1});
+  need.when(bool{op.rows}, "mask", op.mask, kF32, {op.rows.rows, 1});
 }
 
 void check(const MuonMomentum& op, const Checker& need) {

@@ -21,13 +21,13 @@ struct PoolViews {
   std::vector<Pool*> pools;
 };
 
-void add_up(const TableModel& model, EventPasses& passes, const PoolViews& all, Pooling pooling) {
+void add_up(const TableModel& model, ViewPasses& passes, const PoolViews& all, Pooling pooling) {
   const int64_t context = model.config.context;
   const int64_t width = model.config.width;
   for (int64_t first = 0; first < std::ssize(all.views); first += passes.batch()) {
     const auto views =
         std::span(all.views).subspan(first, std::min(passes.batch(), std::ssize(all.views) - first));
-    const std::span<const float> hidden = passes.run(views);
+    const std::vector<float> hidden = passes.run(views);
     for (int64_t example = 0; example < std::ssize(views); ++example) {
       Pool& pool = *all.pools[first + example];
       const int64_t from =
@@ -44,7 +44,7 @@ void add_up(const TableModel& model, EventPasses& passes, const PoolViews& all, 
 void embed_sequences(TableModel& model, SequenceReader& reader, const EmbeddingOptions& options,
                      FunctionRef<void(const EventSequence&, std::span<const float>)> visit) {
   const int64_t context = model.config.context;
-  EventPasses passes(model);
+  ViewPasses passes(model);
   Progress progress({.label = "embedding", .unit = "events", .total = reader.rows()});
   for (bool has_more = true; has_more;) {
     std::deque<Pool> pools;

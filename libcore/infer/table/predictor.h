@@ -1,71 +1,50 @@
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <string>
 #include <vector>
 
-#include "data/table/sequence_reader.h"
-#include "infer/generate/sampling.h"
-#include "infer/table/table_model.h"
+#include "infer/table/event_chooser.h"
+#include "objective/table/event_choice.h"
 
 namespace dew {
 
-struct PredictionOptions {
-  bool after_every_event = false;  // otherwise only after the last
-  int64_t stride = 1;              // predictions per view; the earlier ones get less context
-  int64_t steps = 1;               // autoregressive: each reads the earlier predictions as events
-  SamplingRules rules{.temperature = 0};
-  uint64_t seed = 0;
-  bool probabilities = false;
-  int64_t top = 0;  // the likeliest labels to list
-};
-
-struct Prediction {
-  struct Target {
-    float cell = 0;                    // as in Events
-    std::vector<float> probabilities;  // of each label, before any sampling rule
-    std::vector<TokenLogprob> top;     // their ids count labels from 0
-  };
-
-  std::string sequence;
-  std::vector<std::string> after;  // the order values of the last event that the table gave
-  int64_t step = 1;
-  std::vector<Target> targets;
-};
-
-/// Predicts events, in batches of any sequences. No prediction or draw depends on the other sequences.
-class Predictor {
+/// Predicts events one at a time. No prediction or draw depends on the other sequences.
+class Predictor final : public SequencePredictor {
  public:
-  /// Refuses options that the model cannot serve. `visit` sees the predictions by sequence, event and step.
-  Predictor(TableModel& model, const PredictionOptions& options,
-            std::function<void(const Prediction&)> visit);
+  /// Refuses options that the model cannot serve. The model must outlive it.
+  Predictor(TableModel& model, const PredictionOptions& options, PredictionVisitor visit);
 
-  void add(const EventSequence& sequence);
-  /// Also call it at the end.
-  void flush();
+  const PredictionLayout& layout() const override { return layout_; }
+  void add(const EventSequence& sequence) override;
+  void flush() override;
 
  private:
-  /// A view, whose last rows are to be predicted.
+  /// A view, whose last rows are to be predicted, and the path that goes on from it.
   struct Query {
-    Events recent;  // a context of events, then a masked one for a masked model to predict
-    int64_t pad = 0;
-    std::vector<Prediction> predictions;  // one for each row and step
+    RecentEvents recent;
+    std::vector<Prediction> predictions;  // one for each row of the first step, then one for each later step
+    std::vector<EventTime> times;         // of the event before each of the next step's predictions
+    std::vector<EventChooser::Row> rows;  // of the next step; none once the path has ended
   };
 
   void ask(const EventSequence& sequence, int64_t seen, int64_t rows);
-  void take_step(int64_t step);
-  Prediction::Target choose(const Column& column, std::span<const float> outputs, double uniform);
-  void roll_forward(Query& query, const Prediction& prediction) const;
+  std::vector<std::vector<int32_t>> seen_until(const EventSequence& sequence, int64_t end);
+  void take_step(std::span<Query* const> queries);
+  void finish_event(Prediction& prediction, EventTime last_time) const;
+  void roll_forward(Query& query) const;
 
   TableModel& model_;
+  PredictionLayout layout_;
+  bool summarizes_;  // many paths, where quantiles cannot be computed exactly
   PredictionOptions options_;
-  std::function<void(const Prediction&)> visit_;
-  EventPasses passes_;
-  EventHeads heads_;
-  TokenChooser chooser_;
+  PredictionVisitor visit_;
+  ViewPasses passes_;
+  EventChooser chooser_;
   size_t batch_;
   std::vector<Query> queries_;
+  std::vector<Prediction> paths_;  // of the sequence that is to be summarised
+  // Of the current sequence's first `seen_events_` events, for each target.
+  std::vector<SeenLabels> seen_;
+  int64_t seen_events_ = 0;
 };
 
 }  // namespace dew

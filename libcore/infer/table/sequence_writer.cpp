@@ -55,10 +55,9 @@ void add_spelled(TableWriter& writer, ColumnType type, std::string_view text) {
   }
 }
 
-/// Denormalises, keeping the digits that a float holds and all those of a large mean.
-double in_units(const Column& column, float cell) {
-  const double step = std::pow(10.0, std::floor(std::log10(column.unit())) - 6);
-  const double value = column.restore(cell);
+/// Keeps the digits that a float holds of a number of the size `unit`, and all those of a large mean.
+double rounded(double value, double unit) {
+  const double step = std::pow(10.0, std::floor(std::log10(unit)) - 6);
   return step < 1 ? std::round(value * std::round(1 / step)) / std::round(1 / step) : std::round(value);
 }
 
@@ -73,34 +72,31 @@ std::vector<OutputColumn> vector_columns(const TableModel& model, const Sequence
 
 }  // namespace
 
-PredictionWriter::PredictionWriter(const TableDestination& destination, const TableModel& model,
-                                   const SequenceReader& reader, const PredictionOptions& options,
-                                   bool numbers_steps)
-    : model_(model),
-      reader_(reader),
-      probabilities_(options.probabilities),
-      top_(options.top),
-      numbers_steps_(numbers_steps),
-      writer_(destination, columns()) {}
+PredictionWriter::PredictionWriter(const TableDestination& destination, const TableSchema& schema,
+                                   const SequenceReader& reader, const PredictionLayout& layout,
+                                   const PredictionOptions& options)
+    : schema_(schema), reader_(reader), layout_(layout), options_(options), writer_(destination, columns()) {}
 
 std::vector<OutputColumn> PredictionWriter::columns() const {
-  const TableSchema& schema = model_.schema;
-  std::vector<std::string> reserved = schema.names();
-  reserved.push_back(schema.id_column);
+  std::vector<std::string> reserved = schema_.names();
+  reserved.push_back(schema_.id_column);
   ColumnList list(reserved);
-  if (!schema.id_column.empty()) list.add_own(schema.id_column, reader_.id_reading().type);
+  if (!schema_.id_column.empty()) list.add_own(schema_.id_column, reader_.id_reading().type);
   for (size_t index = 0; const std::string& name : reader_.order_columns())
     list.add("after_" + name, reader_.order_readings()[index++].type);
-  if (numbers_steps_) list.add("step", ColumnType::integer);
+  if (layout_.numbers_paths) list.add("path", ColumnType::integer);
+  if (layout_.numbers_steps) list.add("step", ColumnType::integer);
   int64_t labels = 0;
-  for (const EventTask::Target& target : model_.task.targets) {
-    const Column& column = schema.columns[target.column];
+  for (const PredictionLayout::Target& target : layout_.targets) {
+    const Column& column = schema_.columns[target.column];
     list.add_own(column.name, output_type(column));
-    for (int64_t rank = 1; rank <= std::min(top_, std::ssize(column.labels)); ++rank) {
+    for (size_t index = 0; target.has_quantiles && index < options_.quantiles.size(); ++index)
+      list.add(fmt::format("{}_q{}", column.name, options_.quantiles[index]), ColumnType::real);
+    for (int64_t rank = 1; rank <= std::min(options_.top, std::ssize(column.labels)); ++rank) {
       list.add(fmt::format("{}_top{}", column.name, rank), output_type(column));
       list.add(fmt::format("{}_top{}_probability", column.name, rank), ColumnType::real);
     }
-    if (!probabilities_) continue;
+    if (!options_.probabilities) continue;
     if ((labels += std::ssize(column.labels)) > kMaxProbabilities) {
       throw UsageError(
           "--probabilities: the targets have more than {} labels, each of which would be a column; use --top "
@@ -109,30 +105,50 @@ std::vector<OutputColumn> PredictionWriter::columns() const {
     }
     for (const std::string& label : column.labels) list.add(column.name + "=" + label, ColumnType::real);
   }
+  if (layout_.has_time && reader_.has_times()) list.add(schema_.order_column, time_type(schema_));
   return list.all();
 }
 
-void PredictionWriter::add_cell(const Column& column, float cell) {
-  if (column.is_real()) return writer_.add_real(in_units(column, cell));
-  if (cell < kFirstLabelId) return writer_.add_missing();
-  add_spelled(writer_, output_type(column), column.labels[static_cast<size_t>(cell) - kFirstLabelId]);
+void PredictionWriter::add_label(const Column& column, int32_t id) {
+  if (id < kFirstLabelId) return writer_.add_missing();
+  add_spelled(writer_, output_type(column), column.labels[id - kFirstLabelId]);
+}
+
+void PredictionWriter::add_real(const PredictionLayout::Target& target, double value) {
+  if (std::isnan(value)) return writer_.add_missing();
+  // A gap is rounded already, and adds up to the predicted time.
+  if (value == 0 || (layout_.has_time && target.scale.log && target.column == schema_.gap_place()))
+    return writer_.add_real(value);
+  const double unit = schema_.columns[target.column].unit();
+  // A small value of a positive column must not become 0.
+  writer_.add_real(rounded(value, target.scale.lowest ? std::min(unit, std::abs(value)) : unit));
+}
+
+void PredictionWriter::add_target(const PredictionLayout::Target& target,
+                                  const Prediction::Target& predicted) {
+  const Column& column = schema_.columns[target.column];
+  column.is_real() ? add_real(target, predicted.value) : add_label(column, predicted.id);
+  for (size_t index = 0; target.has_quantiles && index < options_.quantiles.size(); ++index)
+    add_real(target, predicted.quantiles.empty() ? NAN : predicted.quantiles[index]);
+  for (int64_t rank = 0; rank < std::min(options_.top, std::ssize(column.labels)); ++rank) {
+    const bool is_left = rank < std::ssize(predicted.top);  // once those seen are excluded
+    add_label(column, is_left ? kFirstLabelId + predicted.top[rank].id : kMaskId);
+    is_left ? writer_.add_real(shortest(std::exp(predicted.top[rank].logprob))) : writer_.add_missing();
+  }
+  for (const float probability : predicted.probabilities) writer_.add_real(shortest(probability));
 }
 
 void PredictionWriter::add(const Prediction& prediction) {
-  if (!model_.schema.id_column.empty()) add_spelled(writer_, reader_.id_reading().type, prediction.sequence);
+  if (!schema_.id_column.empty()) add_spelled(writer_, reader_.id_reading().type, prediction.sequence);
   for (size_t index = 0; index < prediction.after.size(); ++index)
     add_spelled(writer_, reader_.order_readings()[index].type, prediction.after[index]);
-  if (numbers_steps_) writer_.add_integer(prediction.step);
-  for (size_t index = 0; index < prediction.targets.size(); ++index) {
-    const Column& column = model_.schema.columns[model_.task.targets[index].column];
-    const Prediction::Target& target = prediction.targets[index];
-    add_cell(column, target.cell);
-    for (const TokenLogprob& chance : target.top) {
-      add_cell(column, static_cast<float>(kFirstLabelId + chance.id));
-      writer_.add_real(shortest(std::exp(chance.logprob)));
-    }
-    for (const float probability : target.probabilities) writer_.add_real(shortest(probability));
-  }
+  if (layout_.numbers_paths) writer_.add_integer(prediction.path);
+  if (layout_.numbers_steps) writer_.add_integer(prediction.step);
+  for (size_t index = 0; index < prediction.targets.size(); ++index)
+    add_target(layout_.targets[index], prediction.targets[index]);
+  if (!layout_.has_time || !reader_.has_times()) return;
+  prediction.time ? add_spelled(writer_, time_type(schema_), spell_time(schema_, *prediction.time))
+                  : writer_.add_missing();
 }
 
 VectorWriter::VectorWriter(const TableDestination& destination, const TableModel& model,

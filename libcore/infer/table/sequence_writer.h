@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "data/table/sequence_reader.h"
-#include "infer/table/predictor.h"
+#include "infer/table/prediction.h"
+#include "infer/table/table_model.h"
 #include "io/table/writer.h"
 
 // Tables of results, with the user's own ids, labels and units.
@@ -13,21 +14,23 @@ namespace dew {
 /// A row for each prediction; docs/tables.md lists the columns. What it is given must outlive it.
 class PredictionWriter {
  public:
-  PredictionWriter(const TableDestination& destination, const TableModel& model, const SequenceReader& reader,
-                   const PredictionOptions& options, bool numbers_steps);
+  PredictionWriter(const TableDestination& destination, const TableSchema& schema,
+                   const SequenceReader& reader, const PredictionLayout& layout,
+                   const PredictionOptions& options);
 
   void add(const Prediction& prediction);
   void finish() { writer_.finish(); }
 
  private:
   std::vector<OutputColumn> columns() const;
-  void add_cell(const Column& column, float cell);
+  void add_label(const Column& column, int32_t id);
+  void add_real(const PredictionLayout::Target& target, double value);
+  void add_target(const PredictionLayout::Target& target, const Prediction::Target& predicted);
 
-  const TableModel& model_;
+  const TableSchema& schema_;
   const SequenceReader& reader_;
-  bool probabilities_;
-  int64_t top_;
-  bool numbers_steps_;
+  const PredictionLayout& layout_;
+  const PredictionOptions& options_;
   TableWriter writer_;
 };
 

@@ -1,66 +1,82 @@
 #include "objective/table/event_objective.h"
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
+#include <set>
 
+#include "base/counted.h"
 #include "base/error.h"
-#include "data/table/table_dataset.h"
-#include "data/table/typical_values.h"
-#include "io/json/settings.h"
+#include "objective/table/event_metrics.h"
+#include "objective/table/event_scorer.h"
 
 namespace dew {
 namespace {
-
-// Each term's part of Tally::extras.
-constexpr size_t kTargets = 0;
-// Of each baseline: its hits, or its summed absolute errors.
-constexpr size_t kRepeatLast = 1;
-constexpr size_t kTypicalValue = 2;
-constexpr size_t kExtrasPerTerm = 3;
 
 std::string term_name(const EventTask::Target& target) {
   return "target." + std::to_string(target.column);
 }
 
-std::string metric_of(const Column& column) {
-  return column.is_real() ? "mae" : "accuracy";
-}
-
-float masked_cell(const Column& column, MaskPlan::Action action, Random random) {
-  if (action == MaskPlan::Action::mask || (!column.is_real() && column.labels.empty()))
-    return column.missing();
-  if (column.is_real()) return random.normal(0);
-  return static_cast<float>(kFirstLabelId + random.below(column.labels.size(), 0));
-}
-
-/// Without a guess, a label counts as wrong and a real is predicted as its mean. Two unseen labels may
-/// differ.
-double baseline_score(const Column& column, std::optional<float> guess, float answer) {
-  if (!column.is_real()) return guess == answer && answer != kOtherId ? 1 : 0;
-  return std::abs(answer - (guess && !std::isnan(*guess) ? *guess : 0));
-}
-
-/// The training split's most common label or median, as a cell of Events.
-std::optional<float> typical_cell(const Column& column) {
-  if (column.median) return column.normalize(*column.median);
-  return column.most_common ? std::optional(static_cast<float>(*column.most_common)) : std::nullopt;
-}
-
 }  // namespace
+
+class EventObjective::SplitScorer final : public Scorer {
+ public:
+  SplitScorer(const EventObjective& objective, Weights& weights, int64_t batch)
+      : objective_(objective), scorer_(objective.feed_, weights, batch) {}
+
+  void add(std::span<const Example> examples, Evaluation& totals) override {
+    std::vector<int64_t> indices;
+    for (const Example& example : examples) indices.push_back(example.index);
+    scorer_.add(objective_.scored_views(*examples.front().split), indices, totals);
+  }
+
+ private:
+  const EventObjective& objective_;
+  EventScorer scorer_;
+};
+
+class EventObjective::RawScorer final : public SequenceScorer {
+ public:
+  RawScorer(const EventObjective& objective, Weights& weights)
+      : objective_(objective), scorer_(objective.feed_, weights, scoring_batch(objective.model_.context)) {}
+
+  void add(std::span<const EventSequence> sequences, Evaluation& totals, const Listener& listener) override {
+    const size_t columns = objective_.schema_.columns.size();
+    const ScoredViews views(std::make_unique<RawSequences>(sequences, columns), objective_.task_,
+                            objective_.model_, columns, objective_.scoring_stride_);
+    for (int64_t first = 0; first < views.examples(); first += scorer_.batch()) {
+      std::vector<int64_t> examples(std::min(scorer_.batch(), views.examples() - first));
+      std::iota(examples.begin(), examples.end(), first);
+      scorer_.add(views, examples, totals, listener);
+    }
+  }
+
+ private:
+  const EventObjective& objective_;
+  EventScorer scorer_;
+};
 
 EventObjective::EventObjective(const ModelConfig& model, TableSchema schema, EventTask task)
     : model_(model),
       schema_(std::move(schema)),
       task_(std::move(task)),
-      feed_(scope(), model, task_.shape(schema_), task_.is_causal()) {}
+      feed_(scope(), model, schema_, task_) {
+  for (size_t target = 0; target < task_.targets.size(); ++target) {
+    if (feed_.shape().targets[target].is_large)
+      samplers_.try_emplace(target, term_name(task_.targets[target]), feed_.column_of(target),
+                            task_.negatives);
+  }
+}
+
+ViewLayout EventObjective::layout_of(const TableSplit& split) const {
+  return {.window_length = split.window_length(),
+          .max_target_offset = split.window_length() - split.context(),
+          .context = model_.context,
+          .target_offset = task_.target_offset,
+          .stride = task_.view_stride};
+}
 
 void EventObjective::prepare(const Split& split) {
-  const auto& table = split.as<TableSplit>();
-  const ViewLayout layout{.window_length = table.window_length(),
-                          .max_target_offset = table.window_length() - table.context(),
-                          .context = model_.context,
-                          .target_offset = task_.target_offset,
-                          .stride = task_.view_stride};
+  const ViewLayout layout = layout_of(split.as<TableSplit>());
   if (layout.last_start() < 0) {
     throw UsageError("{0}: has a context of {1}, and model.context is {2}; make it again with --context {2}",
                      split.folder().string(), split.context(), layout.context);
@@ -71,189 +87,159 @@ void EventObjective::prepare(const Split& split) {
         "--max-target-offset {2}",
         split.folder().string(), layout.max_target_offset, layout.target_offset);
   }
-  using Pads = std::vector<std::pair<int64_t, int64_t>>;
-  views_.insert_or_assign(
-      &split, Views(layout, table.windows(), layout.stride > 0 ? table.padded_windows() : Pads()));
 }
 
-int64_t EventObjective::scored_examples(const Split& split) const {
-  return scored_views_
-      .try_emplace(&split, split.as<TableSplit>(), task_, model_, schema_.columns.size(), scoring_stride_)
-      .first->second.count();
+const PackedViews& EventObjective::packed_views(const Split& split) const {
+  const auto& table = split.as<TableSplit>();
+  return packed_views_.try_emplace(&split, table, layout_of(table), task_.packs).first->second;
+}
+
+const ScoredViews& EventObjective::scored_views(const Split& split) const {
+  if (!scored_views_.contains(&split)) {
+    scored_views_.try_emplace(&split, std::make_unique<StoredSequences>(split.as<TableSplit>()), task_,
+                              model_, schema_.columns.size(), scoring_stride_);
+  }
+  return scored_views_.at(&split);
+}
+
+int64_t EventObjective::examples(const Split& split) const {
+  if (const int64_t count = packed_views(split).count(); count > 0) return count;
+  throw DataError(
+      "{}: no sequence of its split {} has more than {}, so there is nothing to learn; check --id",
+      split.folder().string(), split.name(),
+      counted(layout_of(split.as<TableSplit>()).max_target_offset, "event"));
+}
+
+layers::Scores EventObjective::build_loss(Builder& graph, size_t target, const std::string& name,
+                                          const Tensor& state, const layers::Targets& targets,
+                                          const layers::Negatives& negatives) const {
+  const EventShape::Target& shape = feed_.shape().targets[target];
+  const TargetHead& head = feed_.network().head(target);
+  const Tensor x = head.input(graph, state);
+  if (negatives.ids) return layers::sampled_softmax(graph, name, x, head.table(), targets, negatives);
+  if (shape.classes > 0) return layers::cross_entropy(graph, name, x, head.head(graph), targets);
+  if (shape.components > 0) {
+    return layers::mixture_loss(graph, name, head.linear()(graph, x), targets, shape.components,
+                                feed_.scale_of(target).scaled_lowest(feed_.column_of(target)));
+  }
+  return layers::regression(graph, name, x, head.head(graph), targets,
+                            task_.targets[target].real_loss == EventTask::RealLoss::absolute);
 }
 
 std::vector<LossTerm> EventObjective::build(Builder& graph) const {
   const Tensor hidden = feed_.build(graph);
+  Tensor sum = hidden;
   std::vector<LossTerm> terms;
   for (size_t index = 0; index < task_.targets.size(); ++index) {
-    const EventTask::Target& target = task_.targets[index];
-    const bool is_real = schema_.columns[target.column].is_real();
-    LossTerm term{.name = term_name(target), .weight = target.weight};
-    const layers::Targets targets =
-        term.declare_targets(graph, is_real ? DType::f32 : DType::i32, model_.context);
-    const layers::Head head = feed_.head(graph, index);
-    term.scores = is_real ? layers::regression(graph, term.name, hidden, head, targets, target.absolute)
-                          : layers::cross_entropy(graph, term.name, hidden, head, targets);
+    const EventShape::Target& shape = feed_.shape().targets[index];
+    LossTerm term{.name = term_name(task_.targets[index]), .weight = task_.targets[index].weight};
+    if (shape.follows) term.weight /= 2;
+    layers::Targets targets =
+        term.declare_targets(graph, shape.classes > 0 ? DType::i32 : DType::f32, model_.context);
+    const layers::Negatives negatives =
+        shape.is_large && graph.options().training ? samplers_.at(index).declare(graph) : layers::Negatives();
+    term.scores = build_loss(graph, index, term.name, hidden, targets, negatives);
+    terms.push_back(term);
+    if (!shape.follows) continue;
+
+    const TargetCondition& condition = feed_.network().condition(index);
+    sum = condition.add_given(graph, sum, feed_.declare_given(graph, index, model_.context));
+    term.name += ".joint";
+    targets.scale = term.declare_scale(graph);
+    term.scores = build_loss(graph, index, term.name, condition.state(graph, sum), targets, negatives);
     terms.push_back(term);
   }
   return terms;
 }
 
+AskedView EventObjective::ask(const EventView& view, const MaskPlan& mask_plan) const {
+  const int64_t last_target = view.start + task_.target_offset + model_.context - 1;
+  AskedView asked = AskedView::ask(
+      feed_, view, task_.kind == EventTask::Kind::final_value ? last_target : AskedView::kNoEvent, mask_plan);
+  if (task_.packs) asked.skip_rows_before(view.pad(model_.context));
+  return asked;
+}
+
 Tally EventObjective::fill(Inputs& inputs, std::span<const Example> examples) const {
   Tally tally;
-  int64_t slot = 0;
-  for (const Example& example : examples) {
-    if (example.noise == 0) {
-      const ScoredViews::View view = scored_views_.at(example.split).read(example.index);
-      tally += fill_view(inputs, slot++, {view.events, 0, view.pad},
-                         draw_mask_plan(example, model_.context - view.pad), view.first_scored,
-                         view.has_later_answer ? view.events.length() - 1 : kNoEvent);
-      continue;
-    }
+  for (int64_t slot = 0; const Example& example : examples) {
     const auto& split = example.split->as<TableSplit>();
-    const Views::Place place = views_.at(example.split)[example.index];
     Events events(schema_.columns.size(), split.window_length());
-    const int64_t pad = split.read(place.window, events);
-    const int64_t valid = std::clamp<int64_t>(place.start + model_.context - pad, 0, model_.context);
-    tally += fill_example(inputs, slot++, {events, place.start, pad}, draw_mask_plan(example, valid));
+    std::vector<AskedView> views;
+    for (Random random = example.random(); const Views::Place place : packed_views(split)[example.index]) {
+      const EventView view{events, place.start, split.read(place.window, events)};
+      const int64_t valid = model_.context - view.pad(model_.context);
+      views.push_back(ask(view, task_.is_causal() ? MaskPlan() : task_.masking.draw(valid, random)));
+      random = random.fork("next view");
+    }
+    tally += fill_example(inputs, slot++, views);
+  }
+  fill_negatives(inputs, Random(examples.front().batch_noise));
+  return tally;
+}
+
+void EventObjective::fill_negatives(Inputs& inputs, Random random) const {
+  for (const auto& [target, sampler] : samplers_) sampler.fill(inputs, random.fork(target));
+}
+
+Tally EventObjective::fill_example(Inputs& inputs, int64_t slot, std::span<const AskedView> views) const {
+  const AskedExample example = fill_views(feed_, inputs, slot, views);
+  Tally tally{.tokens = example.events};
+  std::vector<std::vector<float>> answers;  // [target][row]
+  for (size_t index = 0; const EventTask::Target& target : task_.targets) {
+    const LossTerm names{.name = term_name(target)};
+    const std::span<float> weights = inputs.cleared<float>(names.weights_input(), slot);
+    std::vector<float>& cells = answers.emplace_back(model_.context);
+    for (const AskedRow& row : example.rows) {
+      const float answer = cells[row.row] = row.answer(target.column);
+      if (!feed_.column_of(index).is_missing(answer)) weights[row.row] = target.weight_of(answer);
+    }
+    feed_.fill_answer(inputs, names.targets_input(), index, slot * model_.context, cells);
+    const std::optional<size_t> earlier = feed_.shape().targets[index].follows;
+    if (earlier) feed_.fill_given(inputs, index, slot * model_.context, answers[*earlier]);
+    tally.counts.insert(tally.counts.end(), earlier ? 2 : 1,
+                        std::accumulate(weights.begin(), weights.end(), 0.0));
+    ++index;
   }
   return tally;
 }
 
-MaskPlan EventObjective::draw_mask_plan(const Example& example, int64_t events) const {
-  return task_.is_causal() ? MaskPlan() : task_.masking.draw(events, example.random());
+std::unique_ptr<Scorer> EventObjective::make_scorer(Weights& weights, int64_t batch) const {
+  return std::make_unique<SplitScorer>(*this, weights, batch);
 }
 
-Tally EventObjective::fill_example(Inputs& inputs, int64_t slot, const EventView& view,
-                                   const MaskPlan& mask_plan) const {
-  const int64_t last_target = view.start + task_.target_offset + model_.context - 1;
-  return fill_view(inputs, slot, view, mask_plan, 0,
-                   task_.kind == EventTask::Kind::final_value ? last_target : kNoEvent);
-}
-
-Tally EventObjective::fill_view(Inputs& inputs, int64_t slot, const EventView& view,
-                                const MaskPlan& mask_plan, int64_t first_asked, int64_t later_answer) const {
-  const size_t terms = task_.targets.size();
-  Tally tally{.counts = std::vector<double>(terms), .extras = std::vector<double>(terms * kExtrasPerTerm)};
-  Events shown = view.events;
-  std::vector<Question> questions =
-      task_.is_causal() ? ask_ahead(view, later_answer) : hide(shown, view, mask_plan);
-  std::fill_n(questions.begin(), first_asked, Question());
-  tally.tokens = feed_.fill(inputs, slot, {shown, view.start, view.first_valid});
-  for (size_t term = 0; term < terms; ++term)
-    fill_target(inputs, slot, term, view.events.column(task_.targets[term].column), questions, tally);
-  return tally;
-}
-
-std::vector<EventObjective::Question> EventObjective::ask_ahead(const EventView& view,
-                                                                int64_t later_answer) const {
-  const EventTask::Occurrence& wanted = task_.occurrence;
-  const auto is_answer = [&](int64_t at) {
-    if (task_.kind != EventTask::Kind::next_occurrence) return task_.kind == EventTask::Kind::causal;
-    return std::ranges::binary_search(wanted.ids,
-                                      static_cast<int32_t>(view.events.column(wanted.column)[at]));
-  };
-  const int64_t first_target = view.start + task_.target_offset;
-  std::vector<Question> questions(model_.context);
-  int64_t answer = later_answer;
-  for (int64_t row = model_.context - 1; row >= 0 && first_target + row >= view.first_valid; --row) {
-    if (is_answer(first_target + row)) answer = first_target + row;
-    questions[row] = {answer, view.start + row >= view.first_valid ? view.start + row : kNoEvent};
-  }
-  return questions;
-}
-
-std::vector<EventObjective::Question> EventObjective::hide(Events& events, const EventView& view,
-                                                           const MaskPlan& mask_plan) const {
-  int64_t at = view.start + model_.context - std::ssize(mask_plan.actions);
-  std::vector<Question> questions(model_.context);
-  int64_t last_seen = kNoEvent;
-  for (const MaskPlan::Action action : mask_plan.actions) {
-    if (action == MaskPlan::Action::unselected) {
-      last_seen = at++;
-      continue;
-    }
-    questions[at - view.start] = {at, last_seen};
-    for (size_t column = 0; action != MaskPlan::Action::keep && column < schema_.columns.size(); ++column)
-      events.column(column)[at] =
-          masked_cell(schema_.columns[column], action, mask_plan.replacements.fork(at).fork(column));
-    ++at;
-  }
-  return questions;
-}
-
-void EventObjective::fill_target(Inputs& inputs, int64_t slot, size_t term, std::span<const float> cells,
-                                 std::span<const Question> questions, Tally& tally) const {
-  const EventTask::Target& target = task_.targets[term];
-  const Column& column = schema_.columns[target.column];
-  const LossTerm names{.name = term_name(target)};
-  const std::span<float> weights = inputs.cleared<float>(names.weights_input(), slot);
-  // Both types have four bytes, and only the column's own is written.
-  const std::span<float> reals = inputs.cleared<float>(names.targets_input(), slot);
-  const std::span<int32_t> ids = inputs.cleared<int32_t>(names.targets_input(), slot);
-  const std::optional<float> typical = typical_cell(column);
-  for (size_t row = 0; row < questions.size(); ++row) {
-    const auto [at, last_seen] = questions[row];
-    if (at == kNoEvent || column.is_missing(cells[at])) continue;
-    const float answer = cells[at];
-    if (column.is_real()) {
-      reals[row] = answer;
-    } else {
-      ids[row] = static_cast<int32_t>(answer);
-    }
-    weights[row] = target.class_weights.empty() ? 1 : target.class_weights[ids[row]];
-    tally.counts[term] += weights[row];
-    tally.extras[term * kExtrasPerTerm + kTargets] += 1;
-    tally.extras[term * kExtrasPerTerm + kTypicalValue] += baseline_score(column, typical, answer);
-    tally.extras[term * kExtrasPerTerm + kRepeatLast] += baseline_score(
-        column, last_seen == kNoEvent ? std::nullopt : std::optional(cells[last_seen]), answer);
-  }
+std::unique_ptr<SequenceScorer> EventObjective::make_sequence_scorer(Weights& weights) const {
+  return std::make_unique<RawScorer>(*this, weights);
 }
 
 Metrics EventObjective::metrics(const Evaluation& evaluation) const {
-  const auto extra = [&](size_t term, size_t sum) {
-    return evaluation.tally.extras.at(term * kExtrasPerTerm + sum);
-  };
-  double max_targets = 0;
-  for (size_t term = 0; term < task_.targets.size(); ++term)
-    max_targets = std::max(max_targets, extra(term, kTargets));
-  Metrics all;
-  all.add("loss", evaluation.loss());
-  all.add_count("targets", max_targets);
-
-  for (size_t term = 0; term < task_.targets.size(); ++term) {
-    const double targets = extra(term, kTargets);
-    if (targets == 0) continue;
-    const Column& column = schema_.columns[task_.targets[term].column];
-    const auto mean = [&](double sum) { return (column.is_real() ? column.unit() : 1) * sum / targets; };
-    const std::string name = metric_of(column) + "/" + column.name;
-    const double last = mean(extra(term, kRepeatLast));
-    const double typical = typical_cell(column) ? mean(extra(term, kTypicalValue)) : last;
-    all.add("loss/" + column.name, evaluation.terms[term].loss_sum / evaluation.tally.counts[term]);
-    all.add(name, mean(evaluation.terms[term].metric_sum));
-    all.add("baseline_" + name, column.is_real() ? std::min(last, typical) : std::max(last, typical));
-    all.add("baseline_last_" + name, last);
-    if (typical_cell(column))
-      all.add((column.is_real() ? "baseline_median_" : "baseline_most_common_") + name, typical);
-  }
-  return all;
+  return event_metrics(feed_, evaluation);
 }
 
 bool EventObjective::can_rank_by(std::string_view metric) const {
-  return metric == "loss" || std::ranges::any_of(task_.targets, [&](const EventTask::Target& target) {
-           const Column& column = schema_.columns[target.column];
-           return metric == "loss/" + column.name || metric == metric_of(column) + "/" + column.name;
-         });
+  return is_event_metric(feed_, metric);
 }
 
-std::unique_ptr<Objective> read_event_objective(Settings& settings, const ModelConfig& model,
-                                                const Dataset& dataset) {
-  TableSchema schema = dataset.codec().schema();
-  EventTask task = EventTask::read(settings, schema, model.context);
-  const auto has_typical_value = [](const Column& column) { return column.median || column.most_common; };
-  if (std::ranges::none_of(schema.columns, has_typical_value) && dataset.has_split("train"))
-    measure_typical_values(dataset.split("train").as<TableSplit>(), schema);
-  return std::make_unique<EventObjective>(model, std::move(schema), std::move(task));
+/// The lowest loss often has a poor ranking.
+std::string EventObjective::main_metric() const {
+  return task_.is_ranking ? "ndcg_10/" + schema_.columns[task_.item_column(schema_).value()].name : "loss";
+}
+
+std::vector<size_t> EventObjective::used_columns() const {
+  std::set<size_t> places(task_.inputs.begin(), task_.inputs.end());
+  for (const EventTask::Target& target : task_.targets) places.insert(target.column);
+  if (task_.kind == EventTask::Kind::next_occurrence) places.insert(task_.occurrence.column);
+  return {places.begin(), places.end()};
+}
+
+void EventObjective::set_scoring(const TableScoring& scoring) {
+  if (scoring.per_event && task_.kind != EventTask::Kind::causal)
+    throw UsageError(
+        "--per-event: needs a model that predicts each event, with objective.kind causal, ranking or "
+        "forecast");
+  scoring.check_stride(model_.context);
+  scoring_stride_ = scoring.stride.value_or(1);
+  if (scoring.exclude_seen) task_.set_exclude_seen(*scoring.exclude_seen, schema_);
 }
 
 }  // namespace dew

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
-#include "data/table/split_sequences.h"
 #include "objective/table/event_task.h"
+#include "objective/table/scored_sequences.h"
 
 namespace dew {
 
@@ -21,15 +22,20 @@ class ScoredViews {
     int64_t pad = 0;
     int64_t first_scored = 0;  // of the inputs; earlier ones are only context
     bool has_later_answer = false;
+    int64_t sequence = 0;
+    int64_t position = 0;  // in the sequence, of the first of `events`; below 0 where that is padding
   };
 
-  /// `stride` targets share a view. It defaults to the smallest that keeps validation cheap. `split` and
-  /// `task` must outlive it.
-  ScoredViews(const TableSplit& split, const EventTask& task, const ModelConfig& model, size_t columns,
-              std::optional<int64_t> stride);
+  /// `stride` targets share a view. It defaults to the smallest that keeps validation cheap. `task` must
+  /// outlive it.
+  ScoredViews(std::unique_ptr<ScoredSequences> sequences, const EventTask& task, const ModelConfig& model,
+              size_t columns, std::optional<int64_t> stride);
 
+  const ScoredSequences& sequences() const { return *sequences_; }
   /// At least 1, so that a split with no target still gives an evaluation.
-  int64_t count() const { return std::max<int64_t>(ends_.back(), 1); }
+  int64_t examples() const { return std::max<int64_t>(std::ssize(example_ends_), 1); }
+  /// The indices of the views that an example packs.
+  Range views_of(int64_t example) const;
   View read(int64_t index) const;
 
  private:
@@ -44,18 +50,23 @@ class ScoredViews {
   int64_t strided_views(const Rows& rows, int64_t stride) const;
   std::vector<int64_t> view_ends(int64_t stride) const;
   int64_t affordable_stride() const;
-  void find_occurrences(const TableSplit& split);
+  /// The rows that a view scores.
+  Rows scored_in(int64_t sequence, int64_t index) const;
+  void pack();
+  void find_occurrences();
   /// The position of the target of final_value or next_occurrence, searching from `from`.
   std::optional<int64_t> later_answer(int64_t sequence, int64_t from) const;
 
-  SplitSequences sequences_;
+  std::unique_ptr<ScoredSequences> sequences_;
   const EventTask& task_;
   int64_t context_;
   int64_t shared_rows_;  // the first ones of a sequence, which one view serves at any stride
   size_t columns_;
   int64_t stride_;
-  std::vector<int64_t> ends_;         // cumulative count of views, by sequence
-  std::vector<int64_t> occurrences_;  // the stored events that next_occurrence waits for, ascending
+  std::vector<int64_t> ends_;          // cumulative count of views, by sequence
+  std::vector<int64_t> example_ends_;  // cumulative count of views, by example
+  /// The sequences and positions of the events that next_occurrence waits for, ascending.
+  std::vector<std::pair<int64_t, int64_t>> occurrences_;
 };
 
 }  // namespace dew

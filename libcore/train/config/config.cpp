@@ -69,7 +69,7 @@ TrainConfig::Train read_train(Settings& settings, const Objective& objective, in
   return train;
 }
 
-TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const EvalConfig& eval) {
+TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const Metric::Context& metrics) {
   TrainConfig::Saving saving;
   const Json* every = settings.raw("every");
   if (every != nullptr && !every->is_string()) {
@@ -84,7 +84,7 @@ TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const E
     }
     settings.record("every", text);
   }
-  saving.retention = Retention::read(settings, has_validation, eval.only_answer_suite());
+  saving.retention = Retention::read(settings, has_validation, metrics);
   return saving;
 }
 
@@ -162,7 +162,7 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
     }
   });
   all.section("eval", [&](Settings& part) {
-    config.eval = read_eval_config(part, config.train.batch);
+    config.eval = read_eval_config(part, config.train.batch, config.objective->main_metric());
     const Task::Previews previews = task.previews(*config.objective);
     config.eval.has_previews = previews == Task::Previews::always || !config.eval.prompts.empty();
     if (config.eval.has_previews && previews == Task::Previews::none)
@@ -172,7 +172,10 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
       part.refuse("suites", "has one of answers, which needs a model that writes text; drop it");
   });
   all.section("checkpoint", [&](Settings& part) {
-    config.checkpoint = read_saving(part, has_validation(data), config.eval);
+    const bool is_validated = has_validation(data);
+    config.checkpoint = read_saving(
+        part, is_validated,
+        {config.eval.only_answer_suite(), is_validated ? config.objective->main_metric() : "loss"});
   });
   config.generation = task.read_generation(all, source, config.model, data);
   config.resolved = std::make_shared<Json>(all.finish());

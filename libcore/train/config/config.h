@@ -71,7 +71,8 @@ struct TrainConfig {
             .recompute = pass.recompute,
             .seed = train.seed,
             .ema = train.ema,
-            .world = world};
+            .world = world,
+            .batch = train.batch};
   }
   /// In the training split of each dataset.
   std::vector<int64_t> examples(const Mixture& data) const;

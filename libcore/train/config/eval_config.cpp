@@ -94,8 +94,8 @@ void read_suites(Settings& eval, EvalConfig& config) {
   });
 }
 
-PlateauRule read_plateau(Settings& eval, const std::string& answers_suite) {
-  PlateauRule rule;
+PlateauRule read_plateau(Settings& eval, const Metric::Context& context) {
+  PlateauRule rule{.metric = Metric::parse(context.fallback).value()};
   if (const Json* given = eval.raw("plateau"); given != nullptr && !given->is_object()) {
     rule.patience = eval.integer("plateau", 0, 0, kMaxCount);
     return rule;
@@ -104,19 +104,19 @@ PlateauRule read_plateau(Settings& eval, const std::string& answers_suite) {
   eval.section("plateau", [&](Settings& settings) {
     rule.patience = settings.integer("patience", is_on ? 3 : 0, 0, kMaxCount);
     rule.min_delta = settings.number("min_delta", 0, Settings::kFromZero);
-    rule.metric = Metric::read(settings, "metric", answers_suite);
+    rule.metric = Metric::read(settings, "metric", context);
   });
   return rule;
 }
 
 }  // namespace
 
-EvalConfig read_eval_config(Settings& settings, int64_t batch) {
+EvalConfig read_eval_config(Settings& settings, int64_t batch, const std::string& main_metric) {
   EvalConfig eval;
   eval.every = settings.integer("every", eval.every, 0, kMaxCount);
   eval.windows = settings.integer("windows", 64 * batch, 0, kMaxCount);
   read_suites(settings, eval);
-  eval.plateau = read_plateau(settings, eval.only_answer_suite());
+  eval.plateau = read_plateau(settings, {eval.only_answer_suite(), main_metric});
   eval.prompts = settings.texts("prompts");
   if (eval.prompts.size() > kMaxPrompts)
     settings.refuse("prompts", fmt::format("may hold at most {}", kMaxPrompts));

@@ -57,6 +57,6 @@ struct EvalConfig {
   }
 };
 
-EvalConfig read_eval_config(Settings& settings, int64_t batch);
+EvalConfig read_eval_config(Settings& settings, int64_t batch, const std::string& main_metric);
 
 }  // namespace dew

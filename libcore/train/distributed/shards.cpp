@@ -2,18 +2,33 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "backend/backend.h"
 #include "base/arithmetic.h"
 
 namespace dew {
+namespace {
+
+constexpr int64_t kShardUnit = kAlignment / size_of(DType::bf16);  // so that every shard is aligned
+
+/// A sparse embedding is updated by rows, so a border inside one moves back to the start of a row.
+int64_t on_row_border(const ParameterLayout& layout, int64_t border) {
+  for (const Parameter& table : layout.all()) {
+    const int64_t inside = border - table.offset;
+    if (table.role == Role::sparse_embedding && inside > 0 && inside < table.padded.size())
+      return border - inside % std::lcm(table.padded.cols, kShardUnit);
+  }
+  return border;
+}
+
+}  // namespace
 
 Shards::Shards(const ParameterLayout& layout, int64_t whole_end, World world) : world_(world) {
   assign_matrices(layout, whole_end);
-  constexpr int64_t kUnit = kAlignment / size_of(DType::bf16);  // so that every shard is aligned
-  const int64_t units = divide_up(layout.trainable_size() - whole_end, kUnit);
+  const int64_t units = divide_up(layout.trainable_size() - whole_end, kShardUnit);
   for (int64_t rank = 0; rank < world.size; ++rank)
-    add(whole_end + kUnit * World{rank, world.size}.share_of(units).end, rank);
+    add(on_row_border(layout, whole_end + kShardUnit * World{rank, world.size}.share_of(units).end), rank);
 }
 
 /// Greedy balancing: the costliest matrices go first, each to the rank with the least work. A rank's matrices

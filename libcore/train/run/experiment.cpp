@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/version.h"
+#include "checkpoint/recorded_config.h"
 #include "checkpoint/stored_paths.h"
 #include "io/file/atomic.h"
 
@@ -73,13 +74,6 @@ class NewerRun : public DataError {
 };
 
 }  // namespace
-
-void complete_recorded_config(Json& config) {
-  if (config.contains("optimizer") && config["optimizer"].is_object())
-    config["optimizer"].emplace("coefficients", "original");
-  if (config.contains("train") && config["train"].contains("lora"))
-    config["train"].emplace("base_weights", "f32");
-}
 
 Json Launch::choices() const {
   return {{"device", device.name},

@@ -13,9 +13,6 @@ namespace dew {
 
 constexpr int kRunVersion = 1;
 
-/// Adds the keys that an earlier release did not record, where its one way is no longer the default.
-void complete_recorded_config(Json& config);
-
 /// One invocation of the trainer on a run.
 struct Launch {
   const TrainConfig& config;

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "checkpoint/recorded_config.h"
 #include "checkpoint/stored_paths.h"
 #include "io/file/atomic.h"
 #include "io/file/folder_lock.h"

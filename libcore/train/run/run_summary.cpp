@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace dew {
@@ -17,7 +18,7 @@ Json final_metrics(const RunState& state, const EvalSchedule::Results& evaluatio
   return metrics;
 }
 
-std::string describe_validation(const EvalSchedule::Results& evaluations) {
+std::string describe_validation(const EvalSchedule::Results& evaluations, const std::string& main_metric) {
   constexpr int kMaxShown = 4;
   std::optional<Metrics> metrics;
   for (const auto& [name, evaluation] : evaluations) {
@@ -26,10 +27,15 @@ std::string describe_validation(const EvalSchedule::Results& evaluations) {
   if (!metrics) return "";
   std::string text = fmt::format("validation loss {:.4f}", metrics->find("loss").value());
   if (metrics->find("perplexity")) return text;
+  std::vector<std::string> headlines = {"accuracy", "mae", "reward_accuracy"};
+  if (main_metric == "mse") headlines = {main_metric, "coverage_80"};
+  if (main_metric.starts_with("ndcg_10/"))
+    headlines = {main_metric, "hit_rate_10" + main_metric.substr(main_metric.find('/'))};
   int listed = 0;
   for (const Metrics::Scalar& scalar : metrics->scalars) {
-    const bool is_headline = scalar.name.starts_with("accuracy") || scalar.name.starts_with("mae") ||
-                             scalar.name == "reward_accuracy";
+    const bool is_headline = std::ranges::any_of(headlines, [&](const std::string& name) {
+      return scalar.name == name || (main_metric == "loss" && scalar.name.starts_with(name + "/"));
+    });
     if (!is_headline || ++listed > kMaxShown) continue;
     text += fmt::format(", {} {:.4g}", scalar.name, scalar.value);
     if (const std::optional<double> baseline = metrics->find("baseline_" + scalar.name))

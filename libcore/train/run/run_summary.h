@@ -11,7 +11,7 @@ namespace dew {
 Json final_metrics(const RunState& state, const EvalSchedule::Results& evaluations);
 
 /// "validation loss 0.4312, accuracy 0.875" from those, or nothing where there was no validation.
-std::string describe_validation(const EvalSchedule::Results& evaluations);
+std::string describe_validation(const EvalSchedule::Results& evaluations, const std::string& main_metric);
 
 /// "exact match 87.50% on slots", or nothing where there was no suite of answers.
 std::string describe_answers(const EvalSchedule::Results& evaluations);

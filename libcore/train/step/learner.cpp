@@ -118,6 +118,7 @@ void Learner::update(int64_t step, double rate_scale) {
   if (options_.ema > 0)
     set(StepGraphs::kAverageScalarsInput,
         {.rate_scale = static_cast<float>(average_rate(options_.ema, step))});
+  for (const TouchedRows& rows : graphs_.touched_rows) rows.fill(micro_batches_, update_inputs_);
   run(step, update_, update_inputs_, 1, graphs_.in_update);
 }
 

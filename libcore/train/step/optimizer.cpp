@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "io/json/settings.h"
 
@@ -31,6 +32,26 @@ Tensor gradients_in(Builder& graph, Range range) {
                       {pools::kGradients, graph.layout().trainable_size(), range.begin, {1, range.size()}});
 }
 
+Range range_of(const Parameter& parameter) {
+  return {parameter.offset, parameter.offset + parameter.padded.size()};
+}
+
+auto sparse_embeddings(const ParameterLayout& layout) {
+  return std::views::filter(
+      layout.all(), [](const Parameter& one) { return one.trainable && one.role == Role::sparse_embedding; });
+}
+
+Tensor listed_gradients(Builder& graph, const Parameter& table, const TouchedRows::List& list) {
+  const std::string name = "d_" + table.name;
+  const Tensor all =
+      graph.pooled(name, {pools::kGradients, graph.layout().trainable_size(), table.offset, table.padded});
+  const Tensor rows = graph.value(name, list.rows, table.padded.cols, DType::f32);
+  graph.emit(op::Gather{.table = all, .ids = list.rows, .out = rows});
+  const Tensor masked = graph.value_like(name + ".masked", rows);
+  graph.emit(op::Pool{.x = rows, .weights = list.mask, .out = masked});
+  return masked;
+}
+
 class UpdateBuilder {
  public:
   UpdateBuilder(Builder& graph, const OptimizerConfig& config, const Shards& shards,
@@ -50,19 +71,18 @@ class UpdateBuilder {
   }
 
   void adamw(const std::string& name, Range all, double rate, double weight_decay) {
-    for (const Range own : shards_.own_in(all)) {
-      const Block block{name, own.begin, {1, own.size()}};
-      graph_.emit(op::AdamW{.weights = weights(block),
-                            .gradients = gradients(block),
-                            .first_moment = state(states_.first_moment, block),
-                            .second_moment = state(states_.second_moment, block),
-                            .rounded = rounded(block),
-                            .scalars = operands_.scalars,
-                            .check = operands_.check,
-                            .rate = static_cast<float>(rate),
-                            .beta1 = static_cast<float>(config_.beta1),
-                            .beta2 = static_cast<float>(config_.beta2),
-                            .weight_decay = static_cast<float>(weight_decay)});
+    for (const Range own : shards_.own_in(all))
+      graph_.emit(adamw_on({name, own.begin, {1, own.size()}}, rate, weight_decay));
+  }
+
+  void sparse_adamw(const Parameter& table) {
+    const int64_t width = table.padded.cols;
+    const auto listed = operands_.touched.find(table.name);
+    const TouchedRows::List list = listed == operands_.touched.end() ? TouchedRows::List() : listed->second;
+    for (const Range own : shards_.own_in(range_of(table))) {
+      const Block block{table.name, own.begin, {own.size() / width, width}};
+      graph_.emit(
+          op::SparseAdamW{adamw_on(block, config_.embedding_lr, config_.weight_decay), list.rows, list.mask});
     }
   }
 
@@ -92,6 +112,20 @@ class UpdateBuilder {
     int64_t offset = 0;
     Shape shape;
   };
+
+  op::AdamW adamw_on(const Block& block, double rate, double weight_decay) {
+    return {.weights = weights(block),
+            .gradients = gradients(block),
+            .first_moment = state(states_.first_moment, block),
+            .second_moment = state(states_.second_moment, block),
+            .rounded = rounded(block),
+            .scalars = operands_.scalars,
+            .check = operands_.check,
+            .rate = static_cast<float>(rate),
+            .beta1 = static_cast<float>(config_.beta1),
+            .beta2 = static_cast<float>(config_.beta2),
+            .weight_decay = static_cast<float>(weight_decay)};
+  }
 
   void muon_stack(const Parameter& first, int64_t batch) {
     const Block block{first.name, first.offset, {batch * first.shape.rows, first.shape.cols}};
@@ -180,10 +214,20 @@ Shards shards_for(const OptimizerConfig& config, const ParameterLayout& layout, 
   return {layout, states_of(config, layout).momentum.range.end, world};
 }
 
-void build_gradient_squares(Builder& graph, const Shards& shards, const Tensor& squares) {
+void build_gradient_squares(Builder& graph, const Shards& shards, const Tensor& squares,
+                            const RowLists& touched) {
+  const auto add = [&](const Tensor& x) {
+    graph.emit(op::Reduce{.x = x, .total = squares, .squares = true});
+  };
+  const auto add_range = [&](Range range) {
+    for (const Range own : shards.own_in(range)) add(gradients_in(graph, own));
+  };
   graph.emit(op::Fill{.out = squares});
-  for (const Range own : shards.own_in({0, graph.layout().trainable_size()}))
-    graph.emit(op::Reduce{.x = gradients_in(graph, own), .total = squares, .squares = true});
+  add_range({0, start_of(graph.layout(), Role::sparse_embedding)});
+  for (const Parameter& table : sparse_embeddings(graph.layout())) {
+    const auto list = touched.find(table.name);
+    list == touched.end() ? add_range(range_of(table)) : add(listed_gradients(graph, table, list->second));
+  }
 }
 
 void build_update(Builder& graph, const OptimizerConfig& config, const Shards& shards,
@@ -201,7 +245,8 @@ void build_update(Builder& graph, const OptimizerConfig& config, const Shards& s
   }
   update.adamw("head", {head, embeddings}, config.adamw_lr, config.weight_decay);
   update.adamw("embeddings", {embeddings, vectors}, config.embedding_lr, config.weight_decay);
-  update.adamw("vectors", {vectors, end}, config.adamw_lr, 0);
+  update.adamw("vectors", {vectors, start_of(graph.layout(), Role::sparse_embedding)}, config.adamw_lr, 0);
+  for (const Parameter& table : sparse_embeddings(graph.layout())) update.sparse_adamw(table);
   for (const Range others : shards.others_in({0, end}))
     graph.emit(op::Fill{.out = gradients_in(graph, others)});
 }

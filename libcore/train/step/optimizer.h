@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "model/model_config.h"
 #include "train/distributed/shards.h"
 #include "train/step/orthogonalize.h"
+#include "train/step/touched_rows.h"
 
 namespace dew {
 
@@ -52,14 +54,19 @@ struct OptimizerState {
 /// Those that are not empty.
 std::vector<OptimizerState> optimizer_state(const OptimizerConfig& config, const ParameterLayout& layout);
 
+/// By the name of a sparse embedding. One that is not listed is searched for rows with a gradient.
+using RowLists = std::map<std::string, TouchedRows::List>;
+
 /// Emits the sum of the squares of this rank's shards of the gradients, into an f32 [1, 1].
-void build_gradient_squares(Builder& graph, const Shards& shards, const Tensor& squares);
+void build_gradient_squares(Builder& graph, const Shards& shards, const Tensor& squares,
+                            const RowLists& touched = {});
 
 struct UpdateOperands {
   Tensor scalars;  // op::StepScalars
   Tensor squares;  // of all the gradients
   Tensor loss;     // only checked to be finite
   Tensor check;    // op::GradientCheck
+  RowLists touched;
 };
 
 /// Emits one update: clip the gradients, change this rank's shards of the weights, and leave every gradient

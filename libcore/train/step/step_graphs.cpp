@@ -1,5 +1,6 @@
 #include "train/step/step_graphs.h"
 
+#include "base/arithmetic.h"
 #include "train/step/moving_average.h"
 
 namespace dew {
@@ -28,6 +29,9 @@ StepGraphs::StepGraphs(const Objective& objective, const Weights& weights, const
 
   const Shards shards = shards_for(options.optimizer, weights.layout(), options.world);
   if (options.world.size > 1) in_last_micro_batch = gradient_buckets(micro_batch, weights.layout(), shards);
+  if (options.world.size == 1)
+    touched_rows =
+        TouchedRows::find(micro_batch, weights.layout(), divide_up(options.batch, options.micro_batch));
   build_update_graph(weights, options, shards);
 }
 
@@ -36,7 +40,9 @@ void StepGraphs::build_update_graph(const Weights& weights, const StepOptions& o
   const bool is_shared = options.world.size > 1;
   Builder graph(weights.layout(), weights.options(1));
   const Tensor squares = kept(graph, "gradient_squares");
-  build_gradient_squares(graph, shards, squares);
+  RowLists touched;
+  for (const TouchedRows& rows : touched_rows) touched[rows.table()] = rows.declare(graph);
+  build_gradient_squares(graph, shards, squares, touched);
   if (is_shared) {
     // Reduced on one rank and broadcast, so that all ranks have the same bits and agree on skipping the step.
     Transfer totals{.after_ops = graph.op_count(), .parts = {{graph.info(squares).pool, {{0, 1}}}}};
@@ -59,7 +65,11 @@ void StepGraphs::build_update_graph(const Weights& weights, const StepOptions& o
   };
   check = kept(graph, "check", op::GradientCheck::kWidth);
   build_update(graph, options.optimizer, shards,
-               {.scalars = scalars(kScalarsInput), .squares = squares, .loss = loss, .check = check});
+               {.scalars = scalars(kScalarsInput),
+                .squares = squares,
+                .loss = loss,
+                .check = check,
+                .touched = touched});
   if (is_shared) {
     in_update.push_back({.after_ops = graph.op_count(), .kind = Transfer::Kind::broadcast});
     in_update.back().add(pools::kWeights, shards.all_in({0, weights.layout().trainable_size()}));

@@ -16,6 +16,7 @@ struct StepOptions {
   uint64_t seed = 0;
   double ema = 0;  // the decay of the weights' moving average; 0 for none
   World world;
+  int64_t batch = 0;  // the examples of a whole step, if that is known
 };
 
 /// The two graphs of a training step. Building them allocates nothing on the back end.
@@ -28,6 +29,8 @@ struct StepGraphs {
   Graph micro_batch;  // forward and backward: adds to the gradients and to the sums of losses
   Graph update;       // clips, changes the weights, and clears the gradients and the sums
   std::vector<LossTerm> terms;
+  /// Inputs of `update`. Empty for several ranks, since none knows which rows the others looked up.
+  std::vector<TouchedRows> touched_rows;
 
   // Empty for a single rank.
   std::vector<Transfer> in_last_micro_batch;

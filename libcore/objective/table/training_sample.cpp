@@ -1,0 +1,148 @@
+#include "objective/table/training_sample.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/arithmetic.h"
+
+namespace dew {
+namespace {
+
+LogScale fit_log_scale(std::span<const double> values, double knee) {
+  double sum = 0;
+  double squares = 0;
+  const double origin = std::asinh(values.front() / knee);
+  for (const double value : values) {
+    const double log = std::asinh(value / knee) - origin;
+    sum += log;
+    squares += log * log;
+  }
+  const auto count = static_cast<double>(values.size());
+  return {knee, origin + sum / count,
+          std::sqrt(std::max(squares / count - sum * sum / (count * count), 0.0))};
+}
+
+/// The mean log-likelihood, up to a constant, if the values are normal on the scale of this knee (Box and
+/// Cox).
+double normal_fit(std::span<const double> values, double knee) {
+  double slopes = 0;
+  for (const double value : values) slopes -= std::log(std::hypot(value, knee));
+  return slopes / static_cast<double>(values.size()) - std::log(fit_log_scale(values, knee).deviation);
+}
+
+/// The squared error of repeating the last `period` cells, from some origins. Every period meets the same
+/// ones.
+double seasonal_error(std::span<const float> cells, int64_t period, int64_t context, int64_t horizon,
+                      int64_t origins) {
+  double error = 0;
+  const int64_t first = std::min(context, std::ssize(cells) / 2);
+  const int64_t stride = divide_up(std::ssize(cells) - first, origins) | 1;
+  for (int64_t origin = std::max<int64_t>(first, 1); origin < std::ssize(cells); origin += stride) {
+    const int64_t lag = period <= origin ? period : 1;
+    for (int64_t step = 0; step < std::min(horizon, std::ssize(cells) - origin); ++step) {
+      const double miss = cells[origin + step] - cells[origin - lag + step % lag];
+      if (!std::isnan(miss)) error += miss * miss;
+    }
+  }
+  return error;
+}
+
+}  // namespace
+
+const std::vector<Events>& TrainingSample::runs() {
+  if (train_ == nullptr || !runs_.empty()) return runs_;
+  constexpr int64_t kMaxCells = 1 << 24;
+  constexpr int64_t kMaxRunEvents = 1 << 12;
+  const int64_t wanted = std::min<int64_t>(1 << 18, kMaxCells / std::ssize(schema_.columns));
+  const int64_t thinning = divide_up(train_->elements(), wanted);
+  for (int64_t event = 0, index = 0; index < train_->pieces(); index += thinning) {
+    const TableSplit::Piece piece = train_->piece(index);
+    // With few long sequences, the runs of each are thinned too.
+    const int64_t stride = kMaxRunEvents * divide_up(thinning, train_->pieces());
+    for (int64_t first = 0; first < piece.events && event < 2 * wanted; first += stride) {
+      Events& run = runs_.emplace_back(schema_.columns.size(), std::min(kMaxRunEvents, piece.events - first));
+      train_->read_events(piece.first_event + first, run.length(), run, 0);
+      event += run.length();
+    }
+  }
+  return runs_;
+}
+
+std::vector<double> TrainingSample::values(size_t column) {
+  const Column& described = schema_.columns[column];
+  std::vector<double> all;
+  for (const Events& run : runs()) {
+    for (const float cell : run.column(column)) {
+      if (!std::isnan(cell)) all.push_back(cell == described.normalize(0) ? 0 : described.restore(cell));
+    }
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
+std::optional<double> TrainingSample::lowest(size_t column) {
+  constexpr double kHeadroom = 1024;  // later values may be far smaller than those of training
+  const std::vector<double> all = values(column);
+  if (all.empty() || all.front() < 0) return std::nullopt;
+  return all.front() / kHeadroom;
+}
+
+std::optional<LogScale> TrainingSample::log_scale(size_t column) {
+  constexpr size_t kMaxFitted = 4096;
+  constexpr double kMinGain = 0.05;  // in nats for each value
+  const std::vector<double> all = values(column);
+  const std::span positive(std::ranges::upper_bound(all, 0.0), all.end());
+  if (positive.empty() || all.front() < 0 || all.front() == all.back()) return std::nullopt;
+  // Below a millionth of the deviation, a cell no longer tells values apart.
+  const double smallest =
+      std::max(positive[positive.size() / 100] / 4, schema_.columns[column].unit() * 1e-6);
+  if (column == schema_.gap_place()) return fit_log_scale(all, smallest);
+
+  std::vector<double> some;
+  for (size_t at = 0; at < positive.size(); at += 1 + positive.size() / kMaxFitted)
+    some.push_back(positive[at]);
+  if (some.front() == some.back()) return std::nullopt;
+  double best_fit = normal_fit(some, 1024 * some.back()) + kMinGain;  // which is as good as linear
+  std::optional<LogScale> best;
+  for (int step = 0; std::ldexp(smallest, step) < some.back(); ++step) {
+    const double knee = std::ldexp(smallest, step);
+    if (const double fit = normal_fit(some, knee); fit > best_fit) {
+      best_fit = fit;
+      best = fit_log_scale(all, knee);
+    }
+  }
+  return best;
+}
+
+double TrainingSample::repeat_share(size_t column) {
+  double events = 0;
+  double repeats = 0;
+  for (const Events& run : runs()) {
+    std::unordered_set<float> seen;
+    for (const float cell : run.column(column)) {
+      if (cell < kFirstLabelId) continue;
+      events += 1;
+      repeats += seen.insert(cell).second ? 0 : 1;
+    }
+  }
+  return events > 0 ? repeats / events : 0;
+}
+
+int64_t TrainingSample::season(std::span<const size_t> columns, int64_t context, int64_t horizon) {
+  constexpr int64_t kMaxPeriod = 2048;
+  constexpr int64_t kMaxErrors = 1 << 17;  // for each period
+  const int64_t origins = std::max<int64_t>(kMaxErrors / (horizon * std::ssize(columns)), 1);
+  const int64_t used_runs = std::min(origins, std::ssize(runs()));
+  std::vector<double> errors(std::min(context, kMaxPeriod));
+  for (int64_t index = 0; index < used_runs; ++index) {
+    const Events& run = runs()[index * std::ssize(runs()) / used_runs];
+    for (int64_t period = 1; period <= std::ssize(errors); ++period) {
+      for (const size_t column : columns)
+        errors[period - 1] +=
+            seasonal_error(run.column(column), period, context, horizon, origins / used_runs);
+    }
+  }
+  return 1 + std::ranges::min_element(errors) - errors.begin();
+}
+
+}  // namespace dew
