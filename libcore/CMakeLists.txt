@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(FILTER sources EXCLUDE REGEX "^(backend/cuda|comm/mpi|http/curl|io/parquet/module)/")
+list(FILTER sources EXCLUDE REGEX "^(backend/cuda|comm/mpi|http/curl|interop/onnx/module|io/parquet/module)/")
 
 # Moves the sources that match `pattern` out of `sources`.
 macro(dew_take name pattern)
@@ -52,6 +52,9 @@ endfunction()
 dew_module(curl http/transport_module.cpp PkgConfig::Curl http/curl/module.cpp)
 if(Parquet_FOUND)
   dew_module(parquet io/parquet/parquet.cpp Parquet::parquet_shared io/parquet/module/encoder.cpp io/parquet/module/module.cpp)
+endif()
+if(TARGET dew_onnx_library)
+  dew_module(onnx interop/onnx/onnx_file.cpp dew_onnx_library interop/onnx/module/module.cpp)
 endif()
 if(MPI_C_FOUND)
   dew_module(mpi comm/launcher.cpp MPI::MPI_C comm/mpi/module.cpp)

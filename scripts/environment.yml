@@ -23,6 +23,7 @@ dependencies:
   - libhwy
   - libiconv
   - libjpeg-turbo
+  - libonnx
   - libparquet
   - libpng
   - libutf8proc

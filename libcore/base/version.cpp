@@ -14,6 +14,9 @@ std::string built_features() {
 #ifdef DEW_MPI_MODULE
          " mpi"
 #endif
+#ifdef DEW_ONNX_MODULE
+         " onnx"
+#endif
 #ifdef DEW_PARQUET_MODULE
          " parquet"
 #endif

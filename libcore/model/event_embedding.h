@@ -17,6 +17,7 @@ struct EventField {
   ParameterScope scope_in(const ParameterScope& model) const {
     return model / "columns" / std::to_string(column);
   }
+  std::string ids_input() const { return "ids." + std::to_string(column); }
   Role table_role() const { return is_large ? Role::sparse_embedding : Role::embedding; }
 };
 

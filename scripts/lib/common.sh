@@ -55,7 +55,7 @@ configure() {
   install_packages g++ cmake ninja-build pkg-config ccache catch2 libcli11-dev libfmt-dev libhwy-dev \
     libopenblas-pthread-dev libpcre2-dev libsimdjson-dev libssl-dev libtbb-dev libutf8proc-dev \
     libzstd-dev nlohmann-json3-dev zlib1g-dev libopenmpi-dev openmpi-bin libpng-dev libjpeg-dev \
-    libwebp-dev libzip-dev libcurl4-openssl-dev
+    libwebp-dev libzip-dev libcurl4-openssl-dev libonnx-dev libprotobuf-dev
   if in_conda_environment && [[ -e $folder/CMakeCache.txt ]] &&
     ! grep -qF "=$CONDA_PREFIX/" "$folder/CMakeCache.txt"; then
     fail "$folder was configured outside this conda environment; delete it, and run this again"

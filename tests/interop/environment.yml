@@ -10,6 +10,8 @@ dependencies:
   - jsonschema =4.26.0
   - llama.cpp =8646=cpu*
   - numpy
+  - onnx =1.21.0
+  - onnxruntime =1.24.2=*cpu
   - peft =0.18.1
   - pillow =12
   - pytorch-cpu =2.10.0

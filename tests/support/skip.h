@@ -18,4 +18,8 @@ inline bool has_arrow() {
   return built_features().find("parquet") != std::string::npos;
 }
 
+inline bool has_onnx() {
+  return built_features().find("onnx") != std::string::npos;
+}
+
 }  // namespace dew::test

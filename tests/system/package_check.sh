@@ -11,6 +11,7 @@ say "Packing"
 cpack --config "$build_folder/CPackConfig.cmake" -G 'DEB;TGZ' -B packages >/dev/null
 dpkg-deb --field packages/dew_*.deb Depends | grep libopenmpi >/dev/null || fail "the .deb does not ask for MPI"
 dpkg-deb --field packages/dew_*.deb Depends | grep libcurl >/dev/null || fail "the .deb does not ask for libcurl"
+dpkg-deb --field packages/dew_*.deb Depends | grep libonnx >/dev/null || fail "the .deb does not ask for ONNX"
 dpkg-deb --extract packages/dew_*.deb deb
 mkdir tar && tar -xf packages/dew-*.tar.gz -C tar --strip-components 1
 diff -r deb/usr tar || fail "the two packages hold other files"

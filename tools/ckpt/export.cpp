@@ -1,15 +1,20 @@
 #include <memory>
 
 #include "base/console.h"
+#include "base/error.h"
 #include "checkpoint/run_folder.h"
 #include "ckpt/commands.h"
 #include "common/context_option.h"
 #include "common/model_argument.h"
 #include "common/output_kinds.h"
+#include "common/seen_option.h"
 #include "common/template_option.h"
 #include "interop/adapter.h"
 #include "interop/exporters.h"
+#include "interop/model_folder.h"
 #include "interop/model_template.h"
+#include "task/per_task.h"
+#include "task/table/onnx/onnx_export.h"
 
 namespace dew {
 namespace {
@@ -22,6 +27,8 @@ struct ExportArguments {
   std::string dtype = "f32";
   ContextOption context;
   std::optional<std::string> chat_template;
+  bool draws = false;
+  SeenOption seen;
 };
 
 Encoding encoding_named(std::string_view dtype) {
@@ -47,12 +54,42 @@ ExitStatus export_adapter(const ExportArguments& arguments) {
   return ExitStatus::done;
 }
 
-ExitStatus export_model(const ExportArguments& arguments) {
+bool exports_as_onnx(const Checkpoint& checkpoint) {
+  constexpr PerTask<bool> kExports{.text = false, .table = true, .images = false, .labelled_text = false};
+  return kExports.of(checkpoint.info().codec);
+}
+
+ExitStatus export_onnx(const ExportArguments& arguments, Command command) {
+  command.refuse({"--base", "--extend-context", "--rope-scaling", "--template"}, "is not for --format onnx");
+  if (arguments.dtype != "f32") throw UsageError("--dtype {}: --format onnx takes only f32", arguments.dtype);
+  const Checkpoint checkpoint = open_model(arguments.model);
+  if (!exports_as_onnx(checkpoint)) {
+    throw DataError("{}: is a model of {}, and --format onnx is for models of tables",
+                    checkpoint.path().string(), checkpoint.info().codec.terms().subject);
+  }
+  export_table_onnx(checkpoint, {.draws = arguments.draws, .excludes_seen = arguments.seen.excludes()},
+                    arguments.output);
+  console::note("wrote {}: an ONNX model in f32", arguments.output);
+  return ExitStatus::done;
+}
+
+ModelSource open_language_model(const ExportArguments& arguments) {
+  Checkpoint checkpoint = open_model(arguments.model, arguments.base);
+  if (exports_as_onnx(checkpoint)) {
+    throw DataError("{}: is a model of {}, where a language model is needed; use --format onnx",
+                    checkpoint.path().string(), checkpoint.info().codec.terms().subject);
+  }
+  return ModelSource(as_full_model(std::move(checkpoint), arguments.base), arguments.context.extension());
+}
+
+ExitStatus export_model(const ExportArguments& arguments, Command command) {
   if (const RunFolder run(arguments.model); run.holds_run()) {
     if (const std::optional<std::string> better = better_step_in(run)) console::warn("{}", *better);
   }
+  if (arguments.format == "onnx") return export_onnx(arguments, command);
+  command.refuse({"--draws", "--exclude-seen", "--include-seen"}, "is for --format onnx");
   if (arguments.format == "peft") return export_adapter(arguments);
-  ModelSource source(arguments.model, arguments.context.extension(), arguments.base);
+  ModelSource source = open_language_model(arguments);
   source.require_causal();
   protect_base(arguments.model, arguments.base, arguments.output);
   override_chat_template(source, arguments.chat_template);
@@ -66,12 +103,14 @@ ExitStatus export_model(const ExportArguments& arguments) {
 }  // namespace
 
 void add_export_command(Command tool) {
-  Command command =
-      tool.subcommand("export", "Write a model for transformers or llama.cpp, or an adapter for PEFT");
+  Command command = tool.subcommand(
+      "export", "Write a model for transformers, llama.cpp or ONNX Runtime, or an adapter for PEFT");
   auto arguments = std::make_shared<ExportArguments>();
   command.option("MODEL", arguments->model, kModelHelp).required();
-  command.option("--format", arguments->format, "A Hugging Face folder, a GGUF file, or a LoRA run's adapter")
-      .choices({"hf", "gguf", "peft"})
+  command
+      .option("--format", arguments->format,
+              "A Hugging Face folder, a GGUF file, a LoRA run's adapter, or an ONNX file of a table's model")
+      .choices({"hf", "gguf", "peft", "onnx"})
       .required();
   command.option("-o,--output", arguments->output, "The folder or file to write")
       .value_name("PATH")
@@ -82,11 +121,17 @@ void add_export_command(Command tool) {
   add_base_option(command, arguments->base);
   arguments->context.add_to(command);
   add_template_option(command, arguments->chat_template);
-  guard_output(command, output_kinds::gguf());
+  command.flag("--draws", arguments->draws,
+               "Give an ONNX file an input of random numbers, to draw events with");
+  arguments->seen.add_to(command);
+  guard_output(command, [arguments] {
+    return arguments->format == "onnx" ? output_kinds::onnx() : output_kinds::gguf();
+  });
   command.examples({"dew-ckpt export run --format hf -o my-model --dtype bf16",
                     "dew-ckpt export run:best --format gguf -o my-model.gguf --dtype q4_k_m",
-                    "dew-ckpt export lora-run --format peft -o my-adapter"});
-  command.on_run([arguments] { return export_model(*arguments); });
+                    "dew-ckpt export lora-run --format peft -o my-adapter",
+                    "dew-ckpt export table-run --format onnx -o my-model.onnx"});
+  command.on_run([arguments, command] { return export_model(*arguments, command); });
 }
 
 }  // namespace dew

@@ -83,11 +83,15 @@ void require_replaceable(Command command, const Path& path, const OutputKind& ki
 }
 
 void guard_output(Command command, OutputKind kind) {
+  guard_output(command, [kind = std::move(kind)] { return kind; });
+}
+
+void guard_output(Command command, std::function<OutputKind()> kind) {
   const auto force = std::make_shared<bool>();
   command.flag("--force", *force, "Let -o replace a file that this command could not have written");
   command.before_run([command, force, kind = std::move(kind)] {
     const std::string path = command.value_of("--output").value_or("");
-    if (!path.empty() && path != "-") require_replaceable(command, path, kind);
+    if (!path.empty() && path != "-") require_replaceable(command, path, kind());
   });
 }
 

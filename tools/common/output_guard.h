@@ -22,6 +22,8 @@ struct OutputKind {
 /// - an input, by whatever name;
 /// - without --force, a file that is neither empty nor of `kind`, or a run's, dataset's or model's own.
 void guard_output(Command command, OutputKind kind);
+/// The same, where the kind depends on other options. `kind` is called after the parse.
+void guard_output(Command command, std::function<OutputKind()> kind);
 
 /// For an --output that is a folder: it must hold no input. Its writer checks what else it holds.
 void guard_output_folder(Command command);

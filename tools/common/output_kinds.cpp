@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interop/gguf/gguf_vocabulary.h"
+#include "interop/onnx/onnx_file.h"
 #include "interop/sequifier/long_format.h"
 #include "io/table/reader.h"
 #include "tokenizer/tokenizer.h"
@@ -115,6 +116,10 @@ OutputKind gguf() {
             return start.starts_with("GGUF") && holds(start, "general.quantization_version") &&
                    (!holds(start, "general.name") || holds(start, kGgufPhi3Name));
           }};
+}
+
+OutputKind onnx() {
+  return {"an ONNX file", [](const Path& path) { return is_dews_onnx(first_bytes(path)); }};
 }
 
 OutputKind report() {

@@ -12,6 +12,7 @@ OutputKind long_format();
 OutputKind contact_sheet();
 OutputKind drawings();
 OutputKind gguf();
+OutputKind onnx();
 OutputKind report();
 
 }  // namespace dew::output_kinds

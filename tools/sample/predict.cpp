@@ -7,6 +7,7 @@
 #include "common/device_option.h"
 #include "common/model_argument.h"
 #include "common/output_kinds.h"
+#include "common/seen_option.h"
 #include "common/sequence_arguments.h"
 #include "common/table_options.h"
 #include "infer/items/label_writer.h"
@@ -17,7 +18,6 @@
 #include "objective/items/supervised.h"
 #include "sample/commands.h"
 #include "sample/item_inputs.h"
-#include "sample/seen_option.h"
 #include "task/per_task.h"
 
 namespace dew {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "common/input_options.h"
+#include "common/seen_option.h"
 #include "common/sequence_arguments.h"
 #include "common/table_options.h"
 #include "infer/table/table_score.h"
 #include "sample/score_report.h"
-#include "sample/seen_option.h"
 
 namespace dew {
 

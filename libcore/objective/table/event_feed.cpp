@@ -5,14 +5,6 @@
 namespace dew {
 namespace {
 
-std::string ids_input(const EventField& field) {
-  return "ids." + std::to_string(field.column);
-}
-
-std::string given_input(size_t target) {
-  return "given." + std::to_string(target);
-}
-
 void copy_ids(std::span<const float> cells, std::span<int32_t> ids) {
   std::ranges::transform(cells, ids.begin(), [](float cell) { return static_cast<int32_t>(cell); });
 }
@@ -31,7 +23,7 @@ EventFeed::EventFeed(const ParameterScope& scope, const ModelConfig& model, cons
 Tensor EventFeed::build(Builder& graph) const {
   std::vector<Tensor> ids;
   for (const EventField& field : shape_.inputs) {
-    if (field.classes > 0) ids.push_back(graph.batch_input(ids_input(field), DType::i32, {context_, 1}));
+    if (field.classes > 0) ids.push_back(graph.batch_input(field.ids_input(), DType::i32, {context_, 1}));
   }
   const int64_t features = shape_.real_features();
   const Tensor reals =
@@ -55,7 +47,7 @@ int64_t EventFeed::fill(Inputs& inputs, int64_t slot, std::span<const EventView>
   for (const EventField& field : shape_.inputs) {
     const bool is_real = field.classes == 0;
     const std::span<int32_t> ids =
-        is_real ? std::span<int32_t>() : inputs.cleared<int32_t>(ids_input(field), slot);
+        is_real ? std::span<int32_t>() : inputs.cleared<int32_t>(field.ids_input(), slot);
     for_each_view([&](const EventView& view, int64_t pad, int64_t row) {
       const auto cells = view.events.column(field.column).subspan(view.start + pad, context_ - pad);
       if (!is_real) return copy_ids(cells, ids.subspan(row));

@@ -43,6 +43,7 @@ class EventFeed {
 
   /// Declares the input with the values of the target that `target` follows, for examples of `length` rows.
   Tensor declare_given(Builder& graph, size_t target, int64_t length) const;
+  static std::string given_input(size_t target) { return "given." + std::to_string(target); }
   /// Sets its rows from `first` on.
   void fill_given(Inputs& inputs, size_t target, int64_t first, std::span<const float> cells) const;
   /// The same for the input `name`, which has a loss's targets.

@@ -6,12 +6,7 @@
 namespace dew {
 namespace {
 
-std::string covariate_input(const EventField& field) {
-  return "ids." + std::to_string(field.column);
-}
-
 ViewScale scale_of(std::span<const float> cells) {
-  constexpr double kMinDeviation = 1e-6;  // about what a cell's rounding leaves of a constant
   double count = 0;
   double sum = 0;
   for (const float cell : cells) {
@@ -23,7 +18,7 @@ ViewScale scale_of(std::span<const float> cells) {
   double squares = 0;
   for (const float cell : cells) squares += std::isnan(cell) ? 0 : (cell - mean) * (cell - mean);
   const double deviation = std::sqrt(squares / count);
-  return {mean, deviation > kMinDeviation ? deviation : 1};
+  return {mean, deviation > ViewScale::kMinDeviation ? deviation : 1};
 }
 
 }  // namespace
@@ -40,7 +35,7 @@ Tensor ForecastFeed::build(Builder& graph) const {
   ForecastTransformer::Operands operands;
   for (const EventField& field : shape_.covariates) {
     if (field.classes > 0)
-      operands.ids.push_back(graph.batch_input(covariate_input(field), DType::i32, {patches, 1}));
+      operands.ids.push_back(graph.batch_input(field.ids_input(), DType::i32, {patches, 1}));
   }
   operands.ids.push_back(graph.batch_input("column", DType::i32, {patches, 1}));
   operands.features = graph.batch_input("features", DType::f32, {patches, shape_.real_features()});
@@ -76,7 +71,7 @@ ViewScale ForecastFeed::fill(Inputs& inputs, int64_t slot, const EventView& view
       continue;
     }
     for (int64_t at = patch - 1 - lead - pad;
-         int32_t & id : inputs.cleared<int32_t>(covariate_input(field), slot)) {
+         int32_t & id : inputs.cleared<int32_t>(field.ids_input(), slot)) {
       if (at >= 0) id = static_cast<int32_t>(cells[at]);
       at += patch;
     }

@@ -11,6 +11,8 @@ namespace dew {
 /// The mean and deviation of one column's cells in a view. A forecaster reads and predicts relative to them,
 /// so that it carries over to other levels (Kim et al., 2022).
 struct ViewScale {
+  static constexpr double kMinDeviation = 1e-6;  // about what a cell's rounding leaves of a constant
+
   double mean = 0;
   double deviation = 1;
 
