@@ -1,5 +1,6 @@
 #include "data/store/array_writer.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <utility>
@@ -13,6 +14,7 @@ namespace {
 
 constexpr int64_t kBlockBytes = 4096;
 constexpr size_t kBufferBytes = 64 * kBlockBytes;
+constexpr int64_t kWritebackBytes = 16 * kBufferBytes;
 
 }  // namespace
 
@@ -56,6 +58,9 @@ void ArrayWriter::flush() {
   write_to_shards(pending_);
   written_bytes_ += std::ssize(pending_);
   pending_.clear();
+  // Only a hint. The disk then works meanwhile, and leaves little for the commit to wait for.
+  if (written_bytes_ % kWritebackBytes == 0)
+    sync_file_range(shard_.descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 void ArrayWriter::write_to_shards(std::string_view bytes) {

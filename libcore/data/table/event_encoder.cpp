@@ -2,7 +2,8 @@
 
 #include <fmt/ranges.h>
 
-#include <span>
+#include <cmath>
+#include <limits>
 
 #include "base/console.h"
 #include "base/counted.h"
@@ -38,7 +39,7 @@ EventEncoder::EventEncoder(const SortedTable& table, const TableSchema& schema)
   }
 }
 
-int32_t EventEncoder::computed_id(size_t column, const Word* row) {
+int32_t EventEncoder::other_id(size_t column, const Word* row) {
   const Column& own = schema_.columns[column];
   if (own.is_calendar()) return static_cast<int32_t>(calendar_cell(own, table_.time(row)));
   if (column >= table_.plan().readings.size()) return kFirstLabelId;  // the end column's `false`
@@ -46,6 +47,10 @@ int32_t EventEncoder::computed_id(size_t column, const Word* row) {
   if (word == kMissingWord) {
     ++missing_[column];
     return kMaskId;
+  }
+  if (!ids_[column].empty()) {
+    if (unseen_[column]++ == 0) first_unseen_[column] = word;
+    return kOtherId;
   }
   const Word code = own.is_hashed() ? word : digests_[column].find(bytes_of(std::span(&word, 1)));
   if (code != KeyTable::kNone) return kFirstLabelId + static_cast<int32_t>(code - 1);
@@ -58,11 +63,27 @@ float EventEncoder::end_cell(size_t column) const {
   return own.name == schema_.end_column ? kEndId : own.missing();
 }
 
-void EventEncoder::refuse_real(const Column& scale, double value) const {
-  throw DataError(
-      "{}: the column '{}' holds {}, which is too far from the training split's mean of {:g} to be scaled; "
-      "if it stands for no value, name it with --missing",
-      table_.name(), scale.name, value, scale.mean);
+void EventEncoder::encode_reals(size_t column, std::span<const Word> rows, float* cells, size_t stride) {
+  const Column& scale = schema_.columns[column];
+  const double mean = scale.mean;
+  const double unit = scale.unit();
+  const size_t width = table_.width();
+  for (size_t at = 1 + column; at < rows.size(); at += width, cells += stride) {
+    if (rows[at] == kMissingWord) {
+      ++missing_[column];
+      *cells = std::numeric_limits<float>::quiet_NaN();
+      continue;
+    }
+    const double scaled = (real_of_word(rows[at]) - mean) / unit;
+    if (std::abs(scaled) > std::numeric_limits<float>::max()) {
+      throw DataError(
+          "{}: the column '{}' holds {}, which is too far from the training split's mean of {:g} to be "
+          "scaled; "
+          "if it stands for no value, name it with --missing",
+          table_.name(), scale.name, real_of_word(rows[at]), mean);
+    }
+    *cells = static_cast<float>(scaled);
+  }
 }
 
 void EventEncoder::warn(std::string_view place) const {

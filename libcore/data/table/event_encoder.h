@@ -1,8 +1,7 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-#include <limits>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,27 +17,18 @@ class EventEncoder {
   /// Both must outlive it.
   EventEncoder(const SortedTable& table, const TableSchema& schema);
 
-  int32_t id(size_t column, const Word* row) {
-    if (ids_[column].empty()) return computed_id(column, row);
-    const Word code = row[1 + column];
-    const int32_t id = ids_[column][code];
-    if (id == kMaskId) ++missing_[column];
-    if (id == kOtherId && unseen_[column]++ == 0) first_unseen_[column] = code;
-    return id;
-  }
-
-  /// NaN where it is missing.
-  float real(size_t column, const Word* row) {
-    if (row[1 + column] == kMissingWord) {
-      ++missing_[column];
-      return std::numeric_limits<float>::quiet_NaN();
+  /// Encodes one column of some rows into every `stride`th of `cells`.
+  template <class Cell>
+  void encode_ids(size_t column, std::span<const Word> rows, Cell* cells, size_t stride) {
+    const size_t width = table_.width();
+    const std::span<const int32_t> ids = ids_[column];
+    for (size_t start = 0; start < rows.size(); start += width, cells += stride) {
+      const int32_t id = ids.empty() ? kOtherId : ids[rows[start + 1 + column]];
+      *cells = static_cast<Cell>(id >= kFirstLabelId ? id : other_id(column, &rows[start]));
     }
-    const Column& scale = schema_.columns[column];
-    const double value = real_of_word(row[1 + column]);
-    const double scaled = (value - scale.mean) / scale.unit();
-    if (std::abs(scaled) > std::numeric_limits<float>::max()) refuse_real(scale, value);
-    return static_cast<float>(scaled);
   }
+  /// Likewise, with NaN for a missing value.
+  void encode_reals(size_t column, std::span<const Word> rows, float* cells, size_t stride);
 
   /// The cell of Events in a sequence's end event.
   float end_cell(size_t column) const;
@@ -51,9 +41,8 @@ class EventEncoder {
   void warn(std::string_view place) const;
 
  private:
-  /// Of a column that has no dictionary in the table.
-  int32_t computed_id(size_t column, const Word* row);
-  [[noreturn]] void refuse_real(const Column& scale, double value) const;
+  /// Of any cell but a known label in a column that has a dictionary.
+  int32_t other_id(size_t column, const Word* row);
 
   const SortedTable& table_;
   const TableSchema& schema_;

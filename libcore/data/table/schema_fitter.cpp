@@ -17,12 +17,16 @@ SchemaFitter::SchemaFitter(const SortedTable& table) : table_(table), stats_(tab
 }
 
 void SchemaFitter::add(std::span<const Word> rows) {
-  for (size_t start = 0; start < rows.size(); start += table_.width()) {
-    const Word* word = &rows[start];
-    for (ColumnStats& stats : stats_) {
-      if (*++word == kMissingWord) continue;
-      if (stats.is_real) stats.moments.add(real_of_word(*word));
-      if (!stats.seen.empty()) stats.seen[*word] = 1;
+  const size_t width = table_.width();
+  for (size_t column = 0; column < stats_.size(); ++column) {
+    if (stats_[column].is_real) {
+      RunningMoments moments = stats_[column].moments;  // in registers, as each value waits for the last
+      for (size_t at = 1 + column; at < rows.size(); at += width) {
+        if (rows[at] != kMissingWord) moments.add(real_of_word(rows[at]));
+      }
+      stats_[column].moments = moments;
+    } else if (const std::span<uint8_t> seen = stats_[column].seen; !seen.empty()) {
+      for (size_t at = 1 + column; at < rows.size(); at += width) seen[rows[at]] = 1;
     }
   }
 }

@@ -108,15 +108,16 @@ bool SequenceReader::read(EventSequence& sequence) {
   sequence.order.clear();
   sequence.events = Events(all_columns, scan.length() + (adds_ends ? 1 : 0));
   sequence.times.clear();
-  for (size_t event = 0; scan.position() < scan.length();) {
+  while (scan.position() < scan.length()) {
+    const int64_t first = scan.position();
     const std::span<const Word> rows = scan.read_until(scan.length());
-    for (size_t start = 0; start < rows.size(); start += table.width(), ++event) {
+    for (size_t column = 0; column < columns.size(); ++column) {
+      float* cells = &sequence.events.column(places[column])[first];
+      columns[column].is_real() ? encoder.encode_reals(column, rows, cells, 1)
+                                : encoder.encode_ids(column, rows, cells, 1);
+    }
+    for (size_t start = 0; start < rows.size(); start += table.width()) {
       const Word* row = &rows[start];
-      for (size_t column = 0; column < columns.size(); ++column) {
-        sequence.events.column(places[column])[event] = columns[column].is_real()
-                                                            ? encoder.real(column, row)
-                                                            : static_cast<float>(encoder.id(column, row));
-      }
       for (size_t index = 0; index < table.plan().orders.size(); ++index)
         sequence.order.push_back(table.order_text(row, index));
       sequence.times.push_back(as_time_type(timing, table.time(row)));

@@ -1,7 +1,6 @@
 #include "data/table/table_split_writer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "base/error.h"
@@ -17,15 +16,13 @@ ArrayWriter::Layout array_layout(const TableSplitWriter::Layout& split, std::str
           .element = element};
 }
 
-/// Appends [rows, columns] of what `encode` gives.
+/// Appends [rows, columns], of which `encode(column, cells, stride)` fills one column.
 template <class Cell, class Encode>
-void append_cells(ArrayWriter& writer, std::span<const Word> rows, size_t width,
-                  const std::vector<size_t>& columns, std::vector<Cell>& cells, const Encode& encode) {
-  cells.resize(rows.size() / width * columns.size());
-  Cell* cell = cells.data();
-  for (size_t start = 0; start < rows.size(); start += width) {
-    for (const size_t column : columns) *cell++ = static_cast<Cell>(encode(column, &rows[start]));
-  }
+void append_cells(ArrayWriter& writer, size_t rows, const std::vector<size_t>& columns,
+                  std::vector<Cell>& cells, const Encode& encode) {
+  cells.resize(rows * columns.size());
+  for (size_t index = 0; index < columns.size(); ++index)
+    encode(columns[index], &cells[index], columns.size());
   writer.append(bytes_of(std::span(cells)));
 }
 
@@ -90,27 +87,33 @@ void TableSplitWriter::add_piece(TableScan& scan, int64_t end) {
   pieces_.append(bytes_of(std::span(&written_, 1)));
 }
 
-template <class EncodeId, class EncodeReal>
-void TableSplitWriter::append(std::span<const Word> rows, const EncodeId& id, const EncodeReal& real) {
-  if (ids_ && has_wide_ids_) append_cells(*ids_, rows, table_.width(), categorical_columns_, wide_ids_, id);
-  if (ids_ && !has_wide_ids_)
-    append_cells(*ids_, rows, table_.width(), categorical_columns_, narrow_ids_, id);
-  if (reals_) append_cells(*reals_, rows, table_.width(), real_columns_, values_, real);
+template <class EncodeIds, class EncodeReals>
+void TableSplitWriter::append(size_t rows, const EncodeIds& ids, const EncodeReals& reals) {
+  if (ids_ && has_wide_ids_) append_cells(*ids_, rows, categorical_columns_, wide_ids_, ids);
+  if (ids_ && !has_wide_ids_) append_cells(*ids_, rows, categorical_columns_, narrow_ids_, ids);
+  if (reals_) append_cells(*reals_, rows, real_columns_, values_, reals);
 }
 
 void TableSplitWriter::add_end_event() {
-  const auto cell = [&](size_t column, const Word* /*row*/) { return encoder_.end_cell(column); };
-  append(std::vector<Word>(table_.width()), cell, cell);
+  const auto end = [&]<class Cell>(size_t column, Cell* cell, size_t /*stride*/) {
+    *cell = static_cast<Cell>(encoder_.end_cell(column));
+  };
+  append(1, end, end);
 }
 
 void TableSplitWriter::add_events(std::span<const Word> rows) {
-  const auto id = [&](size_t column, const Word* row) { return encoder_.id(column, row); };
-  const auto real = [&](size_t column, const Word* row) {
-    constexpr float kLargest = std::numeric_limits<float>::max();
-    const float stored = encoder_.real(column, row) * manifest_.schema.columns[column].stored_unit();
-    return std::isinf(stored) ? std::copysign(kLargest, stored) : stored;
+  const size_t count = rows.size() / table_.width();
+  const auto ids = [&](size_t column, auto* cells, size_t stride) {
+    encoder_.encode_ids(column, rows, cells, stride);
   };
-  append(rows, id, real);
+  const auto reals = [&](size_t column, float* cells, size_t stride) {
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    encoder_.encode_reals(column, rows, cells, stride);
+    const float unit = manifest_.schema.columns[column].stored_unit();
+    for (size_t row = 0; unit != 1 && row < count; ++row)
+      cells[row * stride] = std::clamp(cells[row * stride] * unit, -kLargest, kLargest);
+  };
+  append(count, ids, reals);
 }
 
 TableManifest::SplitEntry TableSplitWriter::finish() {

@@ -35,8 +35,8 @@ class TableSplitWriter {
  private:
   void add_events(std::span<const Word> rows);
   void add_end_event();
-  template <class EncodeId, class EncodeReal>
-  void append(std::span<const Word> rows, const EncodeId& id, const EncodeReal& real);
+  template <class EncodeIds, class EncodeReals>
+  void append(size_t rows, const EncodeIds& ids, const EncodeReals& reals);
 
   const SortedTable& table_;
   const TableManifest& manifest_;

@@ -44,16 +44,24 @@ void SpacingFitter::Vote::add(double value, double tolerance) {
 }
 
 void SpacingFitter::add(std::span<const Word> rows, bool continues) {
-  const bool are_timestamps = table_.plan().schema.order_type == ColumnType::timestamp;
+  const ColumnType type = table_.plan().schema.order_type;
   gaps_ += static_cast<int64_t>(rows.size() / table_.width()) - (continues ? 0 : 1);
-  for (size_t start = 0; start < rows.size(); start += table_.width(), continues = true) {
+  const size_t width = table_.width();
+  if (type == ColumnType::integer) {
+    Vote vote = lengths_;  // in registers
+    if (continues) vote.add(static_cast<double>(rows.front() - word_of_integer(std::get<int64_t>(last_))));
+    for (size_t start = width; start < rows.size(); start += width)
+      vote.add(static_cast<double>(rows[start] - rows[start - width]));
+    lengths_ = vote;
+    last_ = table_.time(rows.last(width).data());
+    return;
+  }
+  for (size_t start = 0; start < rows.size(); start += width, continues = true) {
     const EventTime time = table_.time(&rows[start]);
-    if (const double* real = std::get_if<double>(&time)) {
-      add_real(*real, continues);
-    } else if (continues && are_timestamps) {
-      add_timestamp_gap(std::get<int64_t>(last_), std::get<int64_t>(time));
+    if (type == ColumnType::real) {
+      add_real(std::get<double>(time), continues);
     } else if (continues) {
-      lengths_.add(static_cast<double>(distance_between(std::get<int64_t>(last_), std::get<int64_t>(time))));
+      add_timestamp_gap(std::get<int64_t>(last_), std::get<int64_t>(time));
     }
     last_ = time;
   }

@@ -56,8 +56,8 @@ struct PlainNumber {
   /// All digits at once, as the bytes of one word.
   [[gnu::always_inline]] void read_short(std::string_view text) {
     const auto size = static_cast<int32_t>(text.size());
-    uint64_t bytes = (short_text_word(text) ^ (kEachByte * '0')) << (64 - 8 * size);  // the last is highest
-    const uint64_t others = ((bytes + kEachByte * (0x80 - 10)) | bytes) & (kEachByte * 0x80);
+    uint64_t bytes = short_text_digits(text);
+    const uint64_t others = non_digits(bytes);
     whole = size;
     if (others != 0) {
       const int point = std::countr_zero(others) / 8;

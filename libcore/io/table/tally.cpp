@@ -1,6 +1,7 @@
 #include "io/table/tally.h"
 
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "base/printable.h"
@@ -129,6 +130,20 @@ bool is_other_compact_date(std::string_view text, bool or_short_year) {
          scan_compact_time(std::string(year) + rest.substr(2) + rest.substr(0, 2));
 }
 
+constexpr size_t kShortestCompactDate = 6;
+
+/// The first row from `row` on, and the last at most, that may have a trait besides being a number.
+size_t skip_small_integers(std::span<const TableCell> cells, size_t row) {
+  for (; row + 1 < cells.size(); ++row) {
+    const std::string_view text = cells[row].text;
+    if (cells[row].kind != CellKind::untyped || text.empty() || text.size() > kShortestCompactDate) break;
+    const uint64_t digits = short_text_digits(text);
+    // One branch for both tests: 0 alone has no padding.
+    if ((non_digits(digits) | (static_cast<uint64_t>(text.front() == '0') * (text.size() - 1))) != 0) break;
+  }
+  return row;
+}
+
 /// Finds the traits of the cells of one column, with short cuts for plain numbers and repeated words.
 class TraitFinder {
  public:
@@ -153,17 +168,18 @@ class TraitFinder {
   };
 
   static Traits of_plain(const PlainNumber& plain, std::string_view text) {
-    const bool is_padded = plain.whole > 1 && text.front() == '0';
-    if (plain.is_integer()) return bit(Trait::number) | bit(Trait::zero_padded, is_padded);
+    // Products of bits in place of &&, whose branches would be mispredicted.
+    const auto is = [](bool holds) { return static_cast<Traits>(holds); };
+    const Traits is_padded = is(plain.whole > 1) & is(text.front() == '0');
+    if (plain.is_integer()) return bit(Trait::number) | bit(Trait::zero_padded) * is_padded;
     return bit(Trait::number) | bit(Trait::fractional) | bit(Trait::proves_point) |
-           bit(Trait::whole_as_float, text[plain.whole + 1] == '0' && plain.fraction == 1 && !is_padded);
+           bit(Trait::whole_as_float) * (is(plain.fraction == 1) & is(text.back() == '0') & ~is_padded);
   }
 
   [[gnu::always_inline]] Traits with_date_traits(Traits number, std::string_view text) const {
-    constexpr size_t kShortestDate = 6;
     if (with_compact_times_)
       number |= bit(scan_compact_time(text) ? Trait::compact_time : Trait::no_compact_time);
-    const bool may_be_date = text.size() >= kShortestDate + (with_compact_times_ ? 0 : 1);
+    const bool may_be_date = text.size() >= kShortestCompactDate + (with_compact_times_ ? 0 : 1);
     return number |
            bit(Trait::other_compact_date, may_be_date && is_other_compact_date(text, with_compact_times_));
   }
@@ -182,7 +198,7 @@ class TraitFinder {
 
 Tally::Tally(const RowBatch& batch, size_t column, bool with_compact_times) {
   TraitFinder finder(batch.source->delimiter == ";", with_compact_times);
-  const std::vector<TableCell>& cells = batch.columns[column];
+  const std::span<const TableCell> cells = batch.columns[column];
   const auto add_run = [&](Traits traits, size_t first, size_t end) {
     for (; traits != 0; traits &= traits - 1) {
       TraitCount& entry = counts_[std::countr_zero(traits)];
@@ -195,6 +211,7 @@ Tally::Tally(const RowBatch& batch, size_t column, bool with_compact_times) {
   Traits run = 0;
   size_t first = 0;
   for (size_t row = 0; row < cells.size(); ++row) {
+    if (run == bit(Trait::number)) row = skip_small_integers(cells, row);
     const Traits traits = finder.find(cells[row]);
     if (traits != run) add_run(std::exchange(run, traits), std::exchange(first, row), row);
   }

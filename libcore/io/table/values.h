@@ -50,12 +50,14 @@ struct ColumnReading {
   /// Exact: never by way of a float. Takes 1,234,567 and 12.0 too.
   [[gnu::always_inline]] std::optional<int64_t> integer(const TableCell& cell) const {
     const table::PlainNumber plain(cell.text);
-    return plain.is_integer() && cell.kind != CellKind::missing ? plain.digits : scan_integer(cell);
+    if (plain.is_integer() && cell.kind != CellKind::missing) return plain.digits;
+    return rebuilt(scan_integer(cell));
   }
   /// Always finite.
   [[gnu::always_inline]] std::optional<double> real(const TableCell& cell) const {
     const table::PlainNumber plain(cell.text);
-    return plain.is_clear() && cell.kind != CellKind::missing ? plain.real() : scan_real(cell);
+    if (plain.is_clear() && cell.kind != CellKind::missing) return plain.real();
+    return rebuilt(scan_real(cell));
   }
   /// true, false, and as Excel writes them in some other languages.
   static std::optional<bool> boolean(const TableCell& cell);
@@ -65,6 +67,14 @@ struct ColumnReading {
   /// The same as integer() and real(), without their fast path.
   std::optional<int64_t> scan_integer(const TableCell& cell) const;
   std::optional<double> scan_real(const TableCell& cell) const;
+
+ private:
+  /// A plain copy would make GCC pass the fast path's result through memory too, with a stall.
+  template <class Value>
+  [[gnu::always_inline]] static std::optional<Value> rebuilt(const std::optional<Value>& value) {
+    if (!value) return std::nullopt;
+    return *value;
+  }
 };
 
 /// "2024-03-04T05:06:07", with as many groups of three decimals as it needs.

@@ -30,8 +30,8 @@ class KeyTable {
     uint32_t tail = 0;
   };
 
-  uint32_t find(std::string_view key) const { return find(Probe(key)); }
-  uint32_t find(const Probe& probe) const { return slots_[slot_of(probe)].code; }
+  [[gnu::always_inline]] uint32_t find(std::string_view key) const { return find(Probe(key)); }
+  [[gnu::always_inline]] uint32_t find(const Probe& probe) const { return slots_[slot_of(probe)].code; }
   /// Inlined, since GCC drops the call of a function that only prefetches.
   [[gnu::always_inline]] void prefetch(const Probe& probe) const {
     __builtin_prefetch(&slots_[hash_of(probe.head, probe.tail) & (slots_.size() - 1)]);
@@ -59,7 +59,7 @@ class KeyTable {
   };
 
   /// Where the key is, or else where it would go.
-  size_t slot_of(const Probe& wanted) const {
+  [[gnu::always_inline]] size_t slot_of(const Probe& wanted) const {
     const size_t mask = slots_.size() - 1;
     for (size_t index = hash_of(wanted.head, wanted.tail) & mask;; index = (index + 1) & mask) {
       const Slot& slot = slots_[index];
@@ -82,7 +82,7 @@ class KeyTable {
   std::vector<size_t> ends_{0};
 };
 
-inline KeyTable::Probe::Probe(std::string_view key) : text(key) {
+[[gnu::always_inline]] inline KeyTable::Probe::Probe(std::string_view key) : text(key) {
   if (!is_whole()) {
     head = std::hash<std::string_view>()(key);
     tail = UINT32_MAX;

@@ -13,8 +13,10 @@
 namespace dew {
 
 /// The key of a cell that is not missing, or nullopt if it is of another type. It may point into `storage`.
-inline std::optional<std::string_view> label_key(Column::Type type, const ColumnReading& reading,
-                                                 const TableCell& cell, IntegerKey& storage) {
+[[gnu::always_inline]] inline std::optional<std::string_view> label_key(Column::Type type,
+                                                                        const ColumnReading& reading,
+                                                                        const TableCell& cell,
+                                                                        IntegerKey& storage) {
   if (type == Column::Type::text) return cell.text;
   if (type == Column::Type::boolean) {
     const std::optional<bool> value = ColumnReading::boolean(cell);

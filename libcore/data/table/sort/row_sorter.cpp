@@ -45,6 +45,8 @@ class RowSorter::Cursor final : public RowCursor {
   bool next() override {
     if (passed_ == sorter_.sorted_codes_.size()) return false;
     entry_ = sorter_.starts_[passed_++];
+    if (passed_ < sorter_.sorted_codes_.size())
+      __builtin_prefetch(sorter_.keys_.key(sorter_.sorted_codes_[passed_]).data());
     return true;
   }
 

@@ -1,5 +1,6 @@
 #include "io/table/csv/plain_csv.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <numeric>
@@ -7,48 +8,81 @@
 
 #include "io/table/ascii.h"
 #include "io/table/row_source.h"
+#include "io/table/short_text.h"
 #include "io/table/unicode.h"
 
 namespace dew::table {
 namespace {
 
-/// A bit for each of eight ASCII bytes that is the delimiter or LF.
-uint64_t field_ends(const char* bytes, char delimiter) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  uint64_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
+/// For each of eight ASCII bytes, 1 if it is `character` and else 0.
+uint64_t equal_bytes(uint64_t word, uint64_t character) {
   // Adding 127 carries into a byte's top bit unless it is 0.
-  const auto differs = [word](uint64_t character) { return (word ^ (kOnes * character)) + kOnes * 127; };
-  const uint64_t tops = ~(differs(delimiter) & differs('\n')) & (kOnes * 128);
-  return ((tops >> 7) * 0x0102040810204080) >> 56;
+  return ~((word ^ (kEachByte * character)) + kEachByte * 127) >> 7 & kEachByte;
 }
 
-/// Where each field of some rows starts, and then where the next row would.
-std::span<const uint32_t> field_starts(std::string_view rows, char delimiter) {
+struct FieldStarts {
+  std::span<const uint32_t> starts;  // of each field, and then where the next row would
+  size_t line_feeds = 0;
+};
+
+FieldStarts find_field_starts(std::string_view rows, char delimiter) {
+  constexpr uint32_t kStartsAtOnce = 8;
   thread_local std::vector<uint32_t> starts;
-  starts.resize(std::max(starts.size(), rows.size() + 2));
+  starts.resize(std::max(starts.size(), rows.size() + 2 + kStartsAtOnce));
+  const auto sum_of_bytes = [](uint64_t word) { return word * kEachByte >> 56; };
   uint32_t* next = starts.data();
   *next++ = 0;
+  size_t line_feeds = 0;
   uint32_t at = 0;
   for (; at + 64 <= rows.size(); at += 64) {
-    uint64_t ends = 0;
-    for (uint32_t byte = 0; byte < 64; byte += 8) ends |= field_ends(&rows[at + byte], delimiter) << byte;
-    for (; ends != 0; ends &= ends - 1) *next++ = at + std::countr_zero(ends) + 1;
+    uint64_t ends = 0;  // a bit for each byte
+    uint64_t end_counts = 0;
+    uint64_t feed_counts = 0;
+#pragma GCC unroll 8
+    for (uint32_t byte = 0; byte < 64; byte += 8) {
+      uint64_t word = 0;
+      std::memcpy(&word, &rows[at + byte], sizeof word);
+      const uint64_t feeds = equal_bytes(word, '\n');
+      const uint64_t either = feeds | equal_bytes(word, delimiter);
+      ends |= either * 0x0102040810204080 >> 56 << byte;
+      end_counts += either;
+      feed_counts += feeds;
+    }
+    line_feeds += sum_of_bytes(feed_counts);
+    // Writing a few too many, to be overwritten, is quicker than a loop whose length cannot be predicted.
+    for (uint32_t* start = next; ends != 0; start += kStartsAtOnce) {
+#pragma GCC unroll 8
+      for (uint32_t index = 0; index < kStartsAtOnce; ++index, ends &= ends - 1)
+        start[index] = at + 1 + std::countr_zero(ends | uint64_t{1} << 63);
+    }
+    next += sum_of_bytes(end_counts);
   }
   for (; at < rows.size(); ++at) {
+    if (rows[at] == '\n') ++line_feeds;
     if (rows[at] == delimiter || rows[at] == '\n') *next++ = at + 1;
   }
-  return {starts.data(), next};
+  return {{starts.data(), next}, line_feeds};
+}
+
+/// Whether a cell has a space around it, or starts with an apostrophe.
+bool needs_full_parser(std::string_view rows, char delimiter, const RowBatch& batch) {
+  const auto occurs = [&](char character) {
+    return character != delimiter && rows.find(character) != std::string_view::npos;
+  };
+  if (!occurs(' ') && !occurs('\t') && !occurs('\'')) return false;
+  const auto is_special = [](const TableCell& cell) {
+    return !cell.text.empty() &&
+           (is_blank(cell.text.front()) || cell.text.front() == '\'' || is_blank(cell.text.back()));
+  };
+  return std::ranges::any_of(batch.columns,
+                             [&](const auto& cells) { return std::ranges::any_of(cells, is_special); });
 }
 
 /// Whether each row has its fields, starts with a value, and ends in LF or, if `with_cr`, in CRLF.
-bool has_regular_rows(std::string_view rows, std::span<const uint32_t> starts, const PlainCsv& layout,
-                      bool with_cr) {
+bool has_regular_rows(std::string_view rows, const FieldStarts& found, const PlainCsv& layout, bool with_cr) {
+  const auto [starts, line_feeds] = found;
   const size_t count = (starts.size() - 1) / layout.fields;
-  size_t line_feeds = 0;
   size_t returns = 0;
-  for (size_t field = 1; field < starts.size(); ++field)
-    line_feeds += rows[starts[field] - 1] == '\n' ? 1 : 0;
   for (size_t at = rows.find('\r'); at != std::string_view::npos; at = rows.find('\r', at + 1)) ++returns;
   if (starts.size() != count * layout.fields + 1 || line_feeds != count || returns != (with_cr ? count : 0))
     return false;
@@ -70,27 +104,26 @@ bool parse_plain_csv(std::string_view rows, const PlainCsv& layout, const Missin
   if (rows.size() > kMaxCellBytes || layout.delimiter == ' ' || rows.find('"') != std::string_view::npos ||
       !is_ascii(rows))
     return false;
-  const std::span<const uint32_t> starts = field_starts(rows, layout.delimiter);
+  const FieldStarts found = find_field_starts(rows, layout.delimiter);
+  const std::span<const uint32_t> starts = found.starts;
   const bool with_cr = rows.ends_with("\r\n");
-  if (starts.back() != rows.size() || !has_regular_rows(rows, starts, layout, with_cr)) return false;
+  if (starts.back() != rows.size() || !has_regular_rows(rows, found, layout, with_cr)) return false;
 
   const size_t count = (starts.size() - 1) / layout.fields;
-  bool needs_full_parser = false;
   for (size_t column = 0; column < layout.positions.size(); ++column) {
     const size_t position = layout.positions[column];
     const size_t ending = with_cr && position + 1 == layout.fields ? 2 : 1;
     batch.columns[column].resize(count);
     const uint32_t* start = &starts[position];
-    for (TableCell& cell : batch.columns[column]) {
+    for (const size_t fields = layout.fields; TableCell & cell : batch.columns[column]) {
       const std::string_view text(&rows[start[0]], start[1] - start[0] - ending);
-      start += layout.fields;
+      start += fields;
       if (text.empty()) continue;
-      needs_full_parser |= is_blank(text.front()) || text.front() == '\'' || is_blank(text.back());
       cell.text = text;
       cell.kind = missing.cell(text, CellKind::untyped).kind;
     }
   }
-  if (needs_full_parser) {
+  if (needs_full_parser(rows, layout.delimiter, batch)) {
     for (std::vector<TableCell>& cells : batch.columns) cells.clear();
     return false;
   }
