@@ -160,6 +160,7 @@ class CheckModelBuilder {
                          .losses = result(DType::f32, {kRows, 1}),
                          .classes = kClasses,
                          .temperature = 1.5F});
+    table_losses(hidden, weights, scale);
 
     const Tensor pooled = add(op::Pool{.x = hidden,
                                        .weights = weights,
@@ -185,6 +186,27 @@ class CheckModelBuilder {
     return sum(linear_backward(hidden, table, logits), unpool.d_x);
   }
 
+  void table_losses(const Tensor& hidden, const Tensor& weights, const Tensor& scale) {
+    constexpr int64_t kNegatives = 40;
+    add(op::SampledSoftmax{.logits = normal(compute_, {kRows, kNegatives}),
+                           .hidden = hidden,
+                           .target_rows = normal(compute_, hidden.shape(), 0.1F),
+                           .targets = integers({kRows, 1}, [](int64_t row) { return row; }),
+                           .negatives = integers({kNegatives, 1}, [](int64_t index) { return index % 30; }),
+                           .corrections = normal(DType::f32, {kNegatives, 1}),
+                           .weights = weights,
+                           .scale = scale,
+                           .losses = result(DType::f32, {kRows, 1}),
+                           .d_target = result(DType::f32, {kRows, 1})});
+    add(op::LogisticMixture{.parameters = normal(compute_, {kRows, 16}),
+                            .targets = normal(DType::f32, {kRows, 1}),
+                            .weights = weights,
+                            .scale = scale,
+                            .losses = result(DType::f32, {kRows, 1}),
+                            .components = 5,
+                            .lowest = -0.7F});
+  }
+
   void update(const Weight& by_adamw, const Weight& by_muon) {
     const auto total = [&](const Tensor& x, bool squares) {
       return add(op::Reduce{.x = x,
@@ -203,7 +225,8 @@ class CheckModelBuilder {
     const auto rounded = [&](const Weight& one) { return compute_ == DType::f32 ? Tensor{} : one.computed; };
 
     const Shape shape = by_adamw.master.shape();
-    add(op::AdamW{.weights = by_adamw.master,
+    op::AdamW adamw = add(
+        op::AdamW{.weights = by_adamw.master,
                   .gradients = by_adamw.gradients,
                   .first_moment = normal(DType::f32, shape, 0.3F),
                   .second_moment = floats(shape, [](int64_t index) { return Random(1).uniform(index) / 4; }),
@@ -215,6 +238,12 @@ class CheckModelBuilder {
                   .beta2 = 0.7F,
                   .epsilon = kEpsilon,
                   .weight_decay = 1});
+    // Row 0 has no gradient, and every third slot is ignored.
+    adamw.gradients =
+        floats(shape, [&](int64_t index) { return index < shape.cols ? 0 : Random(2).normal(index); });
+    add(op::SparseAdamW{.adamw = adamw,
+                        .rows = integers({kClasses / 2, 1}, [](int64_t slot) { return 2 * slot; }),
+                        .mask = floats({kClasses / 2, 1}, [](int64_t slot) { return slot % 3 != 1; })});
 
     const Tensor direction = add(op::MuonMomentum{.gradients = by_muon.gradients,
                                                   .momentum = normal(DType::f32, by_muon.master.shape()),

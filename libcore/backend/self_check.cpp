@@ -66,6 +66,15 @@ bool is_real(const Tensor& tensor) {
   return tensor.dtype == DType::f32 || tensor.dtype == DType::bf16;
 }
 
+/// The op itself, or the one that it applies to some rows.
+auto& dense_part(auto& op) {
+  if constexpr (requires { op.adamw; }) {
+    return op.adamw;
+  } else {
+    return op;
+  }
+}
+
 /// One run of a CheckModel on both back ends.
 class Comparison {
  public:
@@ -129,7 +138,7 @@ class Comparison {
   HostTensors run_on_cpu(Op op) {
     std::visit(
         [](auto& typed) {
-          if constexpr (requires { typed.rounded; }) typed.rounded = {};
+          if constexpr (requires { dense_part(typed).rounded; }) dense_part(typed).rounded = {};
         },
         op);
     HostTensors operands;
@@ -148,8 +157,8 @@ class Comparison {
   static int32_t expected_from(const Op& op, const Tensor& result) {
     return std::visit(
         [&](const auto& typed) {
-          if constexpr (requires { typed.rounded; }) {
-            if (result.value == typed.rounded.value) return typed.weights.value;
+          if constexpr (const auto& dense = dense_part(typed); requires { dense.rounded; }) {
+            if (result.value == dense.rounded.value) return dense.weights.value;
           }
           return result.value;
         },

@@ -154,8 +154,9 @@ TEST_CASE("every op has small cases and every backward op passes finite differen
     }
   }
   CHECK(covered == names_of(Op()));
-  std::set<std::string_view> backward = {"sum_rows",      "scatter_add",   "dropout",
-                                         "cross_entropy", "kl_divergence", "regression"};
+  std::set<std::string_view> backward = {"sum_rows",        "scatter_add",     "dropout",
+                                         "cross_entropy",   "kl_divergence",   "regression",
+                                         "sampled_softmax", "logistic_mixture"};
   for (const std::string_view name : covered) {
     if (name.ends_with("_backward")) backward.insert(name);
   }

@@ -55,7 +55,8 @@ TEST_CASE("an operand of the wrong size or type is refused") {
   CHECK(unnoticed(ops, [](Tensor& x) { ++x.cols; }) ==
         Names{"fill 0", "reduce 0", "cross_entropy 2", "cross_entropy 3", "kl_divergence 0",
               "kl_divergence 2", "kl_divergence 3", "regression 0", "regression 2", "regression 3",
-              "gather 2", "gather 3", "matmul 0", "matmul 2", "matmul 3"});
+              "logistic_mixture 2", "logistic_mixture 3", "gather 2", "gather 3", "matmul 0", "matmul 2",
+              "matmul 3"});
   CHECK(unnoticed(ops, [](Tensor& x) { ++x.rows; }) == Names{"fill 0", "reduce 0", "sum_rows 0", "gather 0",
                                                              "scatter_add 2", "rope 2", "rope_backward 1",
                                                              "rope_backward 2"});
@@ -91,6 +92,8 @@ TEST_CASE("a shape error names the op and what is wrong") {
         "kl_divergence: the classes must fit in a row of logits");
   CHECK(complaint(op::KlDivergence{.logits = x, .temperature = 0}) ==
         "kl_divergence: the temperature must be positive");
+  CHECK(complaint(op::LogisticMixture{.parameters = x, .components = 5}) ==
+        "logistic_mixture: the components must fit in a row of parameters");
   CHECK(complaint(op::Normalize{.x = x, .out = x, .batch = 4}) ==
         "normalize: the batch must divide the rows");
 }

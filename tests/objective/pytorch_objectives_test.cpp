@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -9,6 +10,7 @@
 #include "objective/items/diffusion.h"
 #include "objective/items/jepa.h"
 #include "objective/table/event_objective.h"
+#include "objective/table_scores.h"
 #include "objective/text/masked_text.h"
 #include "support/byte_vocabulary.h"
 #include "support/catch.h"
@@ -109,11 +111,29 @@ Events events_of(const ObjectiveFixture& fixture, int64_t example) {
   return events;
 }
 
+/// The fixtures are models of the first release, whose configs recorded these two keys.
 EventTask stored_task(const ObjectiveFixture& fixture) {
+  Json config = parse_json(fixture.config, "fixture");
+  Json& objective = config["objective"];
+  objective.emplace("target_offset", objective.value("kind", "") == "masked" ? 0 : 1);
+  objective.emplace("real_loss", "squared");
+  complete_recorded_config(config);
   EventTask task;
-  read_stored_section(completed_config(fixture.config, "fixture"), "fixture", "objective",
+  read_stored_section(to_line(config), "fixture", "objective",
                       [&](Settings& part) { task = EventTask::read(part, shop_schema(), fixture.model); });
   return task;
+}
+
+/// The windows, without their padding.
+std::vector<EventSequence> sequences_of(const ObjectiveFixture& fixture) {
+  std::vector<EventSequence> sequences(fixture.examples());
+  for (int64_t example = 0; example < fixture.examples(); ++example) {
+    const Events window = events_of(fixture, example);
+    Events& events = sequences[example].events = Events(4, kStoredEvents - fixture.at("pads", example));
+    for (size_t column = 0; column < 4; ++column)
+      std::ranges::copy(window.column(column).last(events.length()), events.column(column).begin());
+  }
+  return sequences;
 }
 
 }  // namespace
@@ -123,8 +143,7 @@ TEST_CASE("each objective of tables agrees with PyTorch") {
   INFO(name);
   const ObjectiveFixture fixture(name, 0);
   const EventTask task = stored_task(fixture);
-  const TableSchema schema = shop_schema();
-  const EventObjective objective(fixture.model, schema, task);
+  const EventObjective objective(fixture.model, shop_schema(), task);
   const Fed fed(objective, [&](Inputs& inputs, int64_t item, int64_t example) {
     const Events events = events_of(fixture, example);
     const EventView view{events, fixture.at("starts", example), fixture.at("pads", example)};
@@ -134,13 +153,30 @@ TEST_CASE("each objective of tables agrees with PyTorch") {
         std::array{objective.ask(view, fixture.mask_plan(example, first_row, fixture.model.context))});
   });
   for (const Subject& subject : subjects()) {
-    const Metrics metrics = objective.metrics(fixture.check(fed, subject));
+    const Evaluation totals = fixture.check(fed, subject);
     for (size_t index = 0; subject.compute == DType::f32 && index < task.targets.size(); ++index) {
-      const Column& column = schema.columns[task.targets[index].column];
-      const double found = metrics.find((column.is_real() ? "mae/" : "accuracy/") + column.name).value();
-      CHECK(found == Approx(fixture.arrays.at("accuracy_or_mae")[index] * (column.is_real() ? 2 : 1)));
+      if (!task.targets[index].class_weights.empty()) continue;  // its count is no count of rows
+      CHECK(totals.terms[index].metric_sum / totals.tally.counts[index] ==
+            Approx(fixture.arrays.at("accuracy_or_mae")[index]));
     }
   }
+}
+
+TEST_CASE("the scores of each objective of tables agree with PyTorch") {
+  const std::string name = GENERATE("causal", "causal-offset", "final-value", "next-occurrence", "masked");
+  INFO(name);
+  const ObjectiveFixture fixture(name, 0);
+  EventTask task = stored_task(fixture);
+  // PyTorch cannot repeat the scorer's draws, so every event is selected and kept.
+  task.masking = {.rate = 1, .mask_share = 0, .random_share = 0};
+  task.packs = GENERATE(false, true);
+  EventObjective objective(fixture.model, shop_schema(), task);
+  objective.set_scoring({});
+  const Json scores = read_json_file(source_path("tests/data/objectives/scores.json")).at(name);
+  Arrays expected;
+  for (const auto& metric : scores.items()) expected[metric.key()] = {metric.value().get<float>()};
+  for (const Subject& subject : subjects())
+    check_scores(objective, subject, fixture.under("initial."), sequences_of(fixture), expected);
 }
 
 TEST_CASE("the masked objective of text agrees with PyTorch") {
@@ -187,8 +223,9 @@ TEST_CASE("a future or padded event never changes a causal prediction") {
   const int64_t width = fixture.model.width;
   const int64_t context = fixture.model.context;
   std::vector<ParameterSpec> parameters;
-  const EventFeed feed(ParameterScope{parameters}, fixture.model, stored_task(fixture).shape(shop_schema()),
-                       /*causal=*/true);
+  const TableSchema schema = shop_schema();
+  const EventTask task = stored_task(fixture);
+  const EventFeed feed(ParameterScope{parameters}, fixture.model, schema, task);
   for (const Subject& subject : subjects()) {
     const std::unique_ptr<Backend> backend = subject.make();
     Weights weights(*backend, parameters, subject.compute);
@@ -200,7 +237,8 @@ TEST_CASE("a future or padded event never changes a causal prediction") {
     constexpr int64_t kPad = 3;
     // The inputs themselves are changed, so that only attention keeps padding out.
     const auto states = [&](std::optional<int64_t> changed_row) {
-      feed.fill(inputs, 0, {events_of(fixture, 0), 0, kPad});
+      const Events events = events_of(fixture, 0);
+      feed.fill(inputs, 0, std::array{EventView{events, 0, kPad}});
       if (changed_row) inputs.get<int32_t>("ids.0")[*changed_row] = kOtherId;
       if (changed_row) inputs.get<float>("features")[*changed_row * feed.shape().real_features()] += 5;
       executor.run(inputs, 1);

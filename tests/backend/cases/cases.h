@@ -20,6 +20,8 @@ void add_dropout_cases(OpCases& cases);
 void add_cross_entropy_cases(OpCases& cases);
 void add_kl_divergence_cases(OpCases& cases);
 void add_regression_cases(OpCases& cases);
+void add_sampled_softmax_cases(OpCases& cases);
+void add_logistic_mixture_cases(OpCases& cases);
 void add_modulate_cases(OpCases& cases);
 void add_pool_cases(OpCases& cases);
 
@@ -32,6 +34,7 @@ void add_decode_attention_cases(OpCases& cases);
 
 void add_clip_cases(OpCases& cases);
 void add_adamw_cases(OpCases& cases);
+void add_sparse_adamw_cases(OpCases& cases);
 void add_muon_cases(OpCases& cases);
 
 /// One op, or ops that belong together.
@@ -58,10 +61,13 @@ inline constexpr auto kFamilies = std::to_array<Family>({
     {"cross_entropy", add_cross_entropy_cases},
     {"kl_divergence", add_kl_divergence_cases},
     {"regression", add_regression_cases},
+    {"sampled_softmax", add_sampled_softmax_cases},
+    {"logistic_mixture", add_logistic_mixture_cases},
     {"modulate", add_modulate_cases},
     {"pool", add_pool_cases},
     {"clip", add_clip_cases},
     {"adamw", add_adamw_cases},
+    {"sparse_adamw", add_sparse_adamw_cases},
     {"muon", add_muon_cases},
 });
 

@@ -1,4 +1,5 @@
 #include "backend/cases/cases.h"
+#include "base/random.h"
 
 namespace dew::test {
 namespace {
@@ -16,8 +17,7 @@ Tensor rounded_weights(OpCase& example, Shape shape) {
   return example.compute() == DType::bf16 ? example.normal(shape) : Tensor();
 }
 
-void add_adamw(OpCases& cases, Shape shape, bool skipped, float weight_decay) {
-  OpCase& example = cases.add(fmt::format("{} skipped {} decay {}", label(shape), skipped, weight_decay));
+op::AdamW adamw_in(OpCase& example, Shape shape, bool skipped, float weight_decay) {
   const op::AdamW op{.weights = example.normal(kF32, shape),
                      .gradients = example.normal(kF32, shape),
                      .first_moment = example.normal(kF32, shape),
@@ -35,6 +35,33 @@ void add_adamw(OpCases& cases, Shape shape, bool skipped, float weight_decay) {
       example.set_row(state, 1, 0);
   }
   if (skipped) example.set(op.gradients, 0, NAN);
+  return op;
+}
+
+void add_adamw(OpCases& cases, Shape shape, bool skipped, float weight_decay) {
+  OpCase& example = cases.add(fmt::format("{} skipped {} decay {}", label(shape), skipped, weight_decay));
+  example.op = adamw_in(example, shape, skipped, weight_decay);
+}
+
+/// Of every four rows, one has no gradient, and one has it only in its last column.
+void add_sparse_adamw(OpCases& cases, Shape shape, bool listed, bool skipped, float weight_decay) {
+  OpCase& example =
+      cases.add(fmt::format("{} listed {} skipped {} decay {}", label(shape), listed, skipped, weight_decay));
+  op::SparseAdamW op{.adamw = adamw_in(example, shape, skipped, weight_decay)};
+  for (int64_t row = 2; row < shape.rows; ++row) {
+    if (row % 4 >= 2) example.set_row(op.adamw.gradients, row, row % 8 < 4 ? 0.0 : -0.0);
+    if (row % 4 == 3) example.set(op.adamw.gradients, (row + 1) * shape.cols - 1, -0.5);
+  }
+  if (listed) {
+    // Every third slot is ignored. Those hold the first slot's row again, or garbage.
+    const auto is_ignored = [](int64_t slot) { return slot % 3 == 1; };
+    op.rows = example.tensor(DType::i32, {shape.rows, 1}, [&](int64_t slot) {
+      if (is_ignored(slot) && slot % 2 == 0) return -0x1p30;
+      return static_cast<double>(Random(2).shuffled(is_ignored(slot) ? 0 : slot, shape.rows));
+    });
+    op.mask =
+        example.tensor(kF32, {shape.rows, 1}, [&](int64_t slot) { return is_ignored(slot) ? 0.0 : 1.0; });
+  }
   example.op = op;
 }
 
@@ -91,6 +118,14 @@ void add_adamw_cases(OpCases& cases) {
   for (const Shape shape : kAwkwardShapes) add_adamw(cases, shape, false, 0.3F);
   add_adamw(cases, {5, 17}, false, 0);
   add_adamw(cases, {5, 17}, true, 0.3F);
+}
+
+void add_sparse_adamw_cases(OpCases& cases) {
+  for (const bool listed : {false, true}) {
+    for (const Shape shape : kAwkwardShapes) add_sparse_adamw(cases, shape, listed, false, 0.3F);
+    add_sparse_adamw(cases, {21, 40}, listed, false, 0);
+    add_sparse_adamw(cases, {5, 17}, listed, true, 0.3F);
+  }
 }
 
 void add_muon_cases(OpCases& cases) {

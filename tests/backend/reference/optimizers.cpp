@@ -24,6 +24,20 @@ void descend(const UpdateOp& op, int64_t index, Real direction) {
   if (op.rounded) at(op.rounded, index) = at(op.weights, index);
 }
 
+void adamw_on(const op::AdamW& op, int64_t begin, int64_t end) {
+  if (is_skipped(op.check)) return;
+  for (int64_t i = begin; i < end; ++i) {
+    const Real gradient = at(op.gradients, i) * at(op.check, kGradientScale);
+    Real& first = at(op.first_moment, i);
+    Real& second = at(op.second_moment, i);
+    first = op.beta1 * first + (1.0 - op.beta1) * gradient;
+    second = op.beta2 * second + (1.0 - op.beta2) * gradient * gradient;
+    const Real denominator = sqrt(second * at(op.scalars, kSecondCorrection)) + op.epsilon;
+    descend(op, i, first * at(op.scalars, kFirstCorrection) / denominator);
+    at(op.gradients, i) = 0;
+  }
+}
+
 }  // namespace
 
 void run(const op::Clip& op) {
@@ -39,16 +53,19 @@ void run(const op::Clip& op) {
 }
 
 void run(const op::AdamW& op) {
-  if (is_skipped(op.check)) return;
-  for (int64_t i = 0; i < op.weights.size(); ++i) {
-    const Real gradient = at(op.gradients, i) * at(op.check, kGradientScale);
-    Real& first = at(op.first_moment, i);
-    Real& second = at(op.second_moment, i);
-    first = op.beta1 * first + (1.0 - op.beta1) * gradient;
-    second = op.beta2 * second + (1.0 - op.beta2) * gradient * gradient;
-    const Real denominator = sqrt(second * at(op.scalars, kSecondCorrection)) + op.epsilon;
-    descend(op, i, first * at(op.scalars, kFirstCorrection) / denominator);
-    at(op.gradients, i) = 0;
+  adamw_on(op, 0, op.weights.size());
+}
+
+void run(const op::SparseAdamW& op) {
+  std::vector<bool> is_listed(op.adamw.weights.rows, !op.rows);
+  for (int64_t slot = 0; op.rows && slot < op.rows.rows; ++slot) {
+    if (at(op.mask, slot).value != 0) is_listed.at(integer_at(op.rows, slot)) = true;
+  }
+  const int64_t width = op.adamw.weights.cols;
+  for (int64_t row = 0; row < op.adamw.weights.rows; ++row) {
+    const Real* gradient = &at(op.adamw.gradients, row, 0);
+    if (is_listed[row] && !std::all_of(gradient, gradient + width, [](Real x) { return x.value == 0; }))
+      adamw_on(op.adamw, row * width, (row + 1) * width);
   }
 }
 

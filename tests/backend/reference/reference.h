@@ -57,6 +57,8 @@ void run(const op::Dropout& op);
 void run(const op::CrossEntropy& op);
 void run(const op::KlDivergence& op);
 void run(const op::Regression& op);
+void run(const op::SampledSoftmax& op);
+void run(const op::LogisticMixture& op);
 void run(const op::Modulate& op);
 void run(const op::ModulateBackward& op);
 void run(const op::Pool& op);
@@ -70,6 +72,7 @@ void run(const op::DecodeAttention& op);
 
 void run(const op::Clip& op);
 void run(const op::AdamW& op);
+void run(const op::SparseAdamW& op);
 void run(const op::MuonMomentum& op);
 void run(const op::Normalize& op);
 void run(const op::MuonApply& op);

@@ -97,6 +97,9 @@ TEST_CASE("the start-up check sees any setting that is off by one percent") {
   check_caught_off_by_one_percent(&op::RopeBackward::epsilon);
   check_caught_off_by_one_percent(&op::Dropout::rate);
   check_caught_off_by_one_percent(&op::KlDivergence::temperature);
+  check_caught_off_by_one_percent(&op::LogisticMixture::lowest);
+  check_caught<op::SparseAdamW>(make_cpu_backend(), "f32",
+                                [](op::SparseAdamW& op) { op.adamw.rate *= 0.99F; });
   check_caught_off_by_one_percent(&op::Clip::max_norm);
   for (const auto setting : {&op::AdamW::rate, &op::AdamW::beta1, &op::AdamW::beta2, &op::AdamW::epsilon,
                              &op::AdamW::weight_decay})
@@ -114,6 +117,8 @@ TEST_CASE("the start-up check sees faults that only bf16 has") {
     if (op.out.dtype == DType::bf16) op.kind = op::NormKind::rms;
   });
   check_caught<op::AdamW>(make_cuda_backend(), "bf16", [](op::AdamW& op) { op.rounded = {}; });
+  check_caught<op::SparseAdamW>(make_cuda_backend(), "bf16",
+                                [](op::SparseAdamW& op) { op.adamw.rounded = {}; });
 }
 
 }  // namespace dew::test

@@ -1,5 +1,6 @@
 #include "data/table/views.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -39,7 +40,7 @@ TEST_CASE("views and their valid positions are sequifier's") {
     Json found = Json::array();
     for (int64_t index = 0; index < views.count(); ++index) {
       const auto [window, start] = views[index];
-      objective.fill_example(inputs, 0, {events, start, pads[window]});
+      objective.fill_example(inputs, 0, std::array{objective.ask({events, start, pads[window]})});
       std::string seen;
       std::string scored;
       for (const int32_t id : inputs.get<int32_t>("ids.0")) seen += id == kPaddingId ? '0' : '1';

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "backend/cpu/cpu_backend.h"
 #include "model/fixture.h"
@@ -40,6 +41,32 @@ TEST_CASE("every weight has one owner and Muon's matrices are dealt whole and ev
   }
   CHECK(std::ranges::count(owners, 1) == all.size());
   CHECK(std::ranges::max(work) - std::ranges::min(work) <= 25 * 25 * 25);
+}
+
+TEST_CASE("shards are aligned and never cut a sparse table inside a row") {
+  const Random random(GENERATE(range(0, 40)));
+  const auto up_to = [&](uint64_t most, uint64_t index) {
+    return static_cast<int64_t>(1 + random.below(most, index));
+  };
+  std::vector<ParameterSpec> specs;
+  for (uint64_t index = 0; index < 6; ++index) {
+    specs.push_back({.name = std::to_string(index),
+                     .shape = {up_to(300, 2 * index), up_to(70, 2 * index + 1)},
+                     .role = index < 3 ? Role::sparse_embedding : static_cast<Role>(index - 3)});
+  }
+  const ParameterLayout layout(specs, 1);
+  const Shards shards = shards_for({.muon = up_to(2, 98) == 1}, layout, {0, 1 + up_to(40, 99)});
+  int64_t end = 0;
+  for (const Shards::Shard& shard : shards.all_in({0, layout.trainable_size()})) {
+    CHECK(std::exchange(end, shard.range.end) == shard.range.begin);
+    CHECK(shard.range.begin * size_of(DType::bf16) % kAlignment == 0);
+    for (const Parameter& table : layout.all()) {
+      const int64_t inside = shard.range.begin - table.offset;
+      if (table.role == Role::sparse_embedding && inside > 0 && inside < table.padded.size())
+        CHECK(inside % table.padded.cols == 0);
+    }
+  }
+  CHECK(end == layout.trainable_size());
 }
 
 TEST_CASE("a gradient is sent once and while backward still runs but never before it is whole") {
