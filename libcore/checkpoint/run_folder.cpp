@@ -207,6 +207,11 @@ Path find_model(const std::string& model) {
   return is_directory(status) ? RunFolder(model).models().back() : Path(model);
 }
 
+std::optional<int64_t> best_step_in(const RunFolder& run) {
+  const Ranking ranking = rank_models(run);
+  return ranking.models.empty() ? std::nullopt : std::optional(ranking.best().step);
+}
+
 std::optional<std::string> better_step_in(const RunFolder& run) {
   const Ranking ranking = rank_models(run);
   if (ranking.models.empty() || ranking.models.back().path != run.models().back()) return std::nullopt;

@@ -62,6 +62,9 @@ void set_aside(const Path& file);
 /// RUN:latest, RUN:best (by checkpoint.best_metric, among those kept) or RUN:STEP.
 Path find_model(const std::string& model);
 
+/// The step whose checkpoint scored best, if that is known.
+std::optional<int64_t> best_step_in(const RunFolder& run);
+
 /// A warning text, if an earlier checkpoint scored better than the model that a bare RUN means.
 std::optional<std::string> better_step_in(const RunFolder& run);
 

@@ -241,7 +241,7 @@ ModelConfig read_model_config(Settings& settings, DataShape data) {
   read_norm_layout(settings, config);
   read_window(settings, config);
   read_scales(settings, config);
-  config.tie_embeddings = is_text && settings.boolean("tie_embeddings", !llama);
+  config.tie_embeddings = !data.image && settings.boolean("tie_embeddings", is_text && !llama);
   config.bias = read_biases(settings, llama);
   config.dropout = static_cast<float>(settings.number("dropout", 0, {.least = 0, .most = 0.99}));
   config.init = settings.choice<Init>("init", llama ? "modern" : "gpt2",

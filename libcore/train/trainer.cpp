@@ -61,7 +61,7 @@ bool has_finished(const TrainingJob& job, const Experiment& experiment) {
     return false;
   }
   OwnCheckpoints(experiment, job.data).require(*model);
-  const RunState state = run_state_of(*model, job.data.fingerprint());
+  const RunState state = run_end_of(*model, job.data.fingerprint());
   check_budget(job, state.step);
   if (!state.has_ended(job.config)) return false;
   require_same_base(job, experiment);
@@ -71,14 +71,17 @@ bool has_finished(const TrainingJob& job, const Experiment& experiment) {
 }
 
 /// Make treats the final model as a sign that the run is done, so it is removed. Its step is kept.
-void retire_final_model(const RunFolder& run, int64_t resumed_step) {
+void retire_final_model(const RunFolder& run, int64_t resumed_step, const std::string& dataset) {
   if (!fs::exists(run.final_model())) return;
   int64_t step = resumed_step;
+  int64_t end = resumed_step;
   try {
-    step = Checkpoint(run.final_model()).info().step;
+    const Checkpoint model(run.final_model());
+    step = model.info().step;
+    end = run_end_of(model, dataset).step;
   } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): the last checkpoint replaces it
   }
-  if (step == resumed_step) {
+  if (end == resumed_step && fs::exists(run.checkpoint(step))) {
     run.pin(step, Pin::finished);
     fs::remove(run.final_model());
   } else {
@@ -114,7 +117,7 @@ RunState resume(const TrainingJob& job, RunCheckpoints& checkpoints, Experiment&
       if (step <= state->step) job.run.pin(step, Pin::rule);
     }
   }
-  retire_final_model(job.run, state->step);
+  retire_final_model(job.run, state->step, job.data.fingerprint());
   experiment.record_resume(launch, state->step);
   return *state;
 }
@@ -231,13 +234,15 @@ class Session {
   void finish(const RunState& state, const EvalSchedule::Results& evaluations) {
     const std::string reason = early_end(job_.config, state);
     if (!reason.empty()) console::note("ending at step {}: {}", state.step, reason);
-    const Json metrics = final_metrics(state, evaluations);
-    status_->finished(metrics, reason);
-    checkpoints_.save_final_model(state);
+    const std::optional<RunState> best = checkpoints_.earlier_best(state);
+    const EvalSchedule::Results scores = best ? results_of(best->metrics) : evaluations;
+    status_->finished(final_metrics(best.value_or(state), scores), reason);
+    checkpoints_.save_final_model(state, best);
     std::string line =
-        fmt::format("wrote {} after {}", job_.run.final_model().string(), format_duration(clock_.seconds()));
-    for (const std::string& clause : {describe_validation(evaluations, job_.config.objective->main_metric()),
-                                      describe_answers(evaluations), better_step_in(job_.run).value_or("")})
+        fmt::format("wrote {} after {}{}", job_.run.final_model().string(), format_duration(clock_.seconds()),
+                    best ? fmt::format(", from step {}, which scored best", best->step) : "");
+    for (const std::string& clause : {describe_validation(scores, job_.config.objective->main_metric()),
+                                      describe_answers(scores), better_step_in(job_.run).value_or("")})
       line += clause.empty() ? "" : "; " + clause;
     console::note("{}", line);
   }

@@ -85,6 +85,9 @@ TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const M
     settings.record("every", text);
   }
   saving.retention = Retention::read(settings, has_validation, metrics);
+  saving.ends_with_best = settings.word("final", "last", {"last", "best"}) == "best";
+  if (saving.ends_with_best && has_validation && saving.retention.keep_best == 0)
+    settings.refuse("final", "is best, which needs a keep_best of 1 or more; set it to last");
   return saving;
 }
 

@@ -49,6 +49,7 @@ struct TrainConfig {
     int64_t every_steps = 0;  // 0 where the interval is a duration, or for only at the end
     double every_seconds = 0;
     Retention retention;
+    bool ends_with_best = false;  // the final model is the best step's, and not the last one's
   };
 
   ModelConfig model;

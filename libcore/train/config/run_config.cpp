@@ -99,6 +99,11 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
   }
 
   saved->check_data(data);
+  // A shipped config may have changed since, and the record has what it then said.
+  if (saved->began_in_earlier_release(request.source) && !request.trial) {
+    const bool adapts = is_set(given, Key("/train/lora"));
+    given = laid_over(adapts ? Json{{"train", {{"lora", Json::object()}}}} : Json::object());
+  }
   // Naming the precision that the run has anyway changes no setting.
   if (const Key key("/train/precision"); is_set(given, key) && given[key] == saved->precision())
     given[key] = saved->config()["train"].value("precision", Json());

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -161,6 +162,14 @@ const Json& Experiment::field(const char* pointer) const {
                     pointer + 1);
   }
   return record_->at(place);
+}
+
+bool Experiment::began_in_earlier_release(const std::string& config) const {
+  const auto is_config = [&](const Json& argument) {
+    return argument.is_string() && Path(argument.get<std::string>()).stem() == Path(config).stem();
+  };
+  return record_->value("dew_version", Json(version())) != version() &&
+         std::ranges::any_of(record_->value("command_line", Json::array()), is_config);
 }
 
 void Experiment::check_data(const Mixture& data) const {

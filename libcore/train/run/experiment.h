@@ -43,6 +43,9 @@ class Experiment {
   const Json& given() const { return field("/given"); }
   bool has_given() const { return has_given_; }
 
+  /// Whether an earlier release started the run, from the config of this name.
+  bool began_in_earlier_release(const std::string& config) const;
+
   /// Each throws, naming the differences, unless the run may go on with this data or config.
   void check_data(const Mixture& data) const;
   void check_settings(const TrainConfig& config, const Mixture& data) const;

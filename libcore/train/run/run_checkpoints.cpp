@@ -214,11 +214,26 @@ RemoteTensors RunCheckpoints::merged_model(int64_t step) const {
           }};
 }
 
-void RunCheckpoints::save_final_model(const RunState& state) {
-  Write write = prepare(parts_.run.final_model(), state);
+std::optional<RunState> RunCheckpoints::earlier_best(const RunState& last) {
+  if (!parts_.config.checkpoint.ends_with_best) return std::nullopt;
+  wait();
+  const std::optional<int64_t> step = best_step_in(parts_.run);
+  if (!step || step == last.step) return std::nullopt;
+  return run_state_of(Checkpoint(parts_.run.checkpoint(*step)), parts_.data.fingerprint());
+}
+
+void RunCheckpoints::save_final_model(const RunState& state, const std::optional<RunState>& best) {
+  Write write = prepare(parts_.run.final_model(), best.value_or(state));
+  if (best) write.info.state = with_run_end(write.info.state, state, parts_.data.fingerprint());
   if (base_) {
     wait();
-    write.scattered = merged_model(state.step);
+    write.scattered = merged_model(write.info.step);
+  } else if (best) {
+    const Checkpoint stored(parts_.run.checkpoint(best->step));
+    write.scattered = {stored.weights(), [source = stored.source(stored.weights())](
+                                             const TensorChunk::Part& part, std::span<float> values) {
+                         source.read(part, values);
+                       }};
   } else {
     write.snapshot.emplace(parts_.weights, parts_.config, Snapshot::Options{Snapshot::Contents::model});
   }

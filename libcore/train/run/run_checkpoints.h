@@ -61,7 +61,10 @@ class RunCheckpoints {
   void wait();
 
   /// The weights alone. The adapter of this step's checkpoint is merged into its base, a few rows at a time.
-  void save_final_model(const RunState& state);
+  /// With `best`, that is the step whose model it is.
+  void save_final_model(const RunState& state, const std::optional<RunState>& best);
+  /// If the config asks for the best step's model, and that is not the last: its state.
+  std::optional<RunState> earlier_best(const RunState& last);
 
   /// A conservative estimate of how long it would take to end the run now.
   double seconds_to_save() const;

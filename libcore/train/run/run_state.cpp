@@ -40,6 +40,32 @@ std::optional<EvaluationPass> pass_of(const Json& record) {
   return pass;
 }
 
+RunState state_in(const CheckpointInfo& info, const std::string& path, const std::string& dataset) {
+  const Json record = info.state.empty() ? Json::object() : parse_json(info.state, path);
+  if (!info.tokens() || record.value("dataset", Json()) != dataset)
+    throw DataError("{}: is not a checkpoint of this run", path);
+
+  RunState state{.step = info.step,
+                 .tokens = *info.tokens(),
+                 .validation_loss = info.validation_loss(),
+                 .metrics = metrics_of(info)};
+  try {
+    if (record.contains("plateau")) {
+      const Json& plateau = record["plateau"];
+      state.plateau = {plateau.at("metric"), plateau.at("best"), plateau.at("stale"), plateau.at("step"),
+                       plateau.value("targets", int64_t{0})};
+    }
+    if (!record.contains("passes")) return state;
+    state.passes.emplace();
+    for (const auto& entry : record["passes"].items()) {
+      if (std::optional<EvaluationPass> pass = pass_of(entry.value())) (*state.passes)[entry.key()] = *pass;
+    }
+  } catch (const Json::exception&) {
+    throw DataError("{}: is damaged: its training state is wrong; restore it from a copy", path);
+  }
+  return state;
+}
+
 }  // namespace
 
 void Plateau::count(const PlateauRule& rule, int64_t at_step, const MetricValues& metrics) {
@@ -79,32 +105,25 @@ std::string serialize(const RunState& state, const std::string& dataset, const J
   return to_line(record);
 }
 
-RunState run_state_of(const Checkpoint& checkpoint, const std::string& dataset) {
-  const CheckpointInfo& info = checkpoint.info();
-  const std::string path = checkpoint.path().string();
-  const Json record = info.state.empty() ? Json::object() : parse_json(info.state, path);
-  if (!info.tokens() || record.value("dataset", Json()) != dataset)
-    throw DataError("{}: is not a checkpoint of this run", path);
+std::string with_run_end(const std::string& serialized, const RunState& end, const std::string& dataset) {
+  Json record = parse_json(serialized, "the training state");
+  record["run_end"] = {{"step", end.step},
+                       {"state", parse_json(serialize(end, dataset), "the training state")}};
+  return to_line(record);
+}
 
-  RunState state{.step = info.step,
-                 .tokens = *info.tokens(),
-                 .validation_loss = info.validation_loss(),
-                 .metrics = metrics_of(info)};
-  try {
-    if (record.contains("plateau")) {
-      const Json& plateau = record["plateau"];
-      state.plateau = {plateau.at("metric"), plateau.at("best"), plateau.at("stale"), plateau.at("step"),
-                       plateau.value("targets", int64_t{0})};
-    }
-    if (!record.contains("passes")) return state;
-    state.passes.emplace();
-    for (const auto& entry : record["passes"].items()) {
-      if (std::optional<EvaluationPass> pass = pass_of(entry.value())) (*state.passes)[entry.key()] = *pass;
-    }
-  } catch (const Json::exception&) {
-    throw DataError("{}: is damaged: its training state is wrong; restore it from a copy", path);
-  }
-  return state;
+RunState run_end_of(const Checkpoint& model, const std::string& dataset) {
+  const CheckpointInfo& info = model.info();
+  const Json end =
+      parse_json(info.state.empty() ? "{}" : info.state, model.path().string()).value("run_end", Json());
+  if (!end.contains("state") || !end.value("step", Json()).is_number_unsigned())
+    return run_state_of(model, dataset);
+  return state_in({.codec = info.codec, .step = end["step"], .state = to_line(end["state"])}, model.path(),
+                  dataset);
+}
+
+RunState run_state_of(const Checkpoint& checkpoint, const std::string& dataset) {
+  return state_in(checkpoint.info(), checkpoint.path(), dataset);
 }
 
 }  // namespace dew

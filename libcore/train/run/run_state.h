@@ -49,6 +49,12 @@ struct RunState {
 /// As CheckpointInfo::state holds it, with the fingerprint of the run's data and any Launch::choices().
 std::string serialize(const RunState& state, const std::string& dataset, const Json* choices = nullptr);
 
+/// For a final model that is an earlier step's: that step's serialized state, with the state in which the run
+/// ended.
+std::string with_run_end(const std::string& serialized, const RunState& end, const std::string& dataset);
+/// The state in which the run ended that wrote this final model.
+RunState run_end_of(const Checkpoint& model, const std::string& dataset);
+
 /// Refuses a checkpoint that was not trained on `dataset`.
 RunState run_state_of(const Checkpoint& checkpoint, const std::string& dataset);
 

@@ -18,6 +18,22 @@ Json final_metrics(const RunState& state, const EvalSchedule::Results& evaluatio
   return metrics;
 }
 
+EvalSchedule::Results results_of(const MetricValues& scores) {
+  // Names of datasets and columns may have dots, so a suite is known by its count of targets or questions.
+  EvalSchedule::Results results;
+  for (const auto& [name, value] : scores) {
+    const std::string suite = name.substr(0, name.rfind('.') + 1);
+    if ((name != suite + "targets" && name != suite + "questions") ||
+        !(scores.contains(suite + "loss") || scores.contains(suite + "exact_match")))
+      continue;
+    Metrics& metrics = results.emplace_back(suite.substr(0, suite.size() - 1), Metrics()).second;
+    for (auto one = scores.lower_bound(suite); one != scores.end() && one->first.starts_with(suite); ++one)
+      metrics.scalars.push_back(
+          {one->first.substr(suite.size()), one->second, /*is_count=*/one->first == name});
+  }
+  return results;
+}
+
 std::string describe_validation(const EvalSchedule::Results& evaluations, const std::string& main_metric) {
   constexpr int kMaxShown = 4;
   std::optional<Metrics> metrics;

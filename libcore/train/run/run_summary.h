@@ -16,4 +16,7 @@ std::string describe_validation(const EvalSchedule::Results& evaluations, const 
 /// "exact match 87.50% on slots", or nothing where there was no suite of answers.
 std::string describe_answers(const EvalSchedule::Results& evaluations);
 
+/// The evaluations that a checkpoint's scores came from, with their metrics in the order of their names.
+EvalSchedule::Results results_of(const MetricValues& scores);
+
 }  // namespace dew
