@@ -142,7 +142,12 @@ int64_t TrainingSample::season(std::span<const size_t> columns, int64_t context,
             seasonal_error(run.column(column), period, context, horizon, origins / used_runs);
     }
   }
-  return 1 + std::ranges::min_element(errors) - errors.begin();
+  // A multiple of the true period does about as well, and may win by chance.
+  constexpr double kSlack = 1.1;
+  const int64_t best = 1 + std::ranges::min_element(errors) - errors.begin();
+  int64_t period = std::min<int64_t>(best, 2);
+  while (best % period != 0 || errors[period - 1] > kSlack * errors[best - 1]) ++period;
+  return period;
 }
 
 }  // namespace dew
