@@ -88,6 +88,23 @@ TEST_CASE("table sort: capped labels are the same in any memory") {
   CHECK(write_table_dataset(options, scratch / "data").fingerprint() == roomy.fingerprint());
 }
 
+TEST_CASE("table sort: a dataset of very many labels has them in order, and can be replaced") {
+  const Scratch scratch;
+  constexpr uint64_t kLabels = 100'001;
+  std::string table = "sequenceId,itemPosition,word\n";
+  for (uint64_t row = 0; row < kLabels; ++row) {
+    const uint64_t label = Random(2).shuffled(row, kLabels);
+    table += fmt::format("0,{},w{}{}\n", row, label % 2 == 0 ? "" : "\u00e9-long-name-", label);
+  }
+  const TableDatasetOptions options{
+      .input = TableOptions{.paths = {scratch.write("in.csv", table)}}, .context = 8, .ratios = Ratios("1")};
+  write_table_dataset(options, scratch / "data");
+  write_table_dataset(options, scratch / "data");
+  const TableDataset dataset(scratch / "data");
+  CHECK(dataset.schema().columns[0].labels.size() == kLabels);
+  CHECK(std::ranges::is_sorted(dataset.schema().columns[0].labels));
+}
+
 TEST_CASE("table sort: the short cut for plain numbers agrees with strtod") {
   constexpr std::string_view kCharacters = "0123456789012345678909..-/:\xfa";
   int plain_ones = 0;

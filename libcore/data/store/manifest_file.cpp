@@ -48,7 +48,8 @@ std::vector<Manifest::SourceEntry> summed_up(const std::vector<Manifest::SourceE
 std::string to_text(Json& root, const std::vector<Manifest::SourceEntry>& sources, int indent) {
   Json& list = root["sources"] = Json::array();
   for (const auto& source : sources) list.push_back(source_entry(source));
-  const std::string text = root.dump(indent, ' ', false, Json::error_handler_t::replace);
+  std::string text = root.dump(indent, ' ', false, Json::error_handler_t::replace);
+  text.replace(0, text.find('"'), "{\n  ");  // has_manifest() knows a manifest by its first bytes
   return with_checksum(text.substr(0, text.rfind("\n}")) + ",\n");
 }
 

@@ -1,7 +1,7 @@
 #include "data/table/sort/key_table.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 namespace dew {
 
@@ -31,9 +31,22 @@ void KeyTable::grow() {
 }
 
 std::vector<uint32_t> KeyTable::sorted_codes() const {
-  std::vector<uint32_t> codes(size());
-  std::iota(codes.begin(), codes.end(), 1);
-  std::ranges::sort(codes, {}, [&](uint32_t code) { return key(code); });
+  std::string_view shared = size() > 0 ? key(1) : "";
+  for (uint32_t code = 2; code <= size(); ++code)
+    shared = shared.substr(0, std::ranges::mismatch(shared, key(code)).in1 - shared.begin());
+  // Eight bytes after what all keys share nearly always decide, without a cache miss.
+  std::vector<std::pair<uint64_t, uint32_t>> heads(size());
+  for (uint32_t code = 1; code <= size(); ++code) {
+    uint64_t head = 0;
+    key(code).copy(reinterpret_cast<char*>(&head), sizeof head, shared.size());
+    heads[code - 1] = {__builtin_bswap64(head), code};
+  }
+  std::ranges::sort(heads, [&](const auto& first, const auto& second) {
+    return first.first != second.first ? first.first < second.first : key(first.second) < key(second.second);
+  });
+  std::vector<uint32_t> codes;
+  codes.reserve(size());
+  for (const auto& [head, code] : heads) codes.push_back(code);
   return codes;
 }
 
