@@ -54,7 +54,9 @@ def hold_out_last(events):
 
 
 def split_at(events):
-    return [[event for event in events if sum(event[0] >= cut for cut in CUTS) == split] for split in range(3)]
+    return [
+        [event for event in events if sum(event[0] >= cut for cut in CUTS) == split] for split in range(3)
+    ]
 
 
 def check(folder, sequences, cut, flags):
