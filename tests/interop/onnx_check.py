@@ -117,10 +117,20 @@ def write_events(path, seed, lengths, items):
 def train(folder, name):
     data, model, objective = CASES[name]
     config = {"model": SMALL | model, "objective": objective, "train": {"steps": 40, "batch": 8}}
-    config["optimizer"] = {"kind": "adamw", "lr": 0.01}
     (folder / "config.json").write_text(json.dumps(config), encoding="utf-8")
     dew(folder, "train", "config.json", "--data", data, "-o", name)
     return name
+
+
+def with_noise(folder, run):
+    """A short run leaves many weights too near their start to show a fault, such as biases of 0."""
+    path = folder / f"{run}.safetensors"
+    dew(folder, "ckpt", "copy", run, "-o", path)
+    start = 8 + int.from_bytes(path.read_bytes()[:8], "little")
+    weights = numpy.memmap(path, numpy.float32, offset=start)
+    weights += numpy.random.default_rng(1).normal(0, 0.15, weights.size)
+    weights.flush()
+    return path
 
 
 def moment(text):
@@ -187,11 +197,13 @@ class Exported:
         return label if label is None or column["type"] == "text" else json.loads(label)
 
     def distance(self, name, values, written):
-        """In deviations, or as a share of a value that is many deviations out."""
+        """In deviations, or on a log scale as a share of the value. A gap may be rounded either way."""
         column, written = self.columns[name], numpy.array(written, float)
         assert (numpy.isnan(values) == numpy.isnan(written)).all(), (name, values, written)
-        size = numpy.maximum(column["std"], numpy.abs(written - column["mean"]))
-        return numpy.nan_to_num(numpy.abs(values - written) / size).max()
+        log = self.about["objective"]["log_scales"].get(name)
+        size = numpy.abs(written) + log["knee"] if log else column["std"]
+        slack = self.about["order"].get("resolution", 1) if log and column.get("gap") else 0
+        return numpy.nan_to_num((numpy.abs(values - written) - slack) / size).max(initial=0)
 
     def quantile(self, name, mixture, share):
         """By bisection, from the formula in the docs."""
@@ -202,7 +214,7 @@ class Exported:
             is_below = (mixture["weights"] * masses).sum(-1, keepdims=True) < share
             low, high = numpy.where(is_below, middle, low), numpy.where(is_below, high, middle)
         objective, values = self.about["objective"], low[..., 0]
-        if log := objective.get("log_scales", {}).get(name):
+        if log := objective["log_scales"].get(name):
             values = log["knee"] * numpy.sinh(values)
         return numpy.maximum(values, objective["lowest"].get(name, -math.inf))
 
@@ -235,6 +247,16 @@ def differences(model, outputs, written):
             yield model.distance(name, values, cells_of(written, f"{name}_q{share}"))
 
 
+def spread(model, outputs):
+    """How much the outputs differ between sequences."""
+    return max(
+        roles["probabilities"].std(0).max()
+        if "probabilities" in roles
+        else numpy.nanstd(roles["prediction"], 0).max() / model.columns[name]["std"]
+        for name, roles in outputs.items()
+    )
+
+
 def describing_options(model):
     roles = set(itertools.chain(*model.about["outputs"].values()))
     quantiles = ["--quantiles", ",".join(map(str, QUANTILES))]
@@ -253,6 +275,7 @@ def compare(folder, run, table, *options):
             outputs = model.run(model.feed([sequences[name] for name in batch], spare))
             found += differences(model, outputs, [written[name] for name in batch])
     assert numpy.max(found) < TOLERANCE, f"{run}: ONNX Runtime differs from dew by {numpy.max(found)}"
+    assert spread(model, outputs) > 100 * TOLERANCE, f"{run}: ignores its inputs, so it shows nothing"
     return max(found)
 
 
@@ -280,6 +303,19 @@ def check_draws(folder, table):
     )
     assert (ours - theirs).total() < 0.05 * count, (ours, theirs)
     assert sum(times for (action, flag, _), times in ours.items() if flag == (action == "buy")) > 0.8 * count
+    assert drawn["gap"].min() >= 0
+    assert (drawn["gap"] % model.about["order"]["resolution"] == 0).all()
+
+
+def check_end_event(folder, table):
+    model = Exported(folder, "derived columns", "--draws")
+    rows = next(iter(model.sequences(table).values()))
+    uniform = numpy.zeros((2, len(model.about["outputs"])))
+    uniform[1] = 1
+    outputs = model.run(model.feed([rows, rows]) | {"uniform": uniform})
+    assert [model.label("end", id) for id in outputs["end"]["prediction"]] == [False, True]
+    assert outputs["item"]["prediction"].tolist() == [3, 2]
+    assert numpy.isnan(outputs["amount"]["prediction"]).tolist() == [False, True]
 
 
 def check_forecast_quantiles(folder, table):
@@ -307,7 +343,7 @@ def check_documented(folder):
     for label_id, length in [(-1, 1), (6, 1), (3, 2)]:
         try:
             model.run({"action": [[label_id]], "amount": [[1.0]], "lengths": [length]})
-        except Exception as error:  # noqa: BLE001 (the runtime's errors have no common base)
+        except Exception as error:  # the runtime's errors have no common base
             assert re.search("out of (data bounds|range)", str(error), re.IGNORECASE), error
         else:
             raise AssertionError(f"the id {label_id} with a length of {length} is no error")
@@ -321,11 +357,12 @@ def main():
         write_events(table, seed=2, lengths=[*range(1, 14), 30, 200, 2], items=23)
         for data, options in DATASETS.items():
             dew(folder, "window", "table", *options.split(), "-o", data)
-        found = {case: compare(folder, train(folder, case), table) for case in CASES}
-        found["ranking with seen items"] = compare(folder, "ranking", table, "--include-seen")
+        found = {case: compare(folder, with_noise(folder, train(folder, case)), table) for case in CASES}
+        found["ranking with seen items"] = compare(folder, "ranking.safetensors", table, "--include-seen")
         release = ROOT / "tests/data/releases/0.1"
         found["release 0.1"] = compare(folder, release / "runs/table", release / "events.csv")
         check_draws(folder, table)
+        check_end_event(folder, table)
         check_forecast_quantiles(folder, table)
         check_documented(folder)
     for case, difference in found.items():

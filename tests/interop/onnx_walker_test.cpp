@@ -2,6 +2,7 @@
 
 #include "graph/layers.h"
 #include "interop/onnx/graph_walker.h"
+#include "interop/onnx/onnx_file.h"
 #include "support/catch.h"
 
 // tests/interop/onnx_check.py compares what the nodes compute.
@@ -45,6 +46,11 @@ TEST_CASE("onnx: an op that cannot be written is named", "[onnx]") {
   OnnxBuilder onnx;
   CHECK_THROWS_WITH(walked(onnx, layout, {}, modulated),
                     "conditioned: the op modulate cannot be written as ONNX");
+}
+
+TEST_CASE("onnx: more weights than a file holds are refused", "[onnx]") {
+  CHECK_THROWS_WITH(require_onnx_export("huge", int64_t{1} << 29),
+                    contains("huge: is too large") && contains("2 GiB"));
 }
 
 }  // namespace

@@ -39,8 +39,8 @@ OnnxEncoder load_onnx_encoder() {
 }  // namespace
 
 void require_onnx_export(const std::string& name, int64_t parameters) {
-  load_onnx_encoder();
   if (parameters > kMaxOnnxBytes / int64_t{sizeof(float)}) refuse_onnx_size(name);
+  load_onnx_encoder();
 }
 
 void write_onnx(OnnxModel model, const std::string& name, const Path& path) {
