@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "backend/cpu/cpu_backend.h"
 #include "base/console.h"
 #include "base/error.h"
 #include "checkpoint/run_folder.h"
@@ -67,8 +68,8 @@ ExitStatus export_onnx(const ExportArguments& arguments, Command command) {
     throw DataError("{}: is a model of {}, and --format onnx is for models of tables",
                     checkpoint.path().string(), checkpoint.info().codec.terms().subject);
   }
-  export_table_onnx(checkpoint, {.draws = arguments.draws, .excludes_seen = arguments.seen.excludes()},
-                    arguments.output);
+  export_table_onnx(checkpoint, *make_cpu_backend(),
+                    {.draws = arguments.draws, .excludes_seen = arguments.seen.excludes()}, arguments.output);
   console::note("wrote {}: an ONNX model in f32", arguments.output);
   return ExitStatus::done;
 }

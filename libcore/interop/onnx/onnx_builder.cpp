@@ -45,8 +45,8 @@ OnnxValue OnnxValue::like(double number) const {
 }
 
 OnnxValue OnnxValue::cast(OnnxType wanted) const {
-  return wanted == type ? *this
-                        : builder->node("Cast", {*this}, {{"to", static_cast<int64_t>(wanted)}}, wanted);
+  if (wanted == type) return *this;
+  return builder->node("Cast", {*this}, {{"to", static_cast<int64_t>(wanted)}}, wanted);
 }
 
 OnnxValue OnnxValue::reshape(const std::vector<int64_t>& shape) const {
@@ -73,7 +73,8 @@ OnnxValue OnnxValue::expand(const std::vector<OnnxValue>& sizes) const {
 }
 
 OnnxValue OnnxValue::pad_columns(int64_t before, int64_t after, double filler) const {
-  return before + after == 0 ? *this : apply("Pad", {builder->integers({0, before, 0, after}), like(filler)});
+  if (before + after == 0) return *this;
+  return apply("Pad", {builder->integers({0, before, 0, after}), like(filler)});
 }
 
 OnnxValue OnnxValue::size(int64_t axis) const {
@@ -94,19 +95,23 @@ OnnxValue OnnxValue::argmax() const {
 }
 
 OnnxValue operator+(const OnnxValue& left, const OnnxOperand& right) {
-  return is_number(right, 0) ? left : left.apply("Add", {typed_like(right, left)});
+  if (is_number(right, 0)) return left;
+  return left.apply("Add", {typed_like(right, left)});
 }
 
 OnnxValue operator-(const OnnxValue& left, const OnnxOperand& right) {
-  return is_number(right, 0) ? left : left.apply("Sub", {typed_like(right, left)});
+  if (is_number(right, 0)) return left;
+  return left.apply("Sub", {typed_like(right, left)});
 }
 
 OnnxValue operator*(const OnnxValue& left, const OnnxOperand& right) {
-  return is_number(right, 1) ? left : left.apply("Mul", {typed_like(right, left)});
+  if (is_number(right, 1)) return left;
+  return left.apply("Mul", {typed_like(right, left)});
 }
 
 OnnxValue operator/(const OnnxValue& left, const OnnxOperand& right) {
-  return is_number(right, 1) ? left : left.apply("Div", {typed_like(right, left)});
+  if (is_number(right, 1)) return left;
+  return left.apply("Div", {typed_like(right, left)});
 }
 
 OnnxValue operator<(const OnnxValue& left, const OnnxOperand& right) {
@@ -129,7 +134,8 @@ OnnxValue where(const OnnxValue& condition, const OnnxOperand& chosen, const Onn
 
 OnnxValue concat(const std::vector<OnnxValue>& values, int64_t axis) {
   const OnnxValue& first = values.front();
-  return values.size() == 1 ? first : first.builder->node("Concat", values, {{"axis", axis}}, first.type);
+  if (values.size() == 1) return first;
+  return first.builder->node("Concat", values, {{"axis", axis}}, first.type);
 }
 
 std::string OnnxBuilder::claim(std::string name) {

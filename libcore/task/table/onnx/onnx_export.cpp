@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
 #include "checkpoint/recorded_config.h"
 #include "interop/onnx/onnx_file.h"
@@ -11,10 +10,10 @@
 
 namespace dew {
 
-void export_table_onnx(const Checkpoint& checkpoint, const TableOnnxOptions& options, const Path& path) {
+void export_table_onnx(const Checkpoint& checkpoint, Backend& backend, const TableOnnxOptions& options,
+                       const Path& path) {
   const std::string name = checkpoint.path().string();
   require_onnx_export(name, checkpoint.parameters());
-  const std::unique_ptr<Backend> backend = make_cpu_backend();
   const auto stored_objective = [&] {
     return parse_json(completed_config(checkpoint.info().config, name), name)
         .value("objective", Json::object());
@@ -25,7 +24,7 @@ void export_table_onnx(const Checkpoint& checkpoint, const TableOnnxOptions& opt
       throw UsageError("--{}-seen: is for labels, and {} forecasts numbers",
                        *options.excludes_seen ? "exclude" : "include", name);
     }
-    ForecastModel model(checkpoint, *backend);
+    ForecastModel model(checkpoint, backend);
     OnnxTable table(model.schema, model.weights, model.task.inputs,
                     {.context = model.config.context, .fills_context = true});
     if (options.draws) table.add_uniform_input(model.task.targets.size());
@@ -33,7 +32,7 @@ void export_table_onnx(const Checkpoint& checkpoint, const TableOnnxOptions& opt
     return write_onnx(table.finish(stored_objective()), name, path);
   }
 
-  TableModel model(checkpoint, *backend);
+  TableModel model(checkpoint, backend);
   if (options.excludes_seen) model.task.set_exclude_seen(*options.excludes_seen, model.schema);
   Json objective = stored_objective();
   objective["exclude_seen"] = Json::array();

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "backend/backend.h"
 #include "checkpoint/checkpoint.h"
 
 namespace dew {
@@ -11,7 +12,9 @@ struct TableOnnxOptions {
   std::optional<bool> excludes_seen;  // by default as in validation
 };
 
-/// Writes a model of a table as the ONNX file that docs/onnx.md describes.
-void export_table_onnx(const Checkpoint& checkpoint, const TableOnnxOptions& options, const Path& path);
+/// Writes a model of a table as the ONNX file that docs/onnx.md describes. The back end only holds the
+/// weights.
+void export_table_onnx(const Checkpoint& checkpoint, Backend& backend, const TableOnnxOptions& options,
+                       const Path& path);
 
 }  // namespace dew
