@@ -22,7 +22,8 @@ void complete_recorded_config(Json& config) {
     config["optimizer"].emplace("coefficients", "original");
   if (config.contains("train") && config["train"].contains("lora"))
     config["train"].emplace("base_weights", "f32");
-  if (config.contains("objective") && config["objective"].contains("target_offset"))
+  if (config.contains("objective") && config["objective"].contains("inputs") &&
+      config["objective"].contains("target_offset"))
     complete_table_objective(config["objective"]);
 }
 

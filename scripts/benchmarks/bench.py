@@ -15,6 +15,7 @@ import constrained
 import corpora
 import decoding
 import distillation
+import event_tables
 import fashion
 import fine_tuning
 import flights
@@ -61,6 +62,10 @@ WORKLOADS = {
     "scale": Workload(scaling.scale, corpora.MIXED_PACKAGES),
     "window-table": Workload(windowing.window_table, []),
     "flights": Workload(flights.next_destination, []),
+    "recommend": Workload(event_tables.recommend, []),
+    "many-labels": Workload(event_tables.many_labels, []),
+    "forecast": Workload(event_tables.forecast, []),
+    "roll-outs": Workload(event_tables.roll_outs, []),
     "fashion": Workload(fashion.three_objectives, [fashion.PACKAGE]),
     "decode": Workload(decoding.decode, corpora.TUTORIAL_PACKAGES),
     "decode-q4": Workload(decoding.decode_q4, corpora.TUTORIAL_PACKAGES),
@@ -75,6 +80,10 @@ NEEDED_FILES = {
     **dict.fromkeys(
         ["slot-filling", "restaurants", "lora-q4", "lora-q4-speed"],
         ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),
+    ),
+    **dict.fromkeys(
+        ["recommend", "forecast", "roll-outs"],
+        ("tables", "a folder with beauty.txt, etth1.csv.gz and helpdesk.csv.gz"),
     ),
 }
 
@@ -99,6 +108,7 @@ def parse_options() -> argparse.Namespace:
     add("--torch-mode", choices=["best", "eager", "compiled"], default="best", help=tried)
     add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, for time-to-loss and distill")
     add("--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for the slot workloads")
+    add("--tables", type=Path, metavar="DIR", help="public tables, for recommend, forecast and roll-outs")
     add("--json", action="store_true", help="print one object for each comparison")
     add("--list-packages", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
@@ -161,6 +171,7 @@ def run_workload(name: str, options: argparse.Namespace) -> None:
             torch_precision=options.torch_precision,
             text=options.text,
             restaurants=options.restaurants,
+            tables=options.tables,
         )
         for comparison in WORKLOADS[name].run(name, bench):
             summary = comparison.summary() | {"threads": options.threads}

@@ -49,6 +49,7 @@ class Bench:
     torch_precision: str
     text: Path | None
     restaurants: Path | None
+    tables: Path | None
 
     def dew(self, tool: str, *arguments: object, output: Path | None = None) -> Finished:
         command = [ROOT / "build/bin" / f"dew-{tool}", *arguments, "--threads", self.threads, "--quiet"]

@@ -1,6 +1,7 @@
 #include "support/paths.h"
 #include "support/skip.h"
 #include "tools/rank_workshop.h"
+#include "tools/table_workshop.h"
 
 namespace dew::test {
 
@@ -29,6 +30,20 @@ TEST_CASE("rows of 10 and 100 and 0 targets give one rank's gradient on three") 
   INFO(outcome.out);
   CHECK(outcome.status == 0);
   CHECK_THAT(outcome.out, contains("All tests passed"));
+}
+
+TEST_CASE("on a table, ranks give one rank's losses, and the same bits again") {
+  const std::string objective = GENERATE("--set objective.max_dense_labels=2 --set objective.negatives=8",
+                                         "--set objective.kind=forecast --set objective.horizon=3");
+  const RankWorkshop shop;
+  const TableWorkshop table;
+  const auto train = [&](const std::string& folder) {
+    return fmt::format("dew-train {0}/config.json --data {0}/data --device cpu -o {1} {2}",
+                       table.path().string(), folder, objective);
+  };
+  shop.must_run(train("1") + " && " + shop.on(3) + train("3") + " && " + shop.on(3) + train("again"));
+  shop.check_close("1", "3");
+  CHECK(shop.run("dew-ckpt diff 3 again").status == 0);
 }
 
 TEST_CASE("a run saved on four ranks continues on any number") {

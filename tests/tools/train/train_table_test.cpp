@@ -8,8 +8,9 @@ namespace dew::test {
 
 TEST_CASE("train on a table: the loss comes within 5% of the best possible") {
   const TableWorkshop shop(4000);
-  shop.must_run(shop.train(
-      "run", "--set train.steps=500 --set train.batch=32 --set eval.every=0 --set checkpoint.every=0"));
+  shop.must_run(shop.train("run",
+                           "--set objective.real_loss=squared --set train.steps=500 --set train.batch=32 "
+                           "--set eval.every=0 --set checkpoint.every=0"));
   const Json scores = shop.validation("run");
   // One event says nothing of the next action. The noise has a variance of 25, and the amounts of 150.
   const double action = (std::log(4) - 15 * (0.7 * std::log(0.7) + 0.3 * std::log(0.1))) / 16;
@@ -42,6 +43,8 @@ TEST_CASE("train on a table: each objective resumes to the same bits on other th
   const std::string objective = GENERATE(
       "--set objective.view_stride=3 --set model.context=8 --set model.family=gpt2",
       "--set objective.kind=final_value",
+      "--set objective.kind=ranking --set objective.max_dense_labels=2 --set objective.negatives=8",
+      "--set objective.kind=forecast --set objective.horizon=3",
       "--set objective.kind=next_occurrence --set objective.column=action --set objective.values=cart",
       "--set objective.kind=masked --set objective.mean_span=2");
   INFO(objective);
@@ -74,6 +77,36 @@ TEST_CASE("train on a table: a column's figure ranks checkpoints and a model sta
   check_refusal(shop.run(shop.train("x", "--base base --set objective.inputs=action")), 2,
                 {"objective.inputs"});
   check_refusal(shop.run(shop.train("x", "--base base --set model.width=64")), 2, {"model.width", "32"});
+}
+
+TEST_CASE("a run that ends with its best step's model has finished, and can go on") {
+  const TableWorkshop shop(12);
+  const auto train = [&](const std::string& folder, int64_t steps) {
+    return shop.train(
+        folder,
+        fmt::format("--set checkpoint.final=best --set checkpoint.keep_last=1 --set schedule.kind=constant "
+                    "--set eval.every=10 --set train.steps={}",
+                    steps));
+  };
+  const Outcome first = shop.run(train("run", 200));
+  const Json metrics = read_json_file(shop / "run/experiment.json")["final_metrics"];
+  REQUIRE(metrics["step"] < 200);
+  CHECK_THAT(first.err,
+             contains(fmt::format("from step {}, which scored best", metrics["step"].get<int64_t>())));
+  CHECK(shop.must_run("dew-sample predict run events.csv") ==
+        shop.must_run(fmt::format("dew-sample predict run:{} events.csv", metrics["step"].get<int64_t>())));
+  CHECK(shop.must_run("dew-sample predict run events.csv") !=
+        shop.must_run("dew-sample predict run:latest events.csv"));
+  CHECK(shop.json_lines("dew-sample score run --data data --json").at(0)["loss"].get<double>() ==
+        Approx(metrics["val"]["loss"].get<double>()));
+  CHECK_THAT(shop.run(train("run", 200)).err, contains("has already finished"));
+
+  shop.must_run(train("run", 220) + " && " + train("whole", 220));
+  CHECK(
+      shop.run("dew-ckpt diff whole run && dew-ckpt diff whole:latest run:latest && dew-ckpt verify run:200")
+          .status == 0);
+  check_refusal(shop.run(train("x", 1) + " --set checkpoint.keep_best=0"), 2,
+                {"checkpoint.final", "keep_best"});
 }
 
 TEST_CASE("train on a table: what cannot work is refused by name") {
