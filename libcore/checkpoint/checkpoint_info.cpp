@@ -96,6 +96,15 @@ Json state_value(const std::string& state, const std::string& key) {
   return state.empty() ? Json() : parse_json(state, "the training state").value(key, Json());
 }
 
+/// A reader of version 1 would ignore these keys of a table's objective, and predict otherwise.
+int version_for(const CheckpointInfo& info) {
+  const Json objective = parse_json(info.config, "the config").value("objective", Json());
+  const bool is_new = objective.is_object() && (objective.value("joint", Json()) == true ||
+                                                !objective.value("log_scales", Json()).empty() ||
+                                                !objective.value("exclude_seen", Json()).empty());
+  return is_new ? 2 : 1;
+}
+
 }  // namespace
 
 std::optional<int64_t> CheckpointInfo::tokens() const {
@@ -111,7 +120,7 @@ std::optional<double> CheckpointInfo::validation_loss() const {
 
 CheckpointMetadata to_metadata(const CheckpointInfo& info) {
   CheckpointMetadata metadata = {{"format", std::string(kFormat)},
-                                 {"version", std::to_string(kCheckpointVersion)},
+                                 {"version", std::to_string(version_for(info))},
                                  {"step", std::to_string(info.step)},
                                  {"config", info.config}};
   metadata.merge(info.codec.metadata());

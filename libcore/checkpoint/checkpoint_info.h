@@ -10,7 +10,7 @@
 
 namespace dew {
 
-constexpr int kCheckpointVersion = 1;
+constexpr int kCheckpointVersion = 2;
 
 /// The string metadata of a safetensors header.
 using CheckpointMetadata = std::map<std::string, std::string>;

@@ -59,13 +59,16 @@ Metric Metric::read(Settings& settings, const std::string& key, const Context& c
   return *metric;
 }
 
+bool Metric::rises(std::string_view measure) {
+  constexpr std::array kRising = {"accuracy",    "reward_accuracy", "exact_match", "valid_json",
+                                  "hit_rate_10", "ndcg_10",         "mrr"};
+  return std::ranges::count(kRising, measure.substr(0, measure.find('/'))) > 0;
+}
+
 std::optional<double> Metric::cost(const MetricValues& metrics) const {
   const auto found = metrics.find(name);
   if (found == metrics.end()) return std::nullopt;
-  constexpr std::array kRising = {"accuracy", "reward_accuracy", "hit_rate_10", "ndcg_10", "mrr"};
-  const bool is_higher_better =
-      std::ranges::count(kRising, measure().substr(0, measure().find('/'))) > 0 || is_of_answers();
-  return is_higher_better ? -found->second : found->second;
+  return rises(measure()) ? -found->second : found->second;
 }
 
 int64_t Metric::targets(const MetricValues& metrics) const {

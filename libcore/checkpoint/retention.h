@@ -47,6 +47,8 @@ struct Metric {
   std::string suite() const;
   std::string measure() const { return name.substr(suite().size() + 1); }
   bool is_of_answers() const { return measure() == "exact_match" || measure() == "valid_json"; }
+  /// Whether higher values of a measure are better.
+  static bool rises(std::string_view measure);
   /// The metric's value, negated if necessary so that lower is better.
   std::optional<double> cost(const MetricValues& metrics) const;
   /// The number of targets that it was measured on, or 0 if unrecorded. Scores of different examples are not

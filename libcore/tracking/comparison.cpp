@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/units.h"
+#include "checkpoint/retention.h"
 
 namespace dew {
 namespace {
@@ -27,15 +28,12 @@ bool differs(std::span<const RunRecord> runs, std::string_view key) {
 /// A metric of the best validation.
 std::optional<double> best_metric(const RunRecord& run, std::string_view metric) {
   const BestScore* best = run.best(run.ranked_validation);
-  if (best == nullptr) return std::nullopt;
-  for (const auto& [name, value] : best->metrics) {
-    if (name == metric) return value;
-  }
-  return std::nullopt;
+  return best != nullptr ? best->find(metric) : std::nullopt;
 }
 
-std::string_view comparable_metric(std::span<const RunRecord> runs) {
-  return tokenizers_differ(runs) ? "bits_per_byte" : "loss";
+/// Lower is better.
+double cost_of(std::optional<double> score, std::string_view metric) {
+  return !score ? kWorst : Metric::rises(metric) ? -*score : *score;
 }
 
 /// Whether `val` has the same examples in all the runs that have one.
@@ -102,6 +100,13 @@ std::vector<std::string> evaluated_splits(std::span<const RunRecord> runs) {
   return splits;
 }
 
+std::string_view comparable_metric(std::span<const RunRecord> runs) {
+  if (tokenizers_differ(runs)) return "bits_per_byte";
+  const auto is_shared = [&](const RunRecord& run) { return run.measure == runs.front().measure; };
+  return !runs.empty() && std::ranges::all_of(runs, is_shared) ? std::string_view(runs.front().measure)
+                                                               : "loss";
+}
+
 bool tokenizers_differ(std::span<const RunRecord> runs) {
   return differs(runs, "tokenizer.fingerprint");
 }
@@ -122,9 +127,11 @@ bool validations_differ(std::span<const RunRecord> runs) {
 const RunRecord* run_with_best_model(std::span<const RunRecord> runs) {
   const std::string_view metric = comparable_metric(runs);
   const auto sort_key = [&](const RunRecord& run) {
-    const BestScore* widest = run.widest_validation();
-    const std::optional<double> score = widest != nullptr ? run.last(widest->split, metric) : std::nullopt;
-    return std::tuple(run.status != "finished", score.value_or(kWorst),
+    // Only the last step is scored on the whole split.
+    const BestScore* widest = run.ends_with_best ? run.best(kValidationLines) : run.widest_validation();
+    const std::optional<double> score =
+        widest != nullptr ? run.of_model(widest->split, metric) : std::nullopt;
+    return std::tuple(run.status != "finished", cost_of(score, metric),
                       run.last(kTrainingLines, "loss").value_or(kWorst));
   };
   const RunRecord* best = nullptr;
@@ -135,7 +142,7 @@ const RunRecord* run_with_best_model(std::span<const RunRecord> runs) {
 }
 
 void rank_runs(std::vector<RunRecord>& runs) {
-  const std::string_view metric = comparable_metric(runs);
+  const std::string metric(comparable_metric(runs));
   std::set<std::string> partial;
   const bool is_shared = share_validation(runs);
   for (RunRecord& run : runs) {
@@ -145,7 +152,7 @@ void rank_runs(std::vector<RunRecord>& runs) {
   }
   const auto sort_key = [&](const RunRecord& run) {
     const std::optional<double> score = best_metric(run, metric);
-    return std::tuple(!score, partial.contains(run.name), score.value_or(kWorst),
+    return std::tuple(!score, partial.contains(run.name), cost_of(score, metric),
                       run.last(kTrainingLines, "loss").value_or(kWorst));
   };
   std::ranges::stable_sort(runs, {}, sort_key);
@@ -156,8 +163,9 @@ std::vector<std::vector<std::string>> score_table(std::span<const RunRecord> run
   std::erase_if(splits,
                 [](const std::string& split) { return is_validation(split) && split != kValidationLines; });
   const bool by_bytes = tokenizers_differ(runs);
+  const std::string measure = by_bytes || comparable_metric(runs) == "loss" ? "" : " " + runs.front().measure;
   std::vector<std::string> headings = {"run", "status", "step", "tokens", "parameters", "train loss"};
-  for (const std::string& split : splits) headings.push_back(fmt::format("best {} (step)", split));
+  for (const std::string& split : splits) headings.push_back(fmt::format("best {}{} (step)", split, measure));
   if (by_bytes) headings.emplace_back("val bits/byte");
 
   std::vector<std::vector<std::string>> rows = {headings};

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <map>
 
 #include "base/counted.h"
 #include "base/units.h"
+#include "checkpoint/retention.h"
 #include "io/file/atomic.h"
 #include "io/file/base64.h"
 #include "tracking/axis.h"
@@ -88,10 +90,10 @@ std::string tiles_html(const RunRecord& run) {
   if (const auto loss = run.last(kTrainingLines, "loss"))
     add("Training loss", number_text(*loss), "at the last logged step");
   const BestScore* best = run.best(kValidationLines);
-  if (const auto loss = run.last(kValidationLines, "loss"); loss && best != nullptr) {
-    add("Validation loss", number_text(*loss),
-        *loss == best->value ? "the run's lowest"
-                             : fmt::format("best {} at step {}", number_text(best->value), best->step));
+  if (const auto score = run.last(kValidationLines, run.measure); score && best != nullptr) {
+    add("Validation " + html_text(run.measure), number_text(*score),
+        *score == best->value ? (Metric::rises(run.measure) ? "the run's highest" : "the run's lowest")
+                              : fmt::format("best {} at step {}", number_text(best->value), best->step));
   }
   if (const auto perplexity = run.last(kValidationLines, "perplexity")) {
     const auto bits = run.last(kValidationLines, "bits_per_byte");
@@ -126,22 +128,30 @@ bool is_of_column(const std::string& metric) {
   return metric.find('/') != std::string::npos;
 }
 
-/// For a table: each target's last evaluation, beside its best baseline.
+/// For a table: the model's scores on each target, beside those of the best baseline.
 std::string targets_html(const RunRecord& run) {
+  const std::map<std::string_view, std::string_view> measures = {{"accuracy", "accuracy"},
+                                                                 {"mae", "mean absolute error"},
+                                                                 {"mse", "mean squared error, scaled"},
+                                                                 {"hit_rate_10", "hit rate at 10"},
+                                                                 {"ndcg_10", "NDCG at 10"},
+                                                                 {"mrr", "mean reciprocal rank"}};
   std::string rows;
   for (const Series& series : run.series) {
-    if (!series.metric.starts_with("loss/")) continue;
-    const std::string column = series.metric.substr(series.metric.find('/') + 1);
-    const bool is_real = run.curve(series.split, "mae/" + column) != nullptr;
-    const std::string metric = (is_real ? "mae/" : "accuracy/") + column;
-    const auto last = [&](std::string_view prefix) {
-      const auto value = run.last(series.split, fmt::format("{}{}", prefix, metric));
+    const size_t slash = series.metric.find('/');
+    const auto measure = measures.find(std::string_view(series.metric).substr(0, slash));
+    const std::string baseline = std::string(kBaselinePrefix) + series.metric;
+    if (slash == std::string::npos || measure == measures.end() || !run.last(series.split, baseline))
+      continue;
+    const std::string column = series.metric.substr(slash + 1);
+    const auto text = [&](const std::string& metric) {
+      const auto value = run.of_model(series.split, metric);
       return value ? number_text(*value, 5) : "-";
     };
     rows += fmt::format("<tr>{}</tr>",
-                        cells_html(Row{column, series.split, number_text(series.curve.last().value, 5),
-                                       is_real ? "mean absolute error" : "accuracy", last(""),
-                                       last(kBaselinePrefix), baseline_name(run, series.split, metric)}));
+                        cells_html(Row{column, series.split, text("loss/" + column),
+                                       std::string(measure->second), text(series.metric), text(baseline),
+                                       baseline_name(run, series.split, series.metric)}));
   }
   return table_html({"target", "split", "loss", "measure", "model", "best baseline", "which is"}, rows,
                     "scores");
@@ -265,7 +275,7 @@ std::string several_runs_html(std::span<const RunRecord> runs, const std::string
   return fmt::format(R"(<header><h1>{}</h1><p class="note">{}</p></header>)", html_text(title),
                      tokenizers_differ(runs)
                          ? "Best first, by bits per byte: the tokenizers differ, so losses do not compare."
-                         : "Best first, by validation loss.") +
+                         : fmt::format("Best first, by validation {}.", html_text(comparable_metric(runs)))) +
          warnings_html(runs) + table_html(scores.front(), score_rows, "scores") +
          section_html("Settings that differ", table_html(differing, setting_rows, "scores")) +
          section_html("Curves", charts_html(runs)) + section_html("Last previews", previews) +

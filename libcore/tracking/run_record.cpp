@@ -84,6 +84,11 @@ void read_experiment(const RunFolder& run, RunRecord& record) {
   record.budget = count_of(member(member(experiment, "choices"), "steps"));
   record.parameters = count_of(member(experiment, "parameters"));
   record.settings = settings_of(experiment);
+  const Json& saving = member(member(experiment, "config"), "checkpoint");
+  const Json& kind = member(member(member(experiment, "config"), "objective"), "kind");
+  const std::optional<Metric> metric = Metric::parse(text_of(member(saving, "best_metric")));
+  if (metric && (kind == "ranking" || kind == "forecast")) record.measure = metric->measure();
+  record.ends_with_best = member(saving, "final") == "best";
   record.launches = {launch_of(experiment, "start_time")};
   for (const Json& resume : member(experiment, "resumes"))
     record.launches.push_back(launch_of(resume, "time"));
@@ -123,15 +128,15 @@ int64_t targets_of(const LogLine& line) {
   return std::llround(std::clamp(targets, 0.0, 1e18));
 }
 
-void keep_if_best(const LogLine& line, std::vector<BestScore>& scores) {
-  const std::optional<double> loss = metric_in(line, "loss");
-  const std::optional<double> score = loss ? loss : metric_in(line, "exact_match");
+void keep_if_best(const LogLine& line, std::string_view measure, std::vector<BestScore>& scores) {
+  if (!metric_in(line, measure)) measure = "exact_match";
+  const std::optional<double> score = metric_in(line, measure);
   if (!score) return;
   auto best = std::ranges::find(scores, line.split, &BestScore::split);
   if (best == scores.end()) {
     if (scores.size() == kMaxSeries) return;
     best = scores.emplace(best);
-  } else if (loss ? best->value <= *score : best->value >= *score) {
+  } else if (Metric::rises(measure) ? best->value >= *score : best->value <= *score) {
     return;
   }
   *best = {.split = std::string(line.split), .step = line.step, .value = *score, .targets = targets_of(line)};
@@ -176,7 +181,7 @@ void read_metrics(const RunFolder& run, RunRecord& record) {
     LogLine named = line;
     if (first != nullptr && !are_same_examples(first->targets, targets_of(line))) named.split = own_name;
     add_points(named, record.series);
-    keep_if_best(named, record.best_scores);
+    keep_if_best(named, record.measure, record.best_scores);
     keep_confusion(named, record.confusions);
   });
 }
@@ -234,6 +239,16 @@ bool is_validation(std::string_view split) {
 std::optional<double> RunRecord::last(std::string_view split, std::string_view metric) const {
   const Curve* found = curve(split, metric);
   return found != nullptr ? std::optional(found->last().value) : std::nullopt;
+}
+
+std::optional<double> RunRecord::of_model(std::string_view split, std::string_view metric) const {
+  const BestScore* score = best(split);
+  return ends_with_best && score != nullptr ? score->find(metric) : last(split, metric);
+}
+
+std::optional<double> BestScore::find(std::string_view metric) const {
+  const auto found = std::ranges::find(metrics, metric, &std::pair<std::string, double>::first);
+  return found == metrics.end() ? std::nullopt : std::optional(found->second);
 }
 
 RunRecord read_run(const RunFolder& run) {

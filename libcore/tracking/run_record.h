@@ -29,13 +29,16 @@ struct Series {
   Curve curve;
 };
 
-/// The evaluation of a split that had the lowest loss or, for a suite of answers, the most exact matches.
+/// The evaluation of a split that had the best RunRecord::measure or, for a suite of answers, the most exact
+/// matches.
 struct BestScore {
   std::string split;
   int64_t step = 0;
   double value = 0;                                     // of that metric
   int64_t targets = 0;                                  // 0 where the log does not say
   std::vector<std::pair<std::string, double>> metrics;  // that one too
+
+  std::optional<double> find(std::string_view metric) const;
 };
 
 /// The confusion matrix of a split's last evaluation.
@@ -64,6 +67,9 @@ struct RunRecord {
   std::optional<double> parameters;
   std::vector<Setting> settings;
   std::vector<LaunchRecord> launches;
+  /// What ranks its evaluations. For a recommender or a forecaster, that is not the loss but its best_metric.
+  std::string measure = "loss";
+  bool ends_with_best = false;  // see checkpoint.final
 
   int64_t step = 0;      // the last that was logged
   double last_time = 0;  // of that line
@@ -86,6 +92,8 @@ struct RunRecord {
   /// The validation with the most targets.
   const BestScore* widest_validation() const;
   std::optional<double> last(std::string_view split, std::string_view metric) const;
+  /// The last value or, where the run ends with its best model, that of the best evaluation.
+  std::optional<double> of_model(std::string_view split, std::string_view metric) const;
 };
 
 /// Whether a name of `best_scores` is that of the validation split, in whole or in part.

@@ -111,11 +111,12 @@ Events events_of(const ObjectiveFixture& fixture, int64_t example) {
   return events;
 }
 
-/// The fixtures are models of the first release, whose configs recorded these two keys.
+/// The fixtures are models of the first release, whose configs recorded these keys.
 EventTask stored_task(const ObjectiveFixture& fixture) {
   Json config = parse_json(fixture.config, "fixture");
   Json& objective = config["objective"];
   objective.emplace("target_offset", objective.value("kind", "") == "masked" ? 0 : 1);
+  objective.emplace("inputs", Json::array());
   objective.emplace("real_loss", "squared");
   complete_recorded_config(config);
   EventTask task;

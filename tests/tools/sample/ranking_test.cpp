@@ -89,6 +89,21 @@ TEST_CASE("ranking: the scores are those of predict's lists, with a full or a sa
   CHECK_THAT(shop.read("run/report.html"), contains("val, popularity"));
 }
 
+TEST_CASE("ranking: runs are compared by their ranking, and not by their loss") {
+  const Catalogue shop("--set train.steps=20");
+  // The same model, with a log in which it has the lower loss and the lower NDCG.
+  shop.must_run("cp -r run other");
+  std::string log;
+  for (Json line : shop.json_lines("cat run/metrics.jsonl")) {
+    if (line.contains("ndcg_10/item")) line.update({{"loss", 0.1}, {"ndcg_10/item", 0.001}});
+    log += to_line(line) + "\n";
+  }
+  shop.write("other/metrics.jsonl", log);
+  CHECK(shop.must_run("dew-ckpt compare other run --best") == "run\n");
+  CHECK(shop.json_lines("dew-ckpt compare other run --json").front()["run"] == "run");
+  CHECK_THAT(shop.must_run("dew-ckpt compare other run"), contains("best val ndcg_10/item"));
+}
+
 TEST_CASE("ranking: the baseline ranks by the count in training, less a user's own items") {
   const Catalogue shop("--set train.steps=1");
   std::vector<int64_t> counts(kItems);
