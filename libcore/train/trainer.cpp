@@ -82,7 +82,7 @@ void retire_final_model(const RunFolder& run, int64_t resumed_step, const std::s
   } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): the last checkpoint replaces it
   }
   if (end == resumed_step && fs::exists(run.checkpoint(step))) {
-    run.pin(step, Pin::finished);
+    for (const int64_t kept : {step, end}) run.pin(kept, Pin::finished);
     fs::remove(run.final_model());
   } else {
     fs::rename(run.final_model(), run.path() / fmt::format("model-step-{}.safetensors.zst", step));

@@ -234,7 +234,7 @@ TEST_CASE("table scores: a constant or nearly constant column has a scale of 1")
   shop.must_run("dew-window table constant.csv -o data --context 4 --id user --order t --split-by position");
   const Json shown = shop.json_lines("dew-window show data --split val --count 1 --json").at(0);
   CHECK(shown["columns"]["fee"][0].get<double>() == Approx(1));
-  shop.train();
+  shop.train("--set objective.real_loss=squared");
   CHECK(shop.validation()["loss/fee"].get<double>() == Approx(1).margin(0.3));
 }
 

@@ -70,7 +70,8 @@ TEST_CASE("train on a table: a column's figure ranks checkpoints and a model sta
       "events.csv");
   shop.must_run(
       "echo {} | dew-train - --data data -o next --base base --set train.steps=1 --set optimizer.lr=0 "
-      "--set optimizer.adamw_lr=0 --set objective.kind=masked --set train.precision=fp32");
+      "--set optimizer.adamw_lr=0 --set objective.kind=masked --set objective.joint=false --set "
+      "train.precision=fp32");
   CHECK(shop.validation("next")["loss/amount"].get<double>() ==
         Approx(shop.validation("base")["loss/amount"].get<double>()));
   CHECK(shop.validation("next")["loss/action"].get<double>() == Approx(std::log(7)));
