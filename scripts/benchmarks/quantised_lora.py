@@ -9,7 +9,6 @@ from statistics import median
 
 import conversations
 import corpora
-import numpy as np
 import slot_filling
 from decoding import download_model
 from fine_tuning import CONFIG
@@ -91,6 +90,9 @@ def write_random_llama(folder: Path) -> None:
     for name, shape in llama_shapes().items():
         start, end = end, end + 2 * math.prod(shape)
         header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    # The list of workloads is read before the environment that has NumPy is made.
+    import numpy as np  # noqa: PLC0415
+
     random, piece = np.random.default_rng(0), 1 << 24
     pool = ((0.02 * random.standard_normal(2 * piece, dtype=np.float32)).view(np.uint32) >> 16).astype(
         np.uint16
