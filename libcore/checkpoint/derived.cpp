@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/progress.h"
+#include "checkpoint/recorded_config.h"
 #include "io/file/temporary.h"
 #include "io/json/json.h"
 
@@ -46,7 +47,9 @@ class ModelIdentity {
         fingerprint_(checkpoint.info().codec.fingerprint()),
         markers_(markers_of(checkpoint.info().codec)),
         config_(parse_json(checkpoint.info().config, file_)),
-        weights_(checkpoint.weights()) {}
+        weights_(checkpoint.weights()) {
+    complete_recorded_config(config_);
+  }
 
   const std::vector<TensorEntry>& weights() const { return weights_; }
 
@@ -195,10 +198,13 @@ void copy_checkpoint(const Checkpoint& checkpoint, const Path& output, bool weig
 
 std::vector<Path> models_by_step(const RunFolder& run) {
   std::vector<Path> paths = run.models();
-  if (paths.size() > 1 && paths.back() == run.final_model() &&
-      std::ranges::count(paths, run.checkpoint(Checkpoint(paths.back()).info().step)) > 0) {
-    paths.pop_back();
-  }
+  if (paths.size() == 1 || paths.back() != run.final_model()) return paths;
+  paths.pop_back();
+  // It may be an earlier step's, whose checkpoint is gone.
+  const std::vector<int64_t> steps = run.steps();
+  const int64_t step = Checkpoint(run.final_model()).info().step;
+  if (const auto later = std::ranges::lower_bound(steps, step); later == steps.end() || *later != step)
+    paths.insert(paths.begin() + (later - steps.begin()), run.final_model());
   return paths;
 }
 

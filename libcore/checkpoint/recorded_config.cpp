@@ -7,9 +7,14 @@
 namespace dew {
 namespace {
 
-void complete_table_objective(Json& objective) {
+void complete_table_config(Json& config) {
+  if (config.contains("model") && config["model"].is_object())
+    config["model"].emplace("tie_embeddings", false);
+  Json& objective = config["objective"];
   objective.emplace("pack", false);
   objective.emplace("joint", false);
+  objective.emplace("components", 8);
+  objective.emplace("negatives", 1024);
   objective.emplace("max_dense_labels", kMaxLabels);
   for (const char* key : {"tied", "exclude_seen"}) objective.emplace(key, Json::array());
   for (const char* key : {"lowest", "log_scales"}) objective.emplace(key, Json::object());
@@ -24,7 +29,7 @@ void complete_recorded_config(Json& config) {
     config["train"].emplace("base_weights", "f32");
   if (config.contains("objective") && config["objective"].contains("inputs") &&
       config["objective"].contains("target_offset"))
-    complete_table_objective(config["objective"]);
+    complete_table_config(config);
 }
 
 std::string completed_config(const std::string& config, const std::string& source) {

@@ -31,8 +31,10 @@ LinearOrTable head_weights(const ParameterScope& model, const ModelConfig& confi
                                             .per_class = true});
 }
 
-LinearOrTable given_weights(const ParameterScope& scope, int64_t width, const EventField& given,
+LinearOrTable given_weights(const ParameterScope& parent, int64_t width, const EventField& given,
                             float deviation) {
+  // Under that column's name, so that a fine-tune with other targets does not take it for another's.
+  const ParameterScope scope = parent / std::to_string(given.column);
   if (given.classes > 0)
     return layers::Embedding(scope, {given.classes, width}, deviation, /*per_class=*/false,
                              given.table_role());

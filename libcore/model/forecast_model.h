@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -19,6 +20,9 @@ struct ForecastShape {
   int64_t patches() const { return divide_up(context, patch); }
   /// For each of a patch's events, those of the column itself, and then the same for each real covariate.
   int64_t real_features() const;
+  /// Multiplies the history at `index`. The first steps rest on the newest few values, whose weights have far
+  /// to go, and this speeds their learning.
+  int64_t history_gain(int64_t index) const { return 1 + (16 >> std::min<int64_t>(context - 1 - index, 5)); }
   // These three are padded for GPU matmuls.
   int64_t history_width() const { return round_up(context, 8); }
   int64_t steps() const { return round_up(horizon, 8); }
@@ -34,7 +38,8 @@ class ForecastTransformer {
     std::vector<Tensor>
         ids;          // i32 [patches, 1]: each categorical covariate at a patch's end, then the column
     Tensor features;  // f32 [patches, real_features()]
-    Tensor history;   // f32 [1, history_width()], oldest first, with 0 where a value is missing
+    Tensor history;   // f32 [1, history_width()], oldest first and times the gains, with 0 where a value is
+                      // missing
     AttentionInputs attention;
   };
 

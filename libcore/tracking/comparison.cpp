@@ -100,11 +100,10 @@ std::vector<std::string> evaluated_splits(std::span<const RunRecord> runs) {
   return splits;
 }
 
-std::string_view comparable_metric(std::span<const RunRecord> runs) {
+std::string comparable_metric(std::span<const RunRecord> runs) {
   if (tokenizers_differ(runs)) return "bits_per_byte";
   const auto is_shared = [&](const RunRecord& run) { return run.measure == runs.front().measure; };
-  return !runs.empty() && std::ranges::all_of(runs, is_shared) ? std::string_view(runs.front().measure)
-                                                               : "loss";
+  return !runs.empty() && std::ranges::all_of(runs, is_shared) ? runs.front().measure : "loss";
 }
 
 bool tokenizers_differ(std::span<const RunRecord> runs) {
@@ -125,7 +124,7 @@ bool validations_differ(std::span<const RunRecord> runs) {
 }
 
 const RunRecord* run_with_best_model(std::span<const RunRecord> runs) {
-  const std::string_view metric = comparable_metric(runs);
+  const std::string metric = comparable_metric(runs);
   const auto sort_key = [&](const RunRecord& run) {
     // Only the last step is scored on the whole split.
     const BestScore* widest = run.ends_with_best ? run.best(kValidationLines) : run.widest_validation();
@@ -142,7 +141,7 @@ const RunRecord* run_with_best_model(std::span<const RunRecord> runs) {
 }
 
 void rank_runs(std::vector<RunRecord>& runs) {
-  const std::string metric(comparable_metric(runs));
+  const std::string metric = comparable_metric(runs);
   std::set<std::string> partial;
   const bool is_shared = share_validation(runs);
   for (RunRecord& run : runs) {

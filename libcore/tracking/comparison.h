@@ -37,7 +37,7 @@ void rank_runs(std::vector<RunRecord>& runs);
 /// The runs' progress and best scores as text: a row of headings, then a row for each run.
 std::vector<std::vector<std::string>> score_table(std::span<const RunRecord> runs);
 
-/// The metric that ranks these runs. It lasts as long as they do.
-std::string_view comparable_metric(std::span<const RunRecord> runs);
+/// The metric that ranks these runs.
+std::string comparable_metric(std::span<const RunRecord> runs);
 
 }  // namespace dew

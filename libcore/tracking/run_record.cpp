@@ -87,8 +87,10 @@ void read_experiment(const RunFolder& run, RunRecord& record) {
   const Json& saving = member(member(experiment, "config"), "checkpoint");
   const Json& kind = member(member(member(experiment, "config"), "objective"), "kind");
   const std::optional<Metric> metric = Metric::parse(text_of(member(saving, "best_metric")));
-  if (metric && (kind == "ranking" || kind == "forecast")) record.measure = metric->measure();
   record.ends_with_best = member(saving, "final") == "best";
+  if (metric && metric->suite() == kValidationLines &&
+      (record.ends_with_best || kind == "ranking" || kind == "forecast"))
+    record.measure = metric->measure();
   record.launches = {launch_of(experiment, "start_time")};
   for (const Json& resume : member(experiment, "resumes"))
     record.launches.push_back(launch_of(resume, "time"));
@@ -182,6 +184,10 @@ void read_metrics(const RunFolder& run, RunRecord& record) {
     if (first != nullptr && !are_same_examples(first->targets, targets_of(line))) named.split = own_name;
     add_points(named, record.series);
     keep_if_best(named, record.measure, record.best_scores);
+    if (const BestScore* best = record.best(kValidationLines); best != nullptr && best->step == line.step) {
+      std::erase_if(record.at_best_step, [&](const BestScore& earlier) { return earlier.step != line.step; });
+      keep_if_best(named, record.measure, record.at_best_step);
+    }
     keep_confusion(named, record.confusions);
   });
 }
@@ -242,8 +248,9 @@ std::optional<double> RunRecord::last(std::string_view split, std::string_view m
 }
 
 std::optional<double> RunRecord::of_model(std::string_view split, std::string_view metric) const {
-  const BestScore* score = best(split);
-  return ends_with_best && score != nullptr ? score->find(metric) : last(split, metric);
+  if (!ends_with_best || at_best_step.empty()) return last(split, metric);
+  const auto score = std::ranges::find(at_best_step, split, &BestScore::split);
+  return score != at_best_step.end() ? score->find(metric) : std::nullopt;
 }
 
 std::optional<double> BestScore::find(std::string_view metric) const {

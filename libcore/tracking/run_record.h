@@ -67,7 +67,8 @@ struct RunRecord {
   std::optional<double> parameters;
   std::vector<Setting> settings;
   std::vector<LaunchRecord> launches;
-  /// What ranks its evaluations. For a recommender or a forecaster, that is not the loss but its best_metric.
+  /// What ranks its evaluations. That is its best_metric if it recommends, forecasts or ends with its best
+  /// model.
   std::string measure = "loss";
   bool ends_with_best = false;  // see checkpoint.final
 
@@ -78,6 +79,8 @@ struct RunRecord {
   /// Evaluations of a split on other examples than its first, as after a change of eval.windows, get their
   /// own name here: "val (N targets)".
   std::vector<BestScore> best_scores;
+  /// The evaluations of the step that validated best.
+  std::vector<BestScore> at_best_step;
   /// The validation that rank_runs() used.
   std::string ranked_validation{kValidationLines};
   std::vector<Confusion> confusions;
@@ -92,7 +95,7 @@ struct RunRecord {
   /// The validation with the most targets.
   const BestScore* widest_validation() const;
   std::optional<double> last(std::string_view split, std::string_view metric) const;
-  /// The last value or, where the run ends with its best model, that of the best evaluation.
+  /// The last value or, where the run ends with its best model, that of its step.
   std::optional<double> of_model(std::string_view split, std::string_view metric) const;
 };
 

@@ -106,7 +106,7 @@ def many_labels(workload: str, bench: Bench) -> list[Comparison]:
                     trained.peak_bytes,
                 )
             )
-    return [Comparison(workload, "events/s", "10,000 labels", *sides.values())]
+    return [Comparison(workload, "events/s", "10,000 labels", sides[1_000_000], sides[10_000])]
 
 
 def forecast(workload: str, bench: Bench) -> list[Comparison]:

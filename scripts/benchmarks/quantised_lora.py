@@ -91,7 +91,7 @@ def write_random_llama(folder: Path) -> None:
         start, end = end, end + 2 * math.prod(shape)
         header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
     # The list of workloads is read before the environment that has NumPy is made.
-    import numpy as np  # noqa: PLC0415
+    import numpy as np
 
     random, piece = np.random.default_rng(0), 1 << 24
     pool = ((0.02 * random.standard_normal(2 * piece, dtype=np.float32)).view(np.uint32) >> 16).astype(

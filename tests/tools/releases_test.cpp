@@ -51,4 +51,19 @@ TEST_CASE("the artifacts of every release open and resume and give the same resu
   CHECK(resumed >= 7);
 }
 
+TEST_CASE("a run of an earlier release keeps what a shipped config then said") {
+  const Scratch scratch;
+  std::filesystem::copy(source_path("tests/data/releases/0.1"), scratch.path(),
+                        std::filesystem::copy_options::recursive);
+  const std::string resume = "dew-train config.json --data data/table --device cpu -o ";
+  scratch.must_run("cp -r runs/table plain && " + resume + "plain");
+  // In 0.1, `events` set nothing that this config leaves unset.
+  Json config = Json::parse(scratch.read("config.json"));
+  config["extends"] = "events";
+  scratch.write("config.json", config.dump());
+  scratch.must_run(resume + "runs/table");
+  CHECK(scratch.run("dew-ckpt diff plain runs/table").status == 0);
+  CHECK(scratch.run("dew-ckpt average runs/table:4 runs/table:8 -o mean.safetensors.zst").status == 0);
+}
+
 }  // namespace dew::test

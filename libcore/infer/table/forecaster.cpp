@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "infer/table/regular_series.h"
 #include "objective/objective.h"
 
 namespace dew {
@@ -46,7 +47,7 @@ void Forecaster::add(const EventSequence& sequence) {
   const int64_t length = sequence.events.length();
   for (int64_t seen = options_.after_every_event ? 1 + (length - 1) % options_.stride : length;
        seen <= length; seen += options_.stride)
-    ask(sequence, seen);
+    if (!is_filled_in(sequence, seen - 1)) ask(sequence, seen);
 }
 
 void Forecaster::ask(const EventSequence& sequence, int64_t seen) {

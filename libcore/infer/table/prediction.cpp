@@ -61,7 +61,7 @@ void require_inputs_known(const std::string& option, const std::string& model, c
                      column.is_calendar() ? "make the dataset with --gap, so that it predicts the time"
                      : column.is_hashed()
                          ? "train without it in objective.inputs"
-                         : "train with it among objective.targets, or without it in objective.inputs");
+                         : "train without it in objective.inputs, or with it among objective.targets");
   }
 }
 

@@ -107,16 +107,22 @@ std::vector<RealScale> ColumnSettings::real_scales(TrainingSample& sample, Filte
 
   const Json logs = by_real_column("log_scales", [&](size_t place) {
     const std::optional<LogScale> log = may_be_log(place) ? sample.log_scale(place) : std::nullopt;
-    return log ? Json{{"knee", log->knee}, {"mean", log->mean}, {"deviation", log->deviation}} : Json();
+    return log ? Json{{"knee", log->knee},
+                      {"mean", log->mean},
+                      {"deviation", log->deviation},
+                      {"highest", log->highest}}
+               : Json();
   });
   for (const auto& entry : logs.items()) {
     const auto number = [&](const char* name, double above) {
       const Json value = entry.value().is_object() ? entry.value().value(name, Json()) : Json();
       if (value.is_number() && value.get<double>() > above) return value.get<double>();
-      settings_.refuse("log_scales." + entry.key(), "needs a knee and a deviation above 0, and a mean");
+      settings_.refuse("log_scales." + entry.key(),
+                       "needs a mean, and a knee, a deviation and any highest above 0");
     };
     scales[column("log_scales", entry.key())].log =
-        LogScale{number("knee", 0), number("mean", -INFINITY), number("deviation", 0)};
+        LogScale{number("knee", 0), number("mean", -INFINITY), number("deviation", 0),
+                 entry.value().contains("highest") ? number("highest", 0) : INFINITY};
   }
   return scales;
 }

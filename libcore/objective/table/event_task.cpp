@@ -25,6 +25,13 @@ std::optional<size_t> most_labelled(const TableSchema& schema, std::vector<size_
   return std::ranges::max(places, {}, [&](size_t place) { return schema.columns[place].labels.size(); });
 }
 
+/// Between irregular events, the minute and the day of the month mostly let a model memorise its training
+/// data.
+bool is_fingerprint(const TableSchema& schema, const Column& column) {
+  return column.calendar && !schema.interval &&
+         (column.calendar->part == CalendarPart::minute || column.calendar->part == CalendarPart::day);
+}
+
 class TaskReader {
  public:
   TaskReader(Settings& settings, const TableSchema& schema, const TableSplit* train, EventTask& task)
@@ -98,6 +105,16 @@ class TaskReader {
       return !schema_.columns[place].is_hashed() && !schema_.columns[place].is_calendar();
     };
     const std::optional<size_t> items = most_labelled(schema_, columns_.where(is_predictable));
+    for (const Column& column : schema_.columns) {
+      const int64_t labels = items ? std::ssize(schema_.columns[*items].labels) : 0;
+      if (!task_.is_ranking || settings_.has("targets") || column.buckets <= labels) continue;
+      settings_.refuse(
+          "kind",
+          fmt::format(
+              "is ranking, and {} looks like the items but is hashed, so it has no labels to rank; make the "
+              "dataset with --min-count in place of --hash, or name other objective.targets",
+              column.name));
+    }
     const std::vector<size_t> places = columns_.columns(
         "targets", [&](size_t place) { return task_.is_ranking ? place == items : is_predictable(place); });
     for (const size_t place : places) {
@@ -177,7 +194,7 @@ class TaskReader {
 
 std::vector<size_t> read_inputs(Settings& settings, const TableSchema& schema) {
   return ColumnSettings(settings, schema).columns("inputs", [&](size_t place) {
-    return place != schema.end_place();
+    return place != schema.end_place() && !is_fingerprint(schema, schema.columns[place]);
   });
 }
 
@@ -196,6 +213,9 @@ EventTask EventTask::read(Settings& settings, const TableSchema& schema, const M
   task.target_offset = task.is_causal() ? settings.integer("target_offset", 1, 1, kMaxOffset)
                                         : settings.integer("target_offset", 0, 0, 0);
   if (settings.has("view_stride")) task.view_stride = settings.integer("view_stride", 1, 1, kMaxOffset);
+  if (task.kind == Kind::final_value && schema.end_column)
+    settings.refuse("kind",
+                    "is final_value, and an end event has no values; make the dataset without --end-event");
   task.packs = settings.boolean("pack", true);
   task.inputs = read_inputs(settings, schema);
   TaskReader reader(settings, schema, train, task);

@@ -78,8 +78,11 @@ ViewScale ForecastFeed::fill(Inputs& inputs, int64_t slot, const EventView& view
   }
 
   std::ranges::fill(inputs.cleared<int32_t>("column", slot), static_cast<int32_t>(column));
-  std::ranges::transform(cells_of(column), inputs.cleared<float>("history", slot).begin() + pad,
-                         [&](float cell) { return std::isnan(cell) ? 0 : scale.relative(cell); });
+  const std::span<float> history = inputs.cleared<float>("history", slot);
+  for (int64_t at = pad; const float cell : cells_of(column)) {
+    if (!std::isnan(cell)) history[at] = scale.relative(cell) * static_cast<float>(shape_.history_gain(at));
+    ++at;
+  }
   fill_one_sequence(inputs, slot, 0, shape_.patches());
   return scale;
 }

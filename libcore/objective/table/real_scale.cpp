@@ -12,8 +12,7 @@ float on_log_scale(const LogScale& log, double value) {
 }  // namespace
 
 float RealScale::scaled(const Column& column, float cell) const {
-  // A cell is rounded, and a 0 that came back a little above 0 would not be censored.
-  return log ? on_log_scale(*log, cell == column.normalize(0) ? 0 : column.restore(cell)) : cell;
+  return log ? on_log_scale(*log, value_of(column, cell)) : cell;
 }
 
 float RealScale::scaled_lowest(const Column& column) const {
@@ -28,7 +27,8 @@ double RealScale::value(const Column& column, double scaled) const {
   const double value =
       log ? log->knee * std::sinh(scaled * log->deviation + log->mean) : scaled * column.unit() + column.mean;
   const double reach = kMaxDeviations * column.unit();
-  return std::clamp(value, lowest.value_or(column.mean - reach), column.mean + reach);
+  const double highest = std::min(column.mean + reach, log ? log->highest : INFINITY);
+  return std::max(std::min(value, highest), lowest.value_or(column.mean - reach));
 }
 
 }  // namespace dew

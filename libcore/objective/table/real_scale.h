@@ -12,7 +12,13 @@ struct LogScale {
   double knee = 1;
   double mean = 0;
   double deviation = 1;
+  double highest = INFINITY;  // in the table's units; the far tail of a draw would otherwise be absurd
 };
+
+/// In the table's units. A cell is rounded, and a 0 that came back a little above 0 would not be censored.
+inline double value_of(const Column& column, float cell) {
+  return cell == column.normalize(0) ? 0 : column.restore(cell);
+}
 
 /// How a real column's values become the numbers that a model reads and predicts. Without a log scale, those
 /// are the cells of Events. Each function that takes the column takes this one's.

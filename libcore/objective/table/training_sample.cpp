@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "base/arithmetic.h"
 
 namespace dew {
 namespace {
+
+constexpr int64_t kPerRead = 1 << 12;
 
 LogScale fit_log_scale(std::span<const double> values, double knee) {
   double sum = 0;
@@ -52,20 +55,43 @@ double seasonal_error(std::span<const float> cells, int64_t period, int64_t cont
 const std::vector<Events>& TrainingSample::runs() {
   if (train_ == nullptr || !runs_.empty()) return runs_;
   constexpr int64_t kMaxCells = 1 << 24;
-  constexpr int64_t kMaxRunEvents = 1 << 12;
   const int64_t wanted = std::min<int64_t>(1 << 18, kMaxCells / std::ssize(schema_.columns));
   const int64_t thinning = divide_up(train_->elements(), wanted);
-  for (int64_t event = 0, index = 0; index < train_->pieces(); index += thinning) {
-    const TableSplit::Piece piece = train_->piece(index);
-    // With few long sequences, the runs of each are thinned too.
-    const int64_t stride = kMaxRunEvents * divide_up(thinning, train_->pieces());
-    for (int64_t first = 0; first < piece.events && event < 2 * wanted; first += stride) {
-      Events& run = runs_.emplace_back(schema_.columns.size(), std::min(kMaxRunEvents, piece.events - first));
-      train_->read_events(piece.first_event + first, run.length(), run, 0);
-      event += run.length();
+  int64_t passed = 0;
+  int64_t taken = 0;
+  for (int64_t index = 0; index < train_->pieces(); index += kPerRead) {
+    for (const TableSplit::Piece& piece :
+         train_->read_pieces(index, std::min(kPerRead, train_->pieces() - index))) {
+      for (int64_t first = 0; first < piece.events; first += kPerRead) {
+        const int64_t count = std::min(kPerRead, piece.events - first);
+        if (taken * thinning <= std::exchange(passed, passed + count)) {
+          train_->read_events(piece.first_event + first, count,
+                              runs_.emplace_back(schema_.columns.size(), count), 0);
+          taken += count;
+        }
+      }
     }
   }
   return runs_;
+}
+
+/// A sample could miss the one sequence that has negative values.
+const TrainingSample::Extremes& TrainingSample::extremes(size_t column) {
+  if (!extremes_.empty()) return extremes_[column];
+  extremes_.resize(schema_.columns.size());
+  Events events(extremes_.size(), kPerRead);
+  for (int64_t first = 0; train_ != nullptr && first < train_->elements(); first += kPerRead) {
+    const int64_t count = std::min(kPerRead, train_->elements() - first);
+    train_->read_events(first, count, events, 0);
+    for (size_t place = 0; place < extremes_.size(); ++place) {
+      auto& [least, most] = extremes_[place];
+      for (const float cell : events.column(place).first(schema_.columns[place].is_real() ? count : 0)) {
+        least = std::fmin(least, value_of(schema_.columns[place], cell));
+        most = std::fmax(most, value_of(schema_.columns[place], cell));
+      }
+    }
+  }
+  return extremes_[column];
 }
 
 std::vector<double> TrainingSample::values(size_t column) {
@@ -73,7 +99,7 @@ std::vector<double> TrainingSample::values(size_t column) {
   std::vector<double> all;
   for (const Events& run : runs()) {
     for (const float cell : run.column(column)) {
-      if (!std::isnan(cell)) all.push_back(cell == described.normalize(0) ? 0 : described.restore(cell));
+      if (!std::isnan(cell)) all.push_back(value_of(described, cell));
     }
   }
   std::ranges::sort(all);
@@ -82,9 +108,8 @@ std::vector<double> TrainingSample::values(size_t column) {
 
 std::optional<double> TrainingSample::lowest(size_t column) {
   constexpr double kHeadroom = 1024;  // later values may be far smaller than those of training
-  const std::vector<double> all = values(column);
-  if (all.empty() || all.front() < 0) return std::nullopt;
-  return all.front() / kHeadroom;
+  const auto [least, most] = extremes(column);
+  return least >= 0 && least <= most ? std::optional(least / kHeadroom) : std::nullopt;
 }
 
 std::optional<LogScale> TrainingSample::log_scale(size_t column) {
@@ -92,11 +117,16 @@ std::optional<LogScale> TrainingSample::log_scale(size_t column) {
   constexpr double kMinGain = 0.05;  // in nats for each value
   const std::vector<double> all = values(column);
   const std::span positive(std::ranges::upper_bound(all, 0.0), all.end());
-  if (positive.empty() || all.front() < 0 || all.front() == all.back()) return std::nullopt;
+  if (positive.empty() || extremes(column).least < 0 || all.front() == all.back()) return std::nullopt;
   // Below a millionth of the deviation, a cell no longer tells values apart.
   const double smallest =
       std::max(positive[positive.size() / 100] / 4, schema_.columns[column].unit() * 1e-6);
-  if (column == schema_.gap_place()) return fit_log_scale(all, smallest);
+  const auto fitted = [&](double knee, double headroom) {
+    LogScale scale = fit_log_scale(all, knee);
+    scale.highest = headroom * extremes(column).most;
+    return scale;
+  };
+  if (column == schema_.gap_place()) return fitted(smallest, 2);
 
   std::vector<double> some;
   for (size_t at = 0; at < positive.size(); at += 1 + positive.size() / kMaxFitted)
@@ -108,7 +138,7 @@ std::optional<LogScale> TrainingSample::log_scale(size_t column) {
     const double knee = std::ldexp(smallest, step);
     if (const double fit = normal_fit(some, knee); fit > best_fit) {
       best_fit = fit;
-      best = fit_log_scale(all, knee);
+      best = fitted(knee, 10);  // prices and counts grow, where gaps seldom do
     }
   }
   return best;

@@ -15,7 +15,8 @@ class TrainingSample {
   /// Both must outlive it. Without a split the sample is empty. Nothing is read until it is needed.
   TrainingSample(const TableSchema& schema, const TableSplit* train) : schema_(schema), train_(train) {}
 
-  /// A bound just under the column's values, if none is negative: 0, or above 0 if all are.
+  /// A bound just under the column's values in the whole split, if none is negative: 0, or above 0 if all
+  /// are.
   std::optional<double> lowest(size_t column);
   /// For a column that has no negative value: the log scale on which it is nearest to a normal distribution.
   /// Nothing where that is no nearer than the linear scale.
@@ -26,13 +27,21 @@ class TrainingSample {
   int64_t season(std::span<const size_t> columns, int64_t context, int64_t horizon);
 
  private:
+  /// Of a column's values, in the table's units.
+  struct Extremes {
+    double least = INFINITY;
+    double most = -INFINITY;
+  };
+
   const std::vector<Events>& runs();
+  const Extremes& extremes(size_t column);
   /// Ascending, in the table's units.
   std::vector<double> values(size_t column);
 
   const TableSchema& schema_;
   const TableSplit* train_;
-  std::vector<Events> runs_;  // each is part of one sequence
+  std::vector<Events> runs_;        // each is part of one sequence
+  std::vector<Extremes> extremes_;  // for each column
 };
 
 }  // namespace dew

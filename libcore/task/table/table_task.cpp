@@ -64,11 +64,18 @@ class TableTask final : public Task {
       inherit("kind");
       inherit("targets");
     }
-    if (kind.is_null() || kind == value_at(stored, "/objective/kind")) {
-      inherit("joint");
-      if (value_at(given, "/objective/targets").is_null() ||
-          value_at(stored, "/objective/real_loss").is_string())
-        inherit("real_loss");
+    if (kind.is_null() || kind == value_at(stored, "/objective/kind")) inherit("joint");
+    if (value_at(given, "/objective/targets").is_null() ||
+        value_at(stored, "/objective/real_loss").is_string())
+      inherit("real_loss");
+    for (const std::string key : {"components", "horizon", "patch"}) {
+      const Json own = value_at(stored, ("/objective/" + key).c_str());
+      if (own.is_null() || (key == "components" && value_at(stored, "/objective/real_loss") == "squared") ||
+          own == value_at(given, ("/objective/" + key).c_str()))
+        continue;
+      throw UsageError(
+          "{}: objective.{} is {} in train.init_from's {}, and shapes its weights; leave it out to take that",
+          source, key, to_line(own), name);
     }
     const TableSchema& schema = data.codec().schema();
     if (inputs_of(given, source, schema) == inputs_of(stored, name, schema)) return;

@@ -70,7 +70,9 @@ Json optimizer_for(const Json& given, const Recipe& recipe, const ModelConfig& m
 
 Json without_pretraining(Json shipped) {
   if (!shipped.contains("model")) return shipped;
+  const Json final_model = value_at(shipped, "/checkpoint/final");
   for (const char* section : {"model", "optimizer", "schedule", "eval", "checkpoint"}) shipped.erase(section);
+  if (!final_model.is_null()) shipped["checkpoint"]["final"] = final_model;
   if (!shipped.contains("train")) return shipped;
   for (const char* key : {"steps", "epochs", "tokens", "batch"}) shipped["train"].erase(key);
   return shipped;

@@ -100,9 +100,12 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
 
   saved->check_data(data);
   // A shipped config may have changed since, and the record has what it then said.
-  if (saved->began_in_earlier_release(request.source) && !request.trial) {
-    const bool adapts = is_set(given, Key("/train/lora"));
-    given = laid_over(adapts ? Json{{"train", {{"lora", Json::object()}}}} : Json::object());
+  if (saved->began_in_earlier_release(request.source)) {
+    const Json& shipped = request.layers["shipped"];
+    Json kept = Json::object();
+    if (shipped.contains("sweep")) kept["sweep"] = shipped["sweep"];
+    if (is_set(given, Key("/train/lora"))) kept["train"]["lora"] = Json::object();
+    given = laid_over(kept);
   }
   // Naming the precision that the run has anyway changes no setting.
   if (const Key key("/train/precision"); is_set(given, key) && given[key] == saved->precision())

@@ -85,6 +85,13 @@ TEST_CASE("every view that has an input is packed exactly once and each example 
   }
 }
 
+TEST_CASE("one negative value among more events than are sampled leaves a column unbounded") {
+  const OneColumn table(std::vector<int64_t>(8, 40'000),
+                        [](int64_t id, int64_t at) { return id == 1 && at == 5000 ? -1 : std::exp(at % 9); });
+  CHECK(!table.sample().lowest(0));
+  CHECK(!table.sample().log_scale(0));
+}
+
 TEST_CASE("a training sample finds a column's bound and a log scale only where that helps") {
   const Random random(GENERATE(1, 2, 3));
   const auto sample_of = [&](FunctionRef<double(double)> value) {

@@ -87,11 +87,40 @@ TEST_CASE("forecast: the scores are those of predict's rows, and near the best p
     CHECK(miss < 4);
   }
 
+  // Rows that are absent count as rows of missing values.
+  shop.must_run("sed '1490,1492d' days.csv >hole.csv && sed '1490,1492s/,.*/,,/' days.csv >blank.csv");
+  CHECK(shop.must_run("dew-sample predict run hole.csv") ==
+        shop.must_run("dew-sample predict run blank.csv"));
+  CHECK(shop.must_run("dew-sample score run hole.csv") == shop.must_run("dew-sample score run blank.csv"));
+  CHECK(shop.json_lines("dew-sample score run hole.csv --per-event --json").size() == kDays - 3);
+
   shop.must_run("awk -F, -v OFS=, 'NR == 1000 {$2 += 30} 1' days.csv >spike.csv");
   std::vector<Json> events = shop.json_lines("dew-sample score run spike.csv --per-event --json");
   REQUIRE(events.size() == kDays);
   const auto by_load = [](const Json& event) { return event["log_likelihood/load"].get<double>(); };
   CHECK((*std::ranges::min_element(events.begin() + 42, events.end() - 1, {}, by_load))["event"] == 998);
+}
+
+TEST_CASE("forecast: the first step of a random walk is nearly as good as its last value") {
+  const Scratch shop;
+  std::string table = "t,level\n";
+  std::vector<double> levels = {0};
+  for (int64_t step = 0; step < 4000; ++step) {
+    table += fmt::format("{},{}\n", step, levels.back());
+    levels.push_back(levels.back() + Random(3).normal(step));
+  }
+  shop.write("walk.csv", table);
+  shop.must_run(
+      "dew-window table walk.csv -o data --context 64 --order t --ratios 1 && dew-train forecast --data data "
+      "-o run --device cpu --set train.steps=300 --set model.layers=1");
+  double error = 0;
+  double last_error = 0;
+  for (const Json& row : shop.json_lines("dew-sample predict run walk.csv --all --steps 1 --json")) {
+    const int64_t step = row["t"];
+    error += std::abs(row["level"].get<double>() - levels[step]);
+    last_error += std::abs(levels[step - 1] - levels[step]);
+  }
+  CHECK(error < 1.15 * last_error);
 }
 
 TEST_CASE("forecast: what cannot work is refused by name") {
@@ -103,6 +132,8 @@ TEST_CASE("forecast: what cannot work is refused by name") {
   check_refusal(shop.run("dew-train events --data data -o x --base run"), 2, {"forecaster"});
   check_refusal(shop.run("dew-train forecast --data data -o x --set objective.targets=date_weekday"), 2,
                 {"categorical"});
+  check_refusal(shop.run("dew-train forecast --data data -o x --base run --set objective.horizon=4"), 2,
+                {"objective.horizon", "10"});
   shop.must_run("dew-train forecast --data data -o load --set train.steps=1 --set objective.targets=load");
   check_refusal(shop.run("dew-sample predict load days.csv --steps 11"), 2, {"--steps", "rain"});
 }

@@ -149,6 +149,8 @@ TEST_CASE("ranking: where items come again, they are not excluded unless that is
             .get<double>() < 0.3);
   check_refusal(shop.run(shop.train("x", "--set objective.kind=ranking --set objective.targets=amount")), 2,
                 {"categorical"});
+  shop.must_run("dew-window table events.csv -o hashed --context 16 --id user --order time --hash action=50");
+  check_refusal(shop.run("dew-train recommend --data hashed -o x"), 2, {"action", "--hash"});
   check_refusal(shop.run(shop.train("x", "--set objective.exclude_seen=amount")), 2,
                 {"exclude_seen", "amount"});
 }

@@ -97,6 +97,18 @@ TEST_CASE("roll-outs: events are whole, reals have their modes, time runs on, an
   CHECK(events[2]["log_likelihood"].get<double>() == Approx(std::log(0.25)).margin(0.3));
 }
 
+TEST_CASE("roll-outs: no draw is far beyond what training saw, and a fine-tune may drop a target") {
+  const Trips shop(1);
+  for (const Json& row : shop.predict("--count 200 --temperature 3"))
+    REQUIRE((row["gap"].is_null() || row["gap"] <= 2 * 604'800 + 60));
+  shop.must_run(
+      "dew-train events --data data -o next --base run --set train.steps=1 --set "
+      "'objective.targets=[\"city\",\"gap\"]'");
+  CHECK(read_json_file(shop / "next/experiment.json")["config"]["checkpoint"]["final"] == "best");
+  check_refusal(shop.run("dew-train events --data data -o x --set objective.kind=final_value"), 2,
+                {"--end-event"});
+}
+
 TEST_CASE("roll-outs: a path depends on the seed and its own sequence alone") {
   const Trips shop(5);
   const std::vector<Json> all = shop.predict("--steps 5 --count 3");

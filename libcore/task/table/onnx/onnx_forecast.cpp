@@ -46,8 +46,11 @@ OnnxTable::GraphInputs forecast_inputs(const ForecastModel& model, OnnxTable& ta
     inputs[field.ids_input()] = ids.reshape({-1, shape.patch}).slice(1, shape.patch - 1, shape.patch);
   }
   inputs["features"] = feature_rows(reals, 2 * shape.patch, shape.real_features());
+  std::vector<int64_t> gains(shape.context);
+  for (int64_t at = 0; at < shape.context; ++at) gains[at] = shape.history_gain(at);
   inputs["history"] =
-      where(relative.test("IsNaN"), 0.0, relative).pad_columns(0, shape.history_width() - shape.context, 0);
+      (where(relative.test("IsNaN"), 0.0, relative) * onnx.integers(gains).cast(OnnxType::f32))
+          .pad_columns(0, shape.history_width() - shape.context, 0);
 
   const OnnxValue examples = relative.size(0);
   const OnnxValue patches = examples.like(static_cast<double>(shape.patches()));
