@@ -122,7 +122,7 @@ TEST_CASE("A header that lies about sizes is refused before anything is allocate
   refusal(tensor("[1]", "[4,8]"), "gap");
   refusal(tensor("[1]", "[0,4]"), "after its last tensor");
   refusal(tensor("[2]", "[0,8]"), "not a dew checkpoint");
-  refusal(plain_file(R"({"__metadata__":{"format":"dew-checkpoint","version":"2"}})", 0), "newer dew");
+  refusal(plain_file(R"({"__metadata__":{"format":"dew-checkpoint","version":"3"}})", 0), "newer dew");
   refusal(plain_file(R"({"__metadata__":{"format":"dew-checkpoint","version":"1"}})", 0), "its config");
   // A frame of one empty block that claims 2^62 bytes.
   refusal(std::string("\x28\xb5\x2f\xfd\xe0\0\0\0\0\0\0\0\x40\x01\0\0", 16), "size is impossible");

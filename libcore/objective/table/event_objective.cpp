@@ -16,6 +16,24 @@ std::string term_name(const EventTask::Target& target) {
   return "target." + std::to_string(target.column);
 }
 
+/// Windows overlap only in long sequences, and never on an end event. Counting an event once for each window
+/// that has it would teach that sequences go on for longer than they do.
+void share_among_windows(const TableSplit& split, int64_t window, AskedView& view) {
+  const int64_t context = std::ssize(view.questions);
+  const int64_t own = split.place(window).first_event;
+  std::vector<float> windows(context, 1);
+  for (const int64_t direction : {-1, 1}) {
+    for (int64_t other = window + direction; other >= 0 && other < split.windows(); other += direction) {
+      const WindowPlace place = split.place(other);
+      const int64_t shift = place.first_event - own;
+      if (place.pad > 0 || std::abs(shift) >= context) break;
+      for (int64_t row = std::max<int64_t>(shift, 0); row < std::min(context + shift, context); ++row)
+        ++windows[row];
+    }
+  }
+  for (int64_t row = 0; row < context; ++row) view.questions[row].weight = 1 / windows[row];
+}
+
 }  // namespace
 
 class EventObjective::SplitScorer final : public Scorer {
@@ -170,6 +188,7 @@ Tally EventObjective::fill(Inputs& inputs, std::span<const Example> examples) co
       const EventView view{events, place.start, split.read(place.window, events)};
       const int64_t valid = model_.context - view.pad(model_.context);
       views.push_back(ask(view, task_.is_causal() ? MaskPlan() : task_.masking.draw(valid, random)));
+      if (schema_.end_column && view.first_valid == 0) share_among_windows(split, place.window, views.back());
       random = random.fork("next view");
     }
     tally += fill_example(inputs, slot++, views);
@@ -192,7 +211,8 @@ Tally EventObjective::fill_example(Inputs& inputs, int64_t slot, std::span<const
     std::vector<float>& cells = answers.emplace_back(model_.context);
     for (const AskedRow& row : example.rows) {
       const float answer = cells[row.row] = row.answer(target.column);
-      if (!feed_.column_of(index).is_missing(answer)) weights[row.row] = target.weight_of(answer);
+      if (!feed_.column_of(index).is_missing(answer))
+        weights[row.row] = row.question.weight * target.weight_of(answer);
     }
     feed_.fill_answer(inputs, names.targets_input(), index, slot * model_.context, cells);
     const std::optional<size_t> earlier = feed_.shape().targets[index].follows;

@@ -15,6 +15,7 @@ struct AskedView {
   struct Question {
     int64_t answer = kNoEvent;
     int64_t last_seen = kNoEvent;  // the event that a baseline repeats
+    float weight = 1;
   };
 
   Events events;
