@@ -215,7 +215,7 @@ class Exported:
             low, high = numpy.where(is_below, middle, low), numpy.where(is_below, high, middle)
         objective, values = self.about["objective"], low[..., 0]
         if log := objective["log_scales"].get(name):
-            values = log["knee"] * numpy.sinh(values)
+            values = numpy.minimum(log["knee"] * numpy.sinh(values), log["highest"])
         return numpy.maximum(values, objective["lowest"].get(name, -math.inf))
 
 
