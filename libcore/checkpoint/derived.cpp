@@ -46,10 +46,8 @@ class ModelIdentity {
         noun_(checkpoint.info().codec.terms().noun),
         fingerprint_(checkpoint.info().codec.fingerprint()),
         markers_(markers_of(checkpoint.info().codec)),
-        config_(parse_json(checkpoint.info().config, file_)),
-        weights_(checkpoint.weights()) {
-    complete_recorded_config(config_);
-  }
+        config_(recorded_config(checkpoint)),
+        weights_(checkpoint.weights()) {}
 
   const std::vector<TensorEntry>& weights() const { return weights_; }
 

@@ -32,10 +32,14 @@ void complete_recorded_config(Json& config) {
     complete_table_config(config);
 }
 
-std::string completed_config(const std::string& config, const std::string& source) {
-  Json whole = parse_json(config, source);
-  complete_recorded_config(whole);
-  return to_line(whole);
+Json recorded_config(const Checkpoint& checkpoint) {
+  Json config = parse_json(checkpoint.info().config, checkpoint.path().string());
+  complete_recorded_config(config);
+  return config;
+}
+
+void read_recorded_objective(const Checkpoint& checkpoint, FunctionRef<void(Settings&)> read) {
+  read_stored_section(to_line(recorded_config(checkpoint)), checkpoint.path(), "objective", read);
 }
 
 }  // namespace dew

@@ -16,8 +16,8 @@ Validation::Validation(const Checkpoint& checkpoint, const ModelConfig& model, c
   const std::string name = checkpoint.path();
   require_codec(dataset, checkpoint.info().codec, name);
   const Task& task = task_of(dataset.codec());
-  read_stored_section(completed_config(checkpoint.info().config, name), name, "objective",
-                      [&](Settings& part) { objective_ = task.read_objective(part, model, dataset); });
+  read_recorded_objective(checkpoint,
+                          [&](Settings& part) { objective_ = task.read_objective(part, model, dataset); });
   objective_->prepare(split_);
   task.set_scoring(*objective_, scoring);
 }

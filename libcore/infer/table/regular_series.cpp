@@ -39,6 +39,7 @@ void fill_absent_rows(const TableSchema& schema, int64_t most, EventSequence& se
     filled.times.push_back(sequence.times[event]);
     filled.order.insert(filled.order.end(), order.begin(), order.end());
   }
+  if (std::ssize(sources) == sequence.events.length()) return;
 
   filled.events = Events(schema.columns.size(), std::ssize(sources));
   for (size_t place = 0; place < schema.columns.size(); ++place) {

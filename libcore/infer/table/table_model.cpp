@@ -9,15 +9,10 @@
 namespace dew {
 namespace {
 
-void read_objective_of(const Checkpoint& checkpoint, FunctionRef<void(Settings&)> read) {
-  read_stored_section(completed_config(checkpoint.info().config, checkpoint.path()), checkpoint.path(),
-                      "objective", read);
-}
-
 template <class Task>
 Task stored_task(const Checkpoint& checkpoint, const ModelConfig& model) {
   Task task;
-  read_objective_of(
+  read_recorded_objective(
       checkpoint, [&](Settings& part) { task = Task::read(part, checkpoint.info().codec.schema(), model); });
   return task;
 }
@@ -40,7 +35,7 @@ template struct TrainedTableModel<ForecastTask, ForecastFeed>;
 
 bool is_forecast(const Checkpoint& checkpoint) {
   bool found = false;
-  read_objective_of(checkpoint, [&](Settings& part) { found = is_forecast(part); });
+  read_recorded_objective(checkpoint, [&](Settings& part) { found = is_forecast(part); });
   return found;
 }
 

@@ -15,11 +15,9 @@ namespace dew {
 namespace {
 
 std::unique_ptr<TableObjective> stored_objective(const Checkpoint& checkpoint) {
-  const std::string name = checkpoint.path();
-  const std::string config = completed_config(checkpoint.info().config, name);
-  const ModelConfig model = stored_model_config(config, name, {});
+  const ModelConfig model = stored_model_config(checkpoint.info().config, checkpoint.path(), {});
   std::unique_ptr<TableObjective> objective;
-  read_stored_section(config, name, "objective", [&](Settings& part) {
+  read_recorded_objective(checkpoint, [&](Settings& part) {
     objective = read_table_objective(part, model, checkpoint.info().codec.schema(), nullptr);
   });
   return objective;

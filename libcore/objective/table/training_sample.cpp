@@ -86,8 +86,9 @@ const TrainingSample::Extremes& TrainingSample::extremes(size_t column) {
     for (size_t place = 0; place < extremes_.size(); ++place) {
       auto& [least, most] = extremes_[place];
       for (const float cell : events.column(place).first(schema_.columns[place].is_real() ? count : 0)) {
-        least = std::fmin(least, value_of(schema_.columns[place], cell));
-        most = std::fmax(most, value_of(schema_.columns[place], cell));
+        const double value = value_of(schema_.columns[place], cell);
+        least = std::fmin(least, value);
+        most = std::fmax(most, value);
       }
     }
   }

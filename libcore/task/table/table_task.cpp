@@ -44,7 +44,7 @@ class TableTask final : public Task {
   void inherit_settings(Json& given, const Checkpoint& base, const Mixture& data,
                         const std::string& source) const override {
     const std::string name = given["train"]["init_from"];
-    const Json stored = parse_json(completed_config(base.info().config, name), name);
+    const Json stored = recorded_config(base);
     const Json kind = value_at(given, "/objective/kind");
     const bool is_forecaster = value_at(stored, "/objective/kind") == "forecast";
     if (!kind.is_null() && (kind == "forecast") != is_forecaster) {

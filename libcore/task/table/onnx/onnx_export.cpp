@@ -15,8 +15,7 @@ void export_table_onnx(const Checkpoint& checkpoint, Backend& backend, const Tab
   const std::string name = checkpoint.path().string();
   require_onnx_export(name, checkpoint.parameters());
   const auto stored_objective = [&] {
-    return parse_json(completed_config(checkpoint.info().config, name), name)
-        .value("objective", Json::object());
+    return recorded_config(checkpoint).value("objective", Json::object());
   };
 
   if (is_forecast(checkpoint)) {
