@@ -47,7 +47,7 @@ class FolderFiles {
       return false;
     }
     // An adapter's config changes what the folder means, even where its weights cannot be read.
-    add({"config.json", kAdapterConfig});
+    add({"config.json", "preprocessor_config.json", kAdapterConfig});
     add_sentence_settings();
     warn_if_unsupported(config);
     return true;
@@ -62,7 +62,7 @@ class FolderFiles {
   void add_text_settings() {
     add({"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
          "added_tokens.json"});
-    if (!has("tokenizer.json")) add({"vocab.json", "merges.txt", "tokenizer.model"});
+    if (!has("tokenizer.json")) add({"vocab.json", "merges.txt", "vocab.txt", "tokenizer.model"});
     for (const auto& [name, file] : listing_) {
       if (is_jinja_file(name)) add({name});
     }
@@ -113,8 +113,10 @@ class FolderFiles {
          "1_Pooling/config.json"});
     if (!has("modules.json")) return;
     for (const Json& module : read("modules.json")) {
-      if (const Json path = member_of(module, "path"); path.is_string())
-        add({path.get<std::string>() + "/config.json"});
+      const Json path = member_of(module, "path");
+      if (!path.is_string()) continue;
+      const std::string folder = path.get<std::string>() + "/";
+      add({folder + "config.json", folder + kWholeWeights});  // a Dense module has weights
     }
   }
 

@@ -75,7 +75,7 @@ bool has_weights_hash(const Path& path) {
 }
 
 std::optional<Path> folder_tokenizer_file(const std::string& model) {
-  for (const char* name : {"tokenizer.json", "vocab.json", "tokenizer.model"}) {
+  for (const char* name : {"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model"}) {
     if (const auto folder = foreign_folder(model, name)) return find_tokenizer_file(*folder);
   }
   return std::nullopt;

@@ -23,7 +23,7 @@ bool is_true_in_file(const Path& file, const char* pointer) {
 /// The folder of the tokenizer's own files. Nothing for a run or a checkpoint.
 std::optional<Path> tokenizer_folder(const std::string& source) {
   if (!names_model(source)) return Path(source).parent_path();
-  for (const char* file : {"tokenizer.json", "vocab.json", "config.json"}) {
+  for (const char* file : {"tokenizer.json", "vocab.json", "vocab.txt", "config.json"}) {
     if (std::optional<Path> folder = foreign_folder(source, file)) return folder;
   }
   return std::nullopt;

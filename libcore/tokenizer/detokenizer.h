@@ -23,6 +23,7 @@ class Detokenizer {
   std::string_view add(TokenId id);
 
  private:
+  std::string_view add_word_piece(TokenId id, std::string_view bytes);
   std::string_view join_words(std::string_view bytes);
 
   const Tokenizer* tokenizer_;

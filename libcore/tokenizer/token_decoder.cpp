@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <utility>
 
 #include "tokenizer/formats/json_string.h"
 #include "tokenizer/normalize/normalizer.h"
@@ -26,6 +28,30 @@ std::string decoder_step_json(const TokenDecoder::Step& step) {
                      json_string(step.pattern), json_string(step.content));
 }
 
+/// Hugging Face cleans up each token alone, with the space before it.
+std::string word_piece_bytes(const TokenDecoder::Step& step, std::string bytes, bool is_first) {
+  constexpr auto kCleanups =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{" .", "."},
+                                                                    {" ?", "?"},
+                                                                    {" !", "!"},
+                                                                    {" ,", ","},
+                                                                    {" ' ", "'"},
+                                                                    {" n't", "n't"},
+                                                                    {" 'm", "'m"},
+                                                                    {" do not", " don't"},
+                                                                    {" 's", "'s"},
+                                                                    {" 've", "'ve"},
+                                                                    {" 're", "'re"}});
+  if (!is_first) bytes = bytes.starts_with(step.pattern) ? bytes.substr(step.pattern.size()) : " " + bytes;
+  for (const auto& [pattern, content] : kCleanups) {
+    if (!step.cleans_up || bytes.find(pattern) == std::string::npos) continue;
+    std::string replaced;
+    append_replaced(replaced, bytes, pattern, content);
+    bytes.swap(replaced);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 TokenDecoder TokenDecoder::sentencepiece(const std::string& mark, bool strips_prefix) {
@@ -44,6 +70,7 @@ std::string TokenDecoder::bytes_of(std::string_view spelling, bool is_first) con
       case DecoderKind::byte_fallback:
         if (const int byte = fallback_byte(bytes); byte >= 0) bytes.assign(1, static_cast<char>(byte));
         break;
+      case DecoderKind::word_piece: bytes = word_piece_bytes(step, std::move(bytes), is_first); break;
       case DecoderKind::replace: {
         std::string replaced;
         append_replaced(replaced, bytes, step.pattern, is_first && step.drops_in_first ? "" : step.content);
@@ -55,7 +82,8 @@ std::string TokenDecoder::bytes_of(std::string_view spelling, bool is_first) con
 }
 
 bool TokenDecoder::changes_first_token() const {
-  return std::ranges::any_of(steps, &Step::drops_in_first);
+  return std::ranges::any_of(
+      steps, [](const Step& step) { return step.drops_in_first || step.kind == DecoderKind::word_piece; });
 }
 
 std::string TokenDecoder::json() const {

@@ -19,6 +19,7 @@
 #include "tokenizer/special_matcher.h"
 #include "tokenizer/unicode/unicode.h"
 #include "tokenizer/word_level.h"
+#include "tokenizer/word_piece.h"
 
 namespace dew {
 namespace {
@@ -85,10 +86,13 @@ struct Tokenizer::Tables {
         named(matcher_for(vocabulary, false, true)),
         normalized_added(matcher_for(vocabulary, true, false)),
         normalized_named(matcher_for(vocabulary, true, true)),
-        original(file) {}
+        original(file) {
+    if (vocabulary.word_piece) word_piece.emplace(*vocabulary.word_piece);
+  }
 
   Vocabulary vocabulary;
   Merger merger;
+  std::optional<WordPiece> word_piece;
   SpecialMatcher added;
   SpecialMatcher named;
   SpecialMatcher normalized_added;
@@ -109,6 +113,8 @@ Tokenizer Tokenizer::load(const Path& file, const MarkerNames& markers) {
   const auto apply = [&](const Marker& marker, std::optional<TokenId>& id) {
     const std::optional<std::string>& name = configured.*marker.name;
     if (markers.*marker.name || !name) return;
+    // BERT's settings have no such roles, so a null there does not mean that [CLS] and [SEP] are gone.
+    if (name->empty() && tokenizer.vocabulary().word_piece) return;
     id = find_token(tokenizer.vocabulary(), *name);
     if (id || name->empty()) return;
     throw DataError("{0}: {1}_token is {2}, which {3} lacks; name the right token with --{1}-token",
@@ -152,6 +158,11 @@ std::optional<TokenId> Tokenizer::bos() const {
 
 std::optional<TokenId> Tokenizer::eos() const {
   return eos_;
+}
+
+std::optional<TokenId> Tokenizer::mask() const {
+  const std::optional<TokenId> id = find_special(vocabulary(), "[MASK]");
+  return id ? id : find_special(vocabulary(), "<mask>");
 }
 
 bool Tokenizer::is_special(TokenId id) const {
@@ -208,8 +219,8 @@ std::string_view Tokenizer::token_bytes(TokenId id) const {
 int64_t Tokenizer::text_bytes(TokenId previous, TokenId id) const {
   if (is_special(id)) return 0;
   const bool starts_document = previous == bos_ || previous == eos_;
-  return starts_document && vocabulary().characters ? std::ssize(Detokenizer(*this).add(id))
-                                                    : std::ssize(token_bytes(id));
+  return starts_document && vocabulary().spellings() != nullptr ? std::ssize(Detokenizer(*this).add(id))
+                                                                : std::ssize(token_bytes(id));
 }
 
 const Vocabulary& Tokenizer::vocabulary() const {
@@ -222,6 +233,7 @@ const Merger& Tokenizer::merger() const {
 
 const PieceModel& Tokenizer::model() const {
   if (vocabulary().word_level) return *vocabulary().word_level;
+  if (const std::optional<WordPiece>& words = tables_->word_piece) return *words;
   return merger();
 }
 

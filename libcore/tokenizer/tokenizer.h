@@ -28,7 +28,7 @@ struct MarkerNames {
 class Tokenizer {
  public:
   /// Markers that `markers` leaves unset come from a tokenizer_config.json beside the file, if there is one.
-  /// A tokenizer.json or vocab.json also gets the tokens that the files beside it add.
+  /// A tokenizer.json, vocab.json or vocab.txt also gets the tokens that the files beside it add.
   static Tokenizer load(const Path& file, const MarkerNames& markers = {});
 
   /// From what serialize() and marker_names() gave. `source` names it in errors.
@@ -43,6 +43,8 @@ class Tokenizer {
   int64_t vocab_size() const;
   std::optional<TokenId> bos() const;
   std::optional<TokenId> eos() const;
+  /// The special token [MASK] or <mask>.
+  std::optional<TokenId> mask() const;
   bool is_special(TokenId id) const;
 
   /// Sixteen hex digits of a hash of what decides the ids, special tokens included.

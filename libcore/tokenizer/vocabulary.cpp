@@ -84,6 +84,20 @@ Vocabulary Vocabulary::standard(Pattern pattern, std::span<const TokenPair> pair
   return vocabulary;
 }
 
+const std::vector<std::string>* Vocabulary::spellings() const {
+  if (characters) return &characters->spellings;
+  return word_piece ? &word_piece->spellings : nullptr;
+}
+
+void Vocabulary::set_spelling(TokenId id, std::string_view spelling) {
+  const auto set_in = [&](std::vector<std::string>& all) {
+    all.resize(tokens.size());
+    all[id] = spelling;
+  };
+  if (characters) set_in(characters->spellings);
+  if (word_piece) set_in(word_piece->spellings);
+}
+
 bool Vocabulary::has_standard_layout() const {
   TokenId next = 0;
   const auto is_next = [&](TokenId id) { return id == next++; };
@@ -101,7 +115,7 @@ bool Vocabulary::is_named(TokenId id) const {
 }
 
 std::string Vocabulary::name_of(TokenId id) const {
-  if (characters) return characters->spellings[id];
+  if (const auto* all = spellings()) return (*all)[id];
   return is_named(id) && !std::ranges::binary_search(aliases, id) ? tokens[id] : to_byte_level(tokens[id]);
 }
 

@@ -50,8 +50,18 @@ struct CharacterAlphabet {
   bool fuses_unknown = false;          // one unknown token stands for a run of such characters
 };
 
+/// What WordPiece has in place of an alphabet and merges.
+struct WordPieceAlphabet {
+  std::vector<std::string> spellings;  // by id: the token's string in a tokenizer.json, or empty if unused
+  TokenId model_size = 0;              // later tokens are only found by name
+  std::string prefix;                  // of a token that continues a word, usually ##
+  TokenId unknown = kNoToken;
+  int64_t max_word_characters = 0;  // a longer word is unknown
+};
+
 /// A tokenizer apart from any file format: its tokens, and the stages of its pipeline. Encoding goes through
-/// the normalizer, the pre-tokenizer (`splitter` or `pattern`) and the model (`word_level` or the merges).
+/// the normalizer, the pre-tokenizer (`splitter` or `pattern`) and the model (`word_level`, `word_piece` or
+/// the merges).
 struct Vocabulary {
   Pattern pattern = Pattern::gpt2;
   std::vector<std::string> tokens;  // by id: its bytes, a special or added token's name, or empty if unused
@@ -67,16 +77,22 @@ struct Vocabulary {
   bool ignore_merges = false;  // a piece that is a token becomes that token, whatever the merges would make
   /// If set, this pre-tokenizes text, and `pattern` is ignored.
   std::shared_ptr<const Splitter> splitter;
-  /// These three need a splitter.
+  /// These four need a splitter.
   std::vector<TokenId> normalized;  // ascending: tokens with "normalized": true, matched in normalised text
   std::shared_ptr<const WordLevel> word_level;  // turns words into ids, in place of bytes and merges
   std::optional<CharacterAlphabet> characters;
+  std::optional<WordPieceAlphabet> word_piece;
   TokenDecoder decoder;
 
   /// The standard layout: ids 0-255 for the bytes, 256 + r for merge r, then the specials. Throws a DataError
   /// that starts with `source` where these make no tokenizer.
   static Vocabulary standard(Pattern pattern, std::span<const TokenPair> pairs,
                              std::span<const std::string> special_names, std::string_view source);
+
+  /// By id, the tokens' strings in a tokenizer.json. Null where they follow from the bytes.
+  const std::vector<std::string>* spellings() const;
+  /// Does nothing where there are no spellings(). `id` is in `tokens`.
+  void set_spelling(TokenId id, std::string_view spelling);
 
   bool has_standard_layout() const;
   bool is_special(TokenId id) const;

@@ -171,7 +171,7 @@ TEST_CASE("a feature that is not matched exactly or a broken entry is refused by
       {R"("post_processor": null)", R"("post_processor": {"type": "TemplateProcessing"})", "post_processor"},
       {R"("byte_fallback": false)", R"("byte_fallback": true)", "model.byte_fallback"},
       {R"("dropout": null)", R"("dropout": 0.1)", "model.dropout"},
-      {R"("BPE")", R"("WordPiece")", "model.type is \"WordPiece\""},
+      {R"("BPE")", R"("WordLevel")", "model.type is \"WordLevel\""},
       {"{1,3}", R"(\\X)", "pre_tokenizer.pretokenizers[0].pattern"},
       {R"("id": 258)", R"("id": 7)", "added_tokens[0].id"},
       {R"("x": 120)", R"("x": 121)", "shares id 121"},

@@ -28,21 +28,29 @@ struct InfoArguments {
 struct Summary {
   explicit Summary(const Vocabulary& vocabulary) {
     if (const auto& words = vocabulary.word_level) {
-      kind = "word-level";
+      kind = "word-level-bpe";
+      title = "word-level BPE";
       merges = words->merge_count();
       pattern = "whitespace";
       if (words->lowercases()) normalizer = "lowercase";
       return;
     }
     merges = vocabulary.merges.size();
-    if (vocabulary.characters) kind = "sentencepiece";
+    if (vocabulary.characters) {
+      kind = "sentencepiece-bpe";
+      title = "SentencePiece-style BPE";
+    } else if (vocabulary.word_piece) {
+      kind = "wordpiece";
+      title = "WordPiece";
+    }
     pattern = pattern_name(vocabulary).value_or("custom");
     if (const Normalizer& given = vocabulary.normalizer; !given.empty())
       normalizer = given.is_nfc() ? "NFC" : given.json();
     if (vocabulary.splitter) steps = vocabulary.splitter->identity();
   }
 
-  std::string kind = "byte-level";
+  std::string kind = "byte-level-bpe";
+  std::string title = "byte-level BPE";
   size_t merges = 0;
   std::string pattern;
   std::optional<std::string> normalizer;
@@ -60,7 +68,7 @@ void print_json(const Tokenizer& tokenizer) {
     for (const TokenId id : ids) list.push_back(token(id));
     return list;
   };
-  output::line("{}", to_line({{"kind", summary.kind + "-bpe"},
+  output::line("{}", to_line({{"kind", summary.kind},
                               {"vocab_size", tokenizer.vocab_size()},
                               {"merges", summary.merges},
                               {"pattern", summary.pattern},
@@ -81,7 +89,7 @@ void print_table(const Tokenizer& tokenizer) {
   };
   const Summary summary(vocabulary);
   std::vector<std::vector<std::string>> rows = {
-      {"kind", vocabulary.characters ? "SentencePiece-style BPE" : summary.kind + " BPE"},
+      {"kind", summary.title},
       {"vocab size", std::to_string(tokenizer.vocab_size())},
       {"merges", std::to_string(summary.merges)},
       {"pattern", summary.pattern == "custom" ? printable(summary.steps.value_or("")) : summary.pattern},

@@ -37,4 +37,14 @@ TokenDecoder read_decoder(const JsonField& field, const std::optional<CharacterA
   return decoder;
 }
 
+TokenDecoder read_word_piece_decoder(const JsonField& field, const std::string& prefix) {
+  TokenDecoder::Step step{.kind = TokenDecoder::Step::Kind::word_piece, .pattern = prefix};
+  if (!field.is_null()) {
+    if (field["type"].string() != "WordPiece") field["type"].refuse_feature();
+    step.pattern = field["prefix"].string();
+    step.cleans_up = field["cleanup"].boolean(true);
+  }
+  return {.steps = {step}};
+}
+
 }  // namespace dew

@@ -10,4 +10,7 @@ namespace dew {
 /// step that dew does not match exactly is refused, naming its key.
 TokenDecoder read_decoder(const JsonField& field, const std::optional<CharacterAlphabet>& characters);
 
+/// The same for WordPiece, whose model has `prefix`.
+TokenDecoder read_word_piece_decoder(const JsonField& field, const std::string& prefix);
+
 }  // namespace dew

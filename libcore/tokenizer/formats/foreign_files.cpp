@@ -11,7 +11,8 @@ namespace dew {
 namespace {
 
 constexpr std::string_view kSupported =
-    "it reads BPE from a tokenizer.json, a GGUF model or a tiktoken rank file, and PyTensorForge's files";
+    "it reads BPE from a tokenizer.json, a GGUF model or a tiktoken rank file, WordPiece from a "
+    "tokenizer.json or a vocab.txt, and PyTensorForge's files";
 
 /// A protocol buffer that opens with a piece, whose first field is its text.
 bool is_sentencepiece(std::string_view content) {
@@ -22,17 +23,24 @@ bool is_sentencepiece(std::string_view content) {
 
 }  // namespace
 
-void refuse_other_formats(std::string_view content, std::string_view source) {
-  const auto refuse_if = [&](bool found, std::string_view what) {
-    if (found)
-      throw DataError("{}: is {}, which dew does not take as a tokenizer; {}", source, what, kSupported);
-  };
+void refuse_wrapped_text(std::string_view content, std::string_view source) {
   if (content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF")) {
     throw DataError("{}: is UTF-16; save it as UTF-8", source);
   }
   if (content.starts_with("\x1f\x8b") || content.starts_with("\x28\xb5\x2f\xfd")) {
     throw DataError("{}: is compressed; unpack it", source);
   }
+  if (content.starts_with("version https://git-lfs")) {
+    throw DataError("{}: is a Git LFS pointer; fetch the file itself with 'git lfs pull'", source);
+  }
+}
+
+void refuse_other_formats(std::string_view content, std::string_view source) {
+  const auto refuse_if = [&](bool found, std::string_view what) {
+    if (found)
+      throw DataError("{}: is {}, which dew does not take as a tokenizer; {}", source, what, kSupported);
+  };
+  refuse_wrapped_text(content, source);
   if (is_sentencepiece(content)) {
     throw DataError(
         "{}: is a SentencePiece model, which dew reads only as a tokenizer.json; load its folder with "
@@ -40,11 +48,9 @@ void refuse_other_formats(std::string_view content, std::string_view source) {
         source);
   }
   if (content.starts_with("GGUF")) throw DataError("{}: is a GGUF model; name the file itself", source);
-  refuse_if(content.starts_with("[PAD]"), "a WordPiece vocabulary");
+  if (content.starts_with("[PAD]"))
+    throw DataError("{}: is a WordPiece vocabulary, which dew reads under the name vocab.txt", source);
   refuse_if(content.starts_with("#version"), "a list of merges alone");
-  if (content.starts_with("version https://git-lfs")) {
-    throw DataError("{}: is a Git LFS pointer; fetch the file itself with 'git lfs pull'", source);
-  }
   if (!content.starts_with('{') && is_rank_file(content)) {
     throw UsageError(
         "{}: is a tiktoken rank file, which holds no pattern; give --pattern with a name such as "
@@ -75,7 +81,6 @@ void refuse_other_models(const JsonField& top) {
     refuse(model["type"], "is " + model["type"].text());
   }
   // Old files name no type.
-  if (!model["max_input_chars_per_word"].is_null()) refuse(model, "is WordPiece");
   if (!model["unk_id"].is_null()) refuse(model, "is Unigram");
 }
 

@@ -100,7 +100,7 @@ void read_pre_tokenizer(const JsonField& field, const Stripping& stripping, Voca
 std::optional<Pattern> pattern_between_names(const Vocabulary& vocabulary) {
   if (!vocabulary.splitter) return vocabulary.pattern;
   std::optional<Pattern> pattern;
-  if (vocabulary.word_level || vocabulary.characters) return pattern;
+  if (vocabulary.word_level || vocabulary.spellings() != nullptr) return pattern;
   JsonField::parse(vocabulary.splitter->identity(), "the pre-tokenizer",
                    [&](const JsonField& steps) { pattern = find_scanner(steps); });
   return pattern;

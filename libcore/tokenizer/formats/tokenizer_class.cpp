@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "tokenizer/formats/bert_files.h"
 #include "tokenizer/formats/json_string.h"
 #include "tokenizer/formats/pre_tokenizer_reader.h"
 #include "tokenizer/token_decoder.h"
@@ -18,15 +19,14 @@ struct TypeClass {
   std::string_view name;
 };
 
-constexpr auto kDefaultClasses = std::to_array<TypeClass>({{"gpt2", "GPT2Tokenizer"},
-                                                           {"starcoder2", "GPT2Tokenizer"},
-                                                           {"gpt_neox", "GPTNeoXTokenizer"},
-                                                           {"qwen2", "Qwen2Tokenizer"},
-                                                           {"qwen3", "Qwen2Tokenizer"},
-                                                           {"gemma", "GemmaTokenizer"},
-                                                           {"gemma2", "GemmaTokenizer"},
-                                                           {"gemma3", "GemmaTokenizer"},
-                                                           {"gemma3_text", "GemmaTokenizer"}});
+constexpr auto kDefaultClasses = std::to_array<TypeClass>(
+    {{"gpt2", "GPT2Tokenizer"},          {"starcoder2", "GPT2Tokenizer"}, {"gpt_neox", "GPTNeoXTokenizer"},
+     {"qwen2", "Qwen2Tokenizer"},        {"qwen3", "Qwen2Tokenizer"},     {"gemma", "GemmaTokenizer"},
+     {"gemma2", "GemmaTokenizer"},       {"gemma3", "GemmaTokenizer"},    {"gemma3_text", "GemmaTokenizer"},
+     {"bert", "BertTokenizer"},          {"convbert", "BertTokenizer"},   {"distilbert", "BertTokenizer"},
+     {"electra", "BertTokenizer"},       {"ernie", "BertTokenizer"},      {"layoutlm", "BertTokenizer"},
+     {"megatron-bert", "BertTokenizer"}, {"mobilebert", "BertTokenizer"}, {"nomic_bert", "BertTokenizer"},
+     {"squeezebert", "BertTokenizer"},   {"mpnet", "MPNetTokenizer"}});
 
 /// For these, AutoTokenizer takes the tokenizer.json as it is, whatever class is named.
 constexpr auto kTypesWithNoClass =
@@ -38,6 +38,7 @@ Json default_tokens(const std::string& name) {
     return {{"unk_token", kEnd}, {"eos_token", kEnd}, {"bos_token", kEnd}};
   if (name == "Qwen2Tokenizer") return {{"unk_token", kEnd}, {"eos_token", kEnd}, {"pad_token", kEnd}};
   if (name == "LlamaTokenizer") return {{"unk_token", "<unk>"}, {"bos_token", "<s>"}, {"eos_token", "</s>"}};
+  if (is_bert_class(name)) return bert_default_tokens(name);
   if (name != "GemmaTokenizer") return Json::object();
   return {{"unk_token", "<unk>"},
           {"bos_token", "<bos>"},

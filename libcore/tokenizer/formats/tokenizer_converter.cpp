@@ -123,8 +123,8 @@ void add_special(Vocabulary& vocabulary, const std::string& name, std::optional<
   std::vector<std::string>& tokens = vocabulary.tokens;
   const std::string bytes = from_byte_level(name).value_or(name);
   for (TokenId other = 0; other < std::ssize(tokens); ++other) {
-    const bool is_taken = vocabulary.characters ? vocabulary.characters->spellings[other] == name
-                                                : tokens[other] == name || tokens[other] == bytes;
+    const bool is_taken = vocabulary.spellings() != nullptr ? vocabulary.name_of(other) == name
+                                                            : tokens[other] == name || tokens[other] == bytes;
     if (!is_taken) continue;
     if (tokens[other] == name && vocabulary.is_special(other) && id.value_or(other) == other) return;
     throw UsageError("--special: {} is already token {}; choose another name", shown(name), other);
@@ -139,10 +139,7 @@ void add_special(Vocabulary& vocabulary, const std::string& name, std::optional<
                      shown(name));
   }
   tokens[new_id] = name;
-  if (vocabulary.characters) {
-    vocabulary.characters->spellings.resize(tokens.size());
-    vocabulary.characters->spellings[new_id] = name;
-  }
+  vocabulary.set_spelling(new_id, name);
   vocabulary.specials.insert(std::ranges::upper_bound(vocabulary.specials, new_id), new_id);
 }
 
@@ -153,6 +150,11 @@ Tokenizer with_specials(const Tokenizer& tokenizer, std::span<const std::string>
   if (vocabulary.word_level)
     throw UsageError("--special: {} is word-level, and has no place for more", source);
   for (const std::string& name : names) add_special(vocabulary, name);
+  if (vocabulary.word_piece) {
+    return Tokenizer::parse(
+        with_members(tokenizer.serialize(), source, {{"added_tokens", write_added_tokens(vocabulary)}}),
+        source, tokenizer.marker_names());
+  }
   std::string post_processor;
   JsonField::parse(tokenizer.serialize(), source,
                    [&](const JsonField& top) { post_processor = top["post_processor"].text(); });
@@ -166,6 +168,8 @@ Conversion convert(const Tokenizer& tokenizer, ConvertFormat format, std::string
         "every dew tool takes it as it is",
         source);
   }
+  if (tokenizer.vocabulary().word_piece && format != ConvertFormat::hf)
+    throw DataError("{}: is WordPiece, and that format holds only byte-level BPE; use --format hf", source);
   if (tokenizer.vocabulary().characters && format != ConvertFormat::hf) {
     refuse_losses({"its merges, which start from characters where that format's start from bytes"},
                   format == ConvertFormat::tiktoken ? "tiktoken" : "bytebpe", source);

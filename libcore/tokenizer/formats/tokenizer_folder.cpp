@@ -14,6 +14,7 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "tokenizer/formats/bert_files.h"
 #include "tokenizer/formats/foreign_files.h"
 #include "tokenizer/formats/json_field.h"
 #include "tokenizer/formats/json_string.h"
@@ -158,7 +159,7 @@ class AddedTokens {
   /// The special tokens of the file itself that the model has no row for.
   const std::vector<std::string>& dropped() const { return dropped_; }
   bool changed() const { return changed_ || !dropped_.empty(); }
-  std::string text() const { return to_line(entries_); }
+  const Json& entries() const { return entries_; }
 
  private:
   void read_vocabulary() {
@@ -170,6 +171,7 @@ class AddedTokens {
   }
 
   bool is_in_a_merge(std::string_view name) const {
+    if (is_word_piece(top_["model"])) return false;
     bool found = false;
     top_["model"]["merges"].for_each_element([&](const JsonField& merge) {
       const auto [left, right] = merge_halves(merge);
@@ -264,6 +266,17 @@ std::string join_vocab_and_merges(const Path& file, std::string_view vocab, cons
                      to_line(byte_level), tokens, merges_as_json(file.parent_path() / "merges.txt"));
 }
 
+/// A vocab.txt does not say how text is split. The class does, and with none it is BERT's.
+void settle_vocab_txt_class(const Path& file, std::string_view json, Json& settings) {
+  if (tokenizer_class(settings).empty()) {
+    settings["tokenizer_class"] = "BertTokenizer";
+    resolve_tokenizer_class(settings, Json::object(), json);
+  }
+  if (is_bert_class(tokenizer_class(settings))) return;
+  throw DataError("{}: belongs to a {}, but dew reads vocab.txt only for BertTokenizer and its kin",
+                  file.string(), shown(tokenizer_class(settings)));
+}
+
 /// Without a tokenizer.json, add_bos_token and add_eos_token make the post-processor.
 std::string with_configured_post_processor(const std::string& json, const Path& file, const Json& settings) {
   const bool adds_bos = settings.value("add_bos_token", Json()) == true;
@@ -286,12 +299,13 @@ std::optional<Path> find_tokenizer_file(const Path& folder) {
   if (has_entry(folder / "tokenizer.json")) return folder / "tokenizer.json";
   if (is_folder_tokenizer(folder / "vocab.json") && has_entry(folder / "vocab.json"))
     return folder / "vocab.json";
+  if (has_entry(folder / "vocab.txt")) return folder / "vocab.txt";
   // Loading it says what to do.
   return has_entry(folder / "tokenizer.model") ? std::optional(folder / "tokenizer.model") : std::nullopt;
 }
 
 bool is_folder_tokenizer(const Path& file) {
-  return file.filename() == "tokenizer.json" ||
+  return file.filename() == "tokenizer.json" || file.filename() == "vocab.txt" ||
          (file.filename() == "vocab.json" && has_entry(file.parent_path() / "merges.txt"));
 }
 
@@ -315,8 +329,11 @@ std::string read_folder_tokenizer(const Path& file) {
   const Path folder = file.parent_path();
   const std::string source = file;
   std::string json(without_byte_order_mark(read_file(file, kMaxTokenizerFileBytes)));
-  refuse_other_formats(json, source);
+  const bool is_vocab_txt = file.filename() == "vocab.txt";
+  is_vocab_txt ? refuse_wrapped_text(json, source) : refuse_other_formats(json, source);
+  if (is_vocab_txt) json = vocab_txt_as_json(json, source);
   Json settings = read_tokenizer_settings(folder, json);
+  if (is_vocab_txt) settle_vocab_txt_class(file, json, settings);
   const bool is_bare = file.filename() == "vocab.json";
   if (is_bare) {
     // With no other file, nothing else would make it a special token.
@@ -334,8 +351,12 @@ std::string read_folder_tokenizer(const Path& file) {
     const Json rows = read_model_settings(folder).value("vocab_size", Json());
     AddedTokens tokens(top, rows.is_number_integer() ? rows.get<int64_t>() : kMaxVocabSize);
     add_folder_tokens(folder, settings, tokens);
-    changes = members_from_class(top, settings, source);
-    if (tokens.changed()) changes["added_tokens"] = tokens.text();
+    if (!is_word_piece(top["model"])) {
+      changes = members_from_class(top, settings, source);
+    } else if (is_bert_class(tokenizer_class(settings))) {
+      changes = bert_members(top, settings, tokens.entries(), source);
+    }
+    if (tokens.changed()) changes["added_tokens"] = to_line(tokens.entries());
   });
   if (!changes.empty()) json = with_members(json, source, changes);
   return is_bare ? with_configured_post_processor(json, file, settings) : json;

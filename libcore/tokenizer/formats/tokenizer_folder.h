@@ -7,11 +7,11 @@
 #include "io/file/file.h"
 #include "io/json/json.h"
 
-// A tokenizer as transformers saves it: a tokenizer.json, or a vocab.json and a merges.txt, with other files
-// beside it that add tokens and settings.
+// A tokenizer as transformers saves it: a tokenizer.json, a vocab.txt, or a vocab.json and a merges.txt, with
+// other files beside it that add tokens and settings.
 namespace dew {
 
-/// The folder's tokenizer.json or else its vocab.json or tokenizer.model, if it has one.
+/// The folder's tokenizer.json or else its vocab.json, vocab.txt or tokenizer.model, if it has one.
 std::optional<Path> find_tokenizer_file(const Path& folder);
 
 /// Whether `file` has one of those names, so that the files beside it belong to it.

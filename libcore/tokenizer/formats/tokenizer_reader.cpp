@@ -1,6 +1,8 @@
 #include "tokenizer/formats/tokenizer_reader.h"
 
 #include <algorithm>
+#include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -13,9 +15,11 @@
 #include "tokenizer/formats/json_field.h"
 #include "tokenizer/formats/metaspace_reader.h"
 #include "tokenizer/formats/normalizer_reader.h"
+#include "tokenizer/formats/pipeline_steps.h"
 #include "tokenizer/formats/post_processor.h"
 #include "tokenizer/formats/pre_tokenizer_reader.h"
 #include "tokenizer/formats/tokenizer_writer.h"
+#include "tokenizer/pretokenize/bert_splitter.h"
 #include "tokenizer/word_level.h"
 
 namespace dew {
@@ -55,16 +59,15 @@ bool is_rare_byte(int byte) {
 class HfReader {
  public:
   TokenizerFile read(const JsonField& top) {
-    check_hf_features(top);
-    vocabulary_.normalizer = read_normalizer(top["normalizer"]);
-    const std::optional<SpaceMarking> marking =
-        read_space_marking(top["pre_tokenizer"], vocabulary_.normalizer);
-    marking ? read_sentencepiece_style(top, *marking) : read_byte_level(top);
+    is_word_piece(top["model"]) ? read_word_piece(top) : read_bpe(top);
     const PostProcessorTokens around = read_post_processor(top["post_processor"], vocabulary_);
-    const auto only = [&](const std::vector<TokenId>& ids) {
-      return ids.size() == 1 ? std::optional(vocabulary_.tokens[ids.front()]) : std::nullopt;
+    const auto marker = [&](const std::vector<TokenId>& ids,
+                            const std::string& berts) -> std::optional<std::string> {
+      if (ids.size() == 1) return vocabulary_.tokens[ids.front()];
+      const TokenId* id = vocabulary_.word_piece ? ids_.find(berts) : nullptr;
+      return id != nullptr && vocabulary_.is_special(*id) ? std::optional(berts) : std::nullopt;
     };
-    const MarkerNames markers = {.bos = only(around.before), .eos = only(around.after)};
+    const MarkerNames markers = {.bos = marker(around.before, "[CLS]"), .eos = marker(around.after, "[SEP]")};
     return {.format = TokenizerFormat::hf,
             .vocabulary = std::move(vocabulary_),
             .markers = markers,
@@ -72,6 +75,57 @@ class HfReader {
   }
 
  private:
+  void read_bpe(const JsonField& top) {
+    check_hf_features(top);
+    vocabulary_.normalizer = read_normalizer(top["normalizer"]);
+    const std::optional<SpaceMarking> marking =
+        read_space_marking(top["pre_tokenizer"], vocabulary_.normalizer);
+    marking ? read_sentencepiece_style(top, *marking) : read_byte_level(top);
+  }
+
+  void read_word_piece(const JsonField& top) {
+    const JsonField model = top["model"];
+    if (!has_step(top["pre_tokenizer"], "BertPreTokenizer")) {
+      top["pre_tokenizer"].refuse(fmt::format(
+          "is {:.160}, but dew supports WordPiece only with BertPreTokenizer", top["pre_tokenizer"].text()));
+    }
+    for_each_step(top["pre_tokenizer"], "pretokenizers",
+                  [](const JsonField& step) { expect_string(step["type"], "BertPreTokenizer"); });
+    vocabulary_.byte_ids.fill(kNoToken);
+    vocabulary_.normalizer = read_word_piece_normalizer(top["normalizer"]);
+    WordPieceAlphabet& words = vocabulary_.word_piece.emplace();
+    words.prefix = model["continuing_subword_prefix"].string();
+    words.max_word_characters =
+        model["max_input_chars_per_word"].integer(0, std::numeric_limits<int64_t>::max());
+    vocabulary_.decoder = read_word_piece_decoder(top["decoder"], words.prefix);
+    read_vocab(model["vocab"]);
+    words.model_size = static_cast<TokenId>(vocabulary_.tokens.size());
+    words.spellings.resize(words.model_size);
+    words.unknown = read_token_name(model["unk_token"]);
+    if (!top["added_tokens"].is_null()) read_added_tokens(top["added_tokens"]);
+    expect_distinct_normalized_names(top["added_tokens"]);
+    vocabulary_.splitter = std::make_shared<BertSplitter>(vocabulary_, stripping_);
+  }
+
+  /// Hugging Face never ends a search for an empty name, and does not define which of two equal ones it
+  /// finds.
+  void expect_distinct_normalized_names(const JsonField& list) const {
+    std::map<std::string, TokenId> seen;
+    for (const TokenId id : vocabulary_.normalized) {
+      const auto [first, is_new] = seen.emplace(vocabulary_.normalized_name_of(id), id);
+      if (is_new && !first->first.empty()) continue;
+      list.refuse(fmt::format(
+          "has {}, which the normalizer {}; make its \"normalized\" false", shown(vocabulary_.name_of(id)),
+          is_new ? "removes" : "makes the same as " + shown(vocabulary_.name_of(first->second))));
+    }
+  }
+
+  TokenId read_token_name(const JsonField& name) const {
+    const TokenId* id = ids_.find(name.string());
+    if (id == nullptr) name.refuse(fmt::format("is {}, which model.vocab lacks", shown(name.string())));
+    return *id;
+  }
+
   void read_byte_level(const JsonField& top) {
     const JsonField model = top["model"];
     check_pre_tokenizer(top["pre_tokenizer"]);
@@ -97,11 +151,7 @@ class HfReader {
                           .has_byte_fallback = model["byte_fallback"].boolean(false),
                           .fuses_unknown = model["fuse_unk"].boolean(false)});
     read_tokens(top);
-    if (const JsonField name = model["unk_token"]; !name.is_null()) {
-      const TokenId* id = ids_.find(name.string());
-      if (id == nullptr) name.refuse(fmt::format("is {}, which model.vocab lacks", shown(name.string())));
-      characters.unknown = *id;
-    }
+    if (!model["unk_token"].is_null()) characters.unknown = read_token_name(model["unk_token"]);
     find_characters(model["vocab"], characters);
     model["merges"].for_each_element([&](const JsonField& merge) { read_merge(merge); });
     // Normalized tokens are found between the two stages, where a space and its mark still differ.
@@ -116,12 +166,6 @@ class HfReader {
     if (!top["added_tokens"].is_null()) read_added_tokens(top["added_tokens"]);
   }
 
-  void set_spelling(TokenId id, std::string_view spelling) {
-    if (!vocabulary_.characters) return;
-    vocabulary_.characters->spellings.resize(vocabulary_.tokens.size());
-    vocabulary_.characters->spellings[id] = spelling;
-  }
-
   void read_vocab(const JsonField& vocab) {
     int64_t size = 0;
     vocab.for_each_member([&](std::string_view, const JsonField&) { ++size; });
@@ -133,14 +177,19 @@ class HfReader {
     vocab.for_each_member([&](std::string_view content, const JsonField& field) {
       const auto id = read_id(field);
       if (id >= std::ssize(vocabulary_.tokens)) vocabulary_.tokens.resize(id + 1);
-      if (content.empty() && id + 1 < size) return;  // Whisper's id that nothing uses
+      // Whisper has an id that nothing uses, and a vocab.txt may have a blank line.
+      if (content.empty() && (id + 1 < size || vocabulary_.word_piece)) return;
       if (content.empty()) field.refuse("is an empty token");
       const size_t before = ids_.size();
       ids_[content] = id;
       if (ids_.size() == before) field.refuse("is listed twice");
-      if (!vocabulary_.tokens[id].empty()) field.refuse(fmt::format("shares id {} with another token", id));
+      // WordPiece's bare prefix has no bytes.
+      const auto& words = vocabulary_.word_piece;
+      if (!vocabulary_.tokens[id].empty() ||
+          (words && id < std::ssize(words->spellings) && !words->spellings[id].empty()))
+        field.refuse(fmt::format("shares id {} with another token", id));
       vocabulary_.tokens[id] = vocabulary_.decoder.bytes_of(content);
-      set_spelling(id, content);
+      vocabulary_.set_spelling(id, content);
       if (id < size) contents_[id] = content;
     });
     has_unused_ids_ = std::ssize(vocabulary_.tokens) > size;
@@ -156,10 +205,11 @@ class HfReader {
       const bool spells_byte = from_byte_level(name).value_or("").size() == 1 ||
                                (vocabulary_.characters &&
                                 (fallback_byte(name) >= 0 || name == vocabulary_.characters->space_mark));
-      const bool is_byte = spells_byte && ids_.find(name) != nullptr;
+      const bool is_byte = spells_byte && (vocabulary_.word_piece || ids_.find(name) != nullptr);
       if (!is_byte) names.push_back(name);
       if (is_byte && !byte_names.insert(name).second) token["content"].refuse("is listed twice");
-      const TokenId id = add_token(name, token["special"].boolean(false) && !is_byte, token["id"]);
+      const bool is_special = token["special"].boolean(false) && (!is_byte || vocabulary_.word_piece);
+      const TokenId id = add_token(name, is_special, token["id"]);
       if (token["lstrip"].boolean(false)) stripping_.left.insert(id);
       if (token["rstrip"].boolean(false)) stripping_.right.insert(id);
       if (!token["normalized"].boolean(false)) return;
@@ -167,7 +217,7 @@ class HfReader {
       std::string buffer;
       const std::string_view normalized = vocabulary_.normalizer.apply(name, /*continues=*/false, buffer);
       if (normalized == name) return;
-      if (!vocabulary_.characters)
+      if (vocabulary_.spellings() == nullptr)
         token["content"].refuse("is changed by the normalizer, which dew does not support");
       // It is matched with its prefix space, so it gives that back.
       if (!token["special"].boolean(false)) vocabulary_.tokens[id] = vocabulary_.decoder.bytes_of(normalized);
@@ -194,8 +244,8 @@ class HfReader {
       stated.refuse(fmt::format("is {}, but the vocabulary gives {} id {}", stated.text(), shown(name), id));
     }
     if (known == nullptr) tokens.emplace_back();
-    set_spelling(id, name);
-    if (vocabulary_.characters) {
+    vocabulary_.set_spelling(id, name);
+    if (vocabulary_.spellings() != nullptr) {
       tokens[id] = special ? name : vocabulary_.decoder.bytes_of(name);
     } else if (!special && known != nullptr && tokens[id] != name) {
       vocabulary_.aliases.push_back(id);
@@ -334,6 +384,12 @@ std::pair<std::string_view, std::string_view> merge_halves(const JsonField& merg
     return {merge.at(0).string(), merge.at(1).string()};
   }
   merge.refuse("is not a pair of tokens");
+}
+
+bool is_word_piece(const JsonField& model) {
+  // Old files name no type.
+  return model["type"].is_null() ? !model["max_input_chars_per_word"].is_null()
+                                 : model["type"].string() == "WordPiece";
 }
 
 TokenizerFile read_tokenizer(std::string_view json, std::string_view source) {

@@ -29,6 +29,9 @@ inline std::string_view without_byte_order_mark(std::string_view text) {
 /// A merge is written as "left right" or as ["left", "right"].
 std::pair<std::string_view, std::string_view> merge_halves(const JsonField& merge);
 
+/// Of a tokenizer.json's model.
+bool is_word_piece(const JsonField& model);
+
 /// Reads any TokenizerFormat. A feature that dew does not match exactly is refused, naming its key.
 TokenizerFile read_tokenizer(std::string_view json, std::string_view source);
 

@@ -72,9 +72,7 @@ std::string pre_tokenizer(const Vocabulary& vocabulary) {
 
 }  // namespace
 
-std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view post_processor) {
-  if (vocabulary.word_level) throw InternalError("a word-level tokenizer does not fit a tokenizer.json");
-  const auto name = [&](TokenId id) { return vocabulary.name_of(id); };
+std::string write_added_tokens(const Vocabulary& vocabulary) {
   std::vector<TokenId> named;
   std::ranges::merge(vocabulary.specials, vocabulary.added, std::back_inserter(named));
   const Stripping& stripping = stripping_of(vocabulary);
@@ -82,9 +80,16 @@ std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view po
     const TokenId id = named[index];
     return fmt::format(R"({{"id": {}, "content": {}, "single_word": false, "lstrip": {}, )"
                        R"("rstrip": {}, "normalized": {}, "special": {}}})",
-                       id, json_string(name(id)), stripping.left.contains(id), stripping.right.contains(id),
-                       std::ranges::binary_search(vocabulary.normalized, id), vocabulary.is_special(id));
+                       id, json_string(vocabulary.name_of(id)), stripping.left.contains(id),
+                       stripping.right.contains(id), std::ranges::binary_search(vocabulary.normalized, id),
+                       vocabulary.is_special(id));
   };
+  return fmt::format("[{}]", lines(named.size(), 2, added_token));
+}
+
+std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view post_processor) {
+  if (vocabulary.word_level || vocabulary.word_piece) throw InternalError("only BPE is written anew");
+  const auto name = [&](TokenId id) { return vocabulary.name_of(id); };
   std::vector<TokenId> used;
   for (TokenId id = 0; id < std::ssize(vocabulary.tokens); ++id) {
     if (!vocabulary.tokens[id].empty()) used.push_back(id);
@@ -108,7 +113,7 @@ std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view po
   "version": "1.0",
   "truncation": null,
   "padding": null,
-  "added_tokens": [{}],
+  "added_tokens": {},
   "normalizer": {},
   "pre_tokenizer": {},
   "post_processor": {},
@@ -127,8 +132,8 @@ std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view po
   }}
 }}
 )",
-                     lines(named.size(), 2, added_token), vocabulary.normalizer.json(),
-                     pre_tokenizer(vocabulary), post_processor, vocabulary.decoder.json(),
+                     write_added_tokens(vocabulary), vocabulary.normalizer.json(), pre_tokenizer(vocabulary),
+                     post_processor, vocabulary.decoder.json(),
                      characters.unknown == kNoToken ? "null" : json_string(name(characters.unknown)),
                      characters.fuses_unknown, characters.has_byte_fallback, vocabulary.ignore_merges,
                      lines(used.size(), 4, entry), lines(vocabulary.merges.size(), 4, merge));
@@ -160,6 +165,10 @@ std::string write_bytebpe_tokenizer(const Vocabulary& vocabulary, std::optional<
 }
 
 std::string unknown_rule_of(const Vocabulary& vocabulary) {
+  if (const std::optional<WordPieceAlphabet>& words = vocabulary.word_piece) {
+    return fmt::format("wordpiece {} {} {} {}", words->model_size, words->unknown, words->max_word_characters,
+                       json_string(words->prefix));
+  }
   const std::optional<CharacterAlphabet>& characters = vocabulary.characters;
   if (!characters || std::ranges::count(vocabulary.byte_ids, kNoToken) == 0) return "";
   return fmt::format("unknown {} {} {}", characters->has_byte_fallback, characters->unknown,
@@ -176,7 +185,7 @@ std::string fingerprint_of(const Vocabulary& vocabulary) {
     hash.add(vocabulary.pattern == Pattern::ptf ? kBytebpePattern : regex_of(vocabulary.pattern));
   }
   if (!vocabulary.has_standard_layout()) {  // then the merges do not imply the ids
-    const auto& tokens = vocabulary.characters ? vocabulary.characters->spellings : vocabulary.tokens;
+    const auto& tokens = vocabulary.spellings() != nullptr ? *vocabulary.spellings() : vocabulary.tokens;
     for (const std::string& token : tokens) hash.add(fmt::format("{}:", token.size())).add(token);
     hash.add(fmt::format("[{}]", fmt::join(vocabulary.specials, ", ")));
   }

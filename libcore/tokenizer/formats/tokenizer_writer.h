@@ -6,7 +6,10 @@
 
 namespace dew {
 
-/// A Hugging Face tokenizer.json. `post_processor` is JSON.
+/// The added_tokens of a tokenizer.json.
+std::string write_added_tokens(const Vocabulary& vocabulary);
+
+/// A Hugging Face tokenizer.json for BPE. `post_processor` is JSON.
 std::string write_hf_tokenizer(const Vocabulary& vocabulary, std::string_view post_processor = "null");
 
 /// PyTensorForge's file. It holds only the standard layout with the ptf pattern, and three or more special

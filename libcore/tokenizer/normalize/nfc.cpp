@@ -67,23 +67,6 @@ size_t find_active(std::string_view text, size_t at) {
 
 using Codes = std::vector<utf8proc_int32_t>;
 
-void append_decomposed(Codes& codes, char32_t code) {
-  std::array<utf8proc_int32_t, 4> parts{};  // no canonical decomposition is longer
-  const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(), parts.size(),
-                                             UTF8PROC_DECOMPOSE, nullptr);
-  codes.insert(codes.end(), parts.begin(), parts.begin() + count);
-}
-
-/// utf8proc's own ordering takes quadratic time on a long run of marks.
-void order_marks(Codes& codes) {
-  const auto rank = [](utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; };
-  for (auto begin = codes.begin(); begin != codes.end();) {
-    const auto end = std::ranges::find(begin + 1, codes.end(), 0, rank);
-    if (!std::ranges::is_sorted(begin, end, {}, rank)) std::ranges::stable_sort(begin, end, {}, rank);
-    begin = end;
-  }
-}
-
 void append_composed(std::string& text, Codes& codes) {
   order_marks(codes);
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
@@ -110,7 +93,7 @@ std::string_view to_nfc(std::string_view text, std::string& buffer) {
     codes.clear();
     while (codes.empty() || starts_active(text.substr(at))) {
       const auto [code, bytes] = first_character(text.substr(at));
-      append_decomposed(codes, code);
+      append_nfd(codes, code, /*is_compatibility=*/false);
       at += bytes;
     }
     append_composed(buffer, codes);
@@ -124,6 +107,32 @@ bool nfc_keeps_neighbours(std::string_view text, size_t offset) {
   if (offset == 0 || right.size() < 2 * kMaxUtf8Bytes) return false;
   return role_of(last_character(text.substr(0, offset)).code) != NfcRole::active && !starts_active(right) &&
          !starts_active(right.substr(first_character(right).bytes));
+}
+
+bool is_nfc_inert(char32_t code) {
+  return role_of(code) == NfcRole::inert;
+}
+
+void append_nfd(Codes& codes, char32_t code, bool is_compatibility) {
+  if (!is_compatibility && is_nfc_inert(code)) return codes.push_back(static_cast<int32_t>(code));
+  std::array<utf8proc_int32_t, 18> parts;  // U+FDFA has the longest
+  const auto options =
+      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (is_compatibility ? UTF8PROC_COMPAT : 0));
+  const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(), parts.size(),
+                                             options, nullptr);
+  codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+}
+
+/// utf8proc's own ordering takes quadratic time on a long run of marks.
+void order_marks(Codes& codes) {
+  const auto rank = [](utf8proc_int32_t code) {
+    return is_nfc_inert(code) ? 0 : int{utf8proc_get_property(code)->combining_class};
+  };
+  for (auto begin = codes.begin(); begin != codes.end();) {
+    const auto end = std::ranges::find(begin + 1, codes.end(), 0, rank);
+    if (!std::ranges::is_sorted(begin, end, {}, rank)) std::ranges::stable_sort(begin, end, {}, rank);
+    begin = end;
+  }
 }
 
 }  // namespace dew

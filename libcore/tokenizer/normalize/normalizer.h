@@ -6,16 +6,19 @@
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/normalize/folding.h"
+
 namespace dew {
 
 /// The first stage of encoding: Hugging Face's normalizers, applied in order.
 struct Normalizer {
   struct Step {
-    enum class Kind : uint8_t { nfc, prepend, replace };
+    enum class Kind : uint8_t { nfc, prepend, replace, fold };
 
     Kind kind;
     std::string pattern;  // what `replace` looks for; not empty
     std::string content;  // what `prepend` and `replace` write; not empty
+    Folding folding;      // of `fold`
 
     bool operator==(const Step&) const = default;
   };
@@ -29,7 +32,8 @@ struct Normalizer {
   /// text.
   std::string_view apply(std::string_view text, bool continues, std::string& buffer) const;
 
-  /// Whether the two characters around `offset` stay unchanged, whatever surrounds `text`.
+  /// Whether the two characters around `offset` stay unchanged, whatever surrounds `text`. A `fold` keeps
+  /// only the second, which is all that BERT's pre-tokenizer looks at.
   bool keeps_neighbours(std::string_view text, size_t offset) const;
 
   /// The normalizer of a tokenizer.json.
@@ -37,7 +41,7 @@ struct Normalizer {
 
   bool operator==(const Normalizer&) const = default;
 
-  std::vector<Step> steps;  // NFC can only be the first
+  std::vector<Step> steps;  // `fold` is never beside `prepend` or `replace`, and NFC is never after those two
 };
 
 /// Appends `text` to `out`, with each `pattern` replaced by `content`.

@@ -37,16 +37,16 @@ TEST_CASE("fetch: takes only the files that dew reads, from every page of the li
   for (const char* name :
        {"part #1?.safetensors", "part-2.safetensors", "generation_config.json", "tokenizer_config.json",
         "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tools.jinja",
-        "1_Pooling/config.json", "2_Dense/config.json", "sentence_bert_config.json",
-        "config_sentence_transformers.json"}) {
+        "1_Pooling/config.json", "2_Dense/config.json", "2_Dense/model.safetensors",
+        "preprocessor_config.json", "sentence_bert_config.json", "config_sentence_transformers.json"}) {
     hub.files[name] = name;
   }
   FileNames wanted;
   for (const auto& [name, content] : hub.files) wanted.push_back(name);
-  for (const char* name :
-       {"README.md", "consolidated.safetensors", "original/model.safetensors", "onnx/config.json",
-        "onnx/model.onnx", "pytorch_model.bin", "part-3.safetensors", "model-q8_0.gguf", "tokenizer.model",
-        "vocab.json", "merges.txt", "2_Dense/model.safetensors", "additional_chat_templates/\x1b[2J.jinja"}) {
+  for (const char* name : {"README.md", "consolidated.safetensors", "original/model.safetensors",
+                           "onnx/config.json", "onnx/model.onnx", "pytorch_model.bin", "part-3.safetensors",
+                           "model-q8_0.gguf", "tokenizer.model", "vocab.json", "merges.txt", "vocab.txt",
+                           "2_Dense/pytorch_model.bin", "additional_chat_templates/\x1b[2J.jinja"}) {
     hub.files[name] = name;
   }
   hub.must_run(hub.command());
@@ -58,10 +58,11 @@ TEST_CASE("fetch: knows the other layouts of a folder", "[fetch]") {
   MockHub hub;
   SECTION("a tokenizer in older files") {
     hub.files.erase("tokenizer.json");
-    hub.files["vocab.json"] = hub.files["merges.txt"] = hub.files["tokenizer.model"] = "the same content";
+    hub.files["vocab.json"] = hub.files["merges.txt"] = hub.files["vocab.txt"] =
+        hub.files["tokenizer.model"] = "the same content";
     hub.must_run(hub.command());
-    CHECK(hub.fetched() ==
-          FileNames{"config.json", "merges.txt", "model.safetensors", "tokenizer.model", "vocab.json"});
+    CHECK(hub.fetched() == FileNames{"config.json", "merges.txt", "model.safetensors", "tokenizer.model",
+                                     "vocab.json", "vocab.txt"});
   }
   SECTION("weights that the config names, of an architecture that dew lacks") {
     hub.files["config.json"] = R"({"model_type":"novel","transformers_weights":"w/all.safetensors"})";
