@@ -37,6 +37,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                               {"schema", fuzz_schema},
                                                               {"text", fuzz_text},
                                                               {"tokenizer", fuzz_tokenizer},
+                                                              {"vocab-txt", fuzz_vocab_txt},
                                                               {"zstd", fuzz_zstd}});
   return kTargets;
 }

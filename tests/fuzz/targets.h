@@ -59,6 +59,7 @@ void fuzz_json(const Scratch& scratch, std::string_view input);
 void fuzz_config(const Scratch& scratch, std::string_view input);
 void fuzz_duration(const Scratch& scratch, std::string_view input);
 void fuzz_tokenizer(const Scratch& scratch, std::string_view input);
+void fuzz_vocab_txt(const Scratch& scratch, std::string_view input);
 void fuzz_jinja(const Scratch& scratch, std::string_view input);
 void fuzz_csv(const Scratch& scratch, std::string_view input);
 void fuzz_json_documents(const Scratch& scratch, std::string_view input);

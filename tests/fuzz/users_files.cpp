@@ -89,8 +89,9 @@ void fuzz_duration(const Scratch& /*scratch*/, std::string_view input) {
   expect(*seconds >= 0 && std::isfinite(*seconds), "a duration is finite and not negative");
 }
 
-void fuzz_tokenizer(const Scratch& scratch, std::string_view input) {
-  const Tokenizer tokenizer = Tokenizer::load(scratch.write("tokenizer.json", input));
+namespace {
+
+void exercise_tokenizer(const Scratch& scratch, const Tokenizer& tokenizer) {
   const std::string text =
       "It's the 12th theme,\n\n  caf\xc3\xa9 <eos> the \xe2\x96\x81tail <eos>then at the very end";
   const std::vector<TokenId> ids = tokenizer.encode(text, /*allow_special=*/true);
@@ -108,6 +109,16 @@ void fuzz_tokenizer(const Scratch& scratch, std::string_view input) {
   } catch (const Error& error) {
     throw InternalError("a stored tokenizer is refused: {}", error.what());
   }
+}
+
+}  // namespace
+
+void fuzz_tokenizer(const Scratch& scratch, std::string_view input) {
+  exercise_tokenizer(scratch, Tokenizer::load(scratch.write("tokenizer.json", input)));
+}
+
+void fuzz_vocab_txt(const Scratch& scratch, std::string_view input) {
+  exercise_tokenizer(scratch, Tokenizer::load(scratch.write("vocab.txt", input)));
 }
 
 void fuzz_jinja(const Scratch& /*scratch*/, std::string_view input) {

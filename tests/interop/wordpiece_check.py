@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import unicodedata
+from itertools import pairwise
 from pathlib import Path
 
 import tokenizers
@@ -101,7 +102,7 @@ def check_folder(name, folder, texts, root):
     if [info["bos"]["id"], info["eos"]["id"]] != [peer.cls_token_id, peer.sep_token_id]:
         sys.exit(f"{name}: BOS and EOS are not CLS and SEP")
     written = tokenizers.Tokenizer.from_str(dew("convert", folder, "-o", "-", "--special", "<|new|>"))
-    for pair in zip(texts[:200], texts[1:], strict=False):
+    for pair in pairwise(texts[:200]):
         ours, theirs = written.encode(*pair), peer.backend_tokenizer.encode(*pair)
         if (ours.ids, ours.type_ids) != (theirs.ids, theirs.type_ids):
             sys.exit(f"{name}: the file that dew writes differs for {pair!a}")
