@@ -170,7 +170,7 @@ TEST_CASE("a vocab.txt is read with the settings beside it") {
   CHECK(stored["post_processor"]["pair"][3]["Sequence"]["type_id"] == 1);
   CHECK(bert_of(stored).fingerprint() == bert.fingerprint());
 
-  scratch.write("vocab.txt", fmt::format("\xEF\xBB\xBF{}", fmt::join(bert_tokens(), "\r\n")));
+  scratch.write("vocab.txt", fmt::format("\xEF\xBB\xBF{}\r\n\r\n", fmt::join(bert_tokens(), "\r\n")));
   CHECK(Tokenizer::load(file).fingerprint() == bert.fingerprint());
 
   // The class overrules a tokenizer.json too.
@@ -181,6 +181,9 @@ TEST_CASE("a vocab.txt is read with the settings beside it") {
 
   scratch.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\na\n\na\nb\n");
   CHECK(Tokenizer::load(file).encode("a b") == std::vector{5, 6});
+  scratch.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\n\n");
+  scratch.write("added_tokens.json", R"({"new": 4})");
+  CHECK(Tokenizer::load(file).encode("new") == std::vector{4});
   scratch.write("vocab.txt", "[UNK]\ncaf\xe9\n");
   CHECK_THROWS_WITH(Tokenizer::load(file), contains("line 2 is not UTF-8"));
   scratch.write("vocab.txt", "[UNK]\n");

@@ -22,6 +22,7 @@
 #include "tokenizer/formats/tokenizer_class.h"
 #include "tokenizer/formats/tokenizer_reader.h"
 #include "tokenizer/pretokenize/pattern.h"
+#include "tokenizer/unicode/strip.h"
 
 namespace dew {
 namespace {
@@ -266,6 +267,15 @@ std::string join_vocab_and_merges(const Path& file, std::string_view vocab, cons
                      to_line(byte_level), tokens, merges_as_json(file.parent_path() / "merges.txt"));
 }
 
+/// Blank lines at the end of a vocab.txt have ids, which matters only if added tokens are numbered after
+/// them.
+std::string_view without_idle_lines(std::string_view vocab, const Path& folder) {
+  const bool lists_tokens =
+      has_entry(folder / "added_tokens.json") ||
+      read_optional_object(folder / "tokenizer_config.json").contains("added_tokens_decoder");
+  return lists_tokens ? vocab : before_lstrip(vocab);
+}
+
 /// A vocab.txt does not say how text is split. The class does, and with none it is BERT's.
 void settle_vocab_txt_class(const Path& file, std::string_view json, Json& settings) {
   if (tokenizer_class(settings).empty()) {
@@ -331,7 +341,7 @@ std::string read_folder_tokenizer(const Path& file) {
   std::string json(without_byte_order_mark(read_file(file, kMaxTokenizerFileBytes)));
   const bool is_vocab_txt = file.filename() == "vocab.txt";
   is_vocab_txt ? refuse_wrapped_text(json, source) : refuse_other_formats(json, source);
-  if (is_vocab_txt) json = vocab_txt_as_json(json, source);
+  if (is_vocab_txt) json = vocab_txt_as_json(without_idle_lines(json, folder), source);
   Json settings = read_tokenizer_settings(folder, json);
   if (is_vocab_txt) settle_vocab_txt_class(file, json, settings);
   const bool is_bare = file.filename() == "vocab.json";
