@@ -38,8 +38,8 @@ class ForecastTransformer {
     std::vector<Tensor>
         ids;          // i32 [patches, 1]: each categorical covariate at a patch's end, then the column
     Tensor features;  // f32 [patches, real_features()]
-    Tensor history;   // f32 [1, history_width()], oldest first and times the gains, with 0 where a value is
-                      // missing
+    Tensor history;   // f32 [1, history_width()], oldest first and times the gains, with the last known
+                      // value, or 0, where one is missing
     AttentionInputs attention;
   };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/random.h"
 #include "data/table/event_time.h"
 #include "data/table/sequence_reader.h"
 #include "data/table/split_sequences.h"
@@ -63,6 +64,76 @@ TEST_CASE("table times: a regular series goes on at its interval") {
     if (time % 30 != 1) with_holes.push_back(std::to_string(time));
   }
   CHECK(time_after(with_holes) == "100");
+  std::erase_if(with_holes, [](const std::string& time) { return std::stoi(time) % 5 == 2; });
+  CHECK(time_after(with_holes) == "100");
+
+  std::vector<std::string> off_grid;  // a quarter of the gaps are longer, and no multiple
+  for (int step = 0; step < 100; ++step) off_grid.push_back(std::to_string(10 * step + 5 * (step / 4)));
+  CHECK(time_after(off_grid) == "irregular");
+}
+
+TEST_CASE("table times: a hole is counted in the series' own steps") {
+  const auto absent = [](const std::vector<std::string>& times, const char* last, const char* next) {
+    const TableSchema schema = schema_of_times(times);
+    return absent_steps(schema, time_from(schema, last), time_from(schema, next));
+  };
+  CHECK(absent({"0", "10", "20"}, "20", "20") == 0);
+  CHECK(absent({"0", "10", "20"}, "20", "34") == 0);
+  CHECK(absent({"0", "10", "20"}, "20", "59") == 3);
+  CHECK(absent({"0", "1", "2"}, "-9000000000000000000", "9000000000000000000") == Hole::kMaxSteps);
+  CHECK(absent({"0.0", "0.1", "0.2"}, "0.2", "0.5") == 2);
+  CHECK(absent({"2023-11-30", "2023-12-31", "2024-01-31"}, "2024-01-31", "2024-04-30") == 2);
+  const std::vector<std::string> weekdays = {"2024-03-01", "2024-03-04", "2024-03-05", "2024-03-06"};
+  CHECK(absent(weekdays, "2024-03-08", "2024-03-11") == 0);
+  CHECK(absent(weekdays, "2024-03-08", "2024-03-12") == 1);
+  CHECK(absent(weekdays, "2024-03-07", "2024-03-11") == 1);
+}
+
+TEST_CASE("table times: with its holes a dataset or a raw table is the table that has blank rows") {
+  constexpr int64_t kHours = 200;
+  const Random random(GENERATE(1, 2, 3));
+  const Scratch scratch;
+  std::string holed = "id,t,x,k\n";
+  std::string blank = holed;
+  for (int64_t id = 0; id < 3; ++id) {
+    for (int64_t hour = 0; hour < kHours; ++hour) {
+      const std::string key = fmt::format("{},2024-01-{:02}T{:02}:00", id, 1 + hour / 24, hour % 24);
+      // The second hole lies across the cut.
+      const bool is_absent =
+          (random.fork(id).uniform(hour) < 0.2 && hour % (kHours - 1) != 0) || (hour > 140 && hour < 150);
+      const std::string row = fmt::format("{},{}.5,k{}\n", key, hour, hour % 3);
+      if (!is_absent) holed += row;
+      blank += is_absent ? key + ",,\n" : row;
+    }
+  }
+  const TableOptions input{.paths = {scratch.write("holed.csv", holed)}};
+  write_table_dataset({.input = input,
+                       .columns = ColumnChoices{.id = "id", .order = {"t"}, .calendar = true},
+                       .context = 4,
+                       .cuts = SequenceCuts{.split_at = {"2024-01-07"}}},
+                      scratch / "data");
+  const TableDataset dataset(scratch / "data");
+  const TableSchema& schema = dataset.schema();
+  REQUIRE(schema.names() == std::vector<std::string>{"x", "k", "t_hour"});
+  const SplitSequences stored(dataset.split("val"));
+  SequenceReader raw_reader(schema, {0, 1, 2}, input);
+  SequenceReader blank_reader(schema, {0, 1, 2}, {.paths = {scratch.write("blank.csv", blank)}});
+  for (int64_t id = 0; id < 3; ++id) {
+    EventSequence raw, expected;
+    REQUIRE((raw_reader.read(raw) && blank_reader.read(expected)));
+    CHECK(expected.holes.empty());
+    Events present(3, stored.length(id));
+    stored.read(id, 0, present.length(), present, 0);
+    for (const TimeGrid& grid : {TimeGrid(schema, raw.holes), TimeGrid(schema, stored.holes()[id])}) {
+      REQUIRE(grid.step_of(present.length()) == kHours);
+      for (const int64_t begin : {0, 77, 145}) {
+        Events steps(3, kHours - begin);
+        grid.read(begin, kHours, present, 0, steps, 0);
+        for (size_t column = 0; column < 3; ++column)
+          CHECK(bytes_of(steps.column(column)) == bytes_of(expected.events.column(column).subspan(begin)));
+      }
+    }
+  }
 }
 
 TEST_CASE("table times: a gap is rounded as the training split's are, and never overflows") {

@@ -151,7 +151,7 @@ TEST_CASE("the forecaster agrees with PyTorch") {
   const TableFixture fixture("forecast");
   const auto& objective = dynamic_cast<const ForecastObjective&>(*fixture.objective);
   const size_t columns = fixture.schema.columns.size();
-  const ForecastOrigins origins(std::make_unique<RawSequences>(fixture.sequences, columns), columns,
+  const ForecastOrigins origins(std::make_unique<RawSequences>(fixture.sequences, columns), fixture.schema,
                                 {.context = fixture.model.context, .horizon = 3});
   const std::vector<size_t> targets = objective.target_columns();
   const Fed fed(objective, [&](Inputs& inputs, int64_t slot, int64_t example) {

@@ -13,7 +13,6 @@
 #include "infer/items/label_writer.h"
 #include "infer/table/forecaster.h"
 #include "infer/table/predictor.h"
-#include "infer/table/regular_series.h"
 #include "infer/table/sequence_writer.h"
 #include "interop/model_folder.h"
 #include "objective/items/supervised.h"
@@ -108,11 +107,8 @@ void predict_with(Model& model, const PredictArguments& arguments, const TableDe
   writer.emplace(destination, model.schema, reader, predictor.layout(), options);
 
   Progress progress({.label = "predicting", .unit = "events", .total = reader.rows()});
-  for (EventSequence sequence; reader.read(sequence); progress.advance(sequence.events.length())) {
-    if (std::is_same_v<Predicting, Forecaster> && reader.has_times())
-      fill_absent_rows(model.schema, model.config.context, sequence);
+  for (EventSequence sequence; reader.read(sequence); progress.advance(sequence.events.length()))
     predictor.add(sequence);
-  }
   predictor.flush();
   writer->finish();
 }

@@ -39,7 +39,7 @@ struct SequenceReader::State {
   EventEncoder encoder{table, table.plan().schema};
   std::vector<size_t> places;
   size_t all_columns = 0;
-  TableSchema timing;  // only the type of the training split's times
+  TableSchema timing;  // only the type and the interval of the training split's times
   bool has_end_column = false;
   bool adds_ends = false;
   bool has_ended = false;
@@ -64,6 +64,7 @@ SequenceReader::SequenceReader(const TableSchema& schema, std::vector<size_t> wa
   state_->places = std::move(wanted);
   state_->all_columns = schema.columns.size();
   state_->timing.order_type = schema.order_type;
+  if (has_times()) state_->timing.interval = schema.interval;
   state_->has_end_column = schema.end_column.has_value();
 }
 
@@ -122,6 +123,12 @@ bool SequenceReader::read(EventSequence& sequence) {
         sequence.order.push_back(table.order_text(row, index));
       sequence.times.push_back(as_time_type(timing, table.time(row)));
     }
+  }
+  sequence.holes.clear();
+  for (int64_t event = 1; has_interval(timing) && event < scan.length(); ++event) {
+    const EventTime last = sequence.times[event - 1];
+    if (const int64_t steps = absent_steps(timing, last, sequence.times[event]); steps > 0)
+      sequence.holes.push_back({event, steps, last});
   }
   if (adds_ends) state_->add_end(sequence);
   return true;

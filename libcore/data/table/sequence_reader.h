@@ -10,6 +10,7 @@
 #include "data/table/events.h"
 #include "data/table/schema.h"
 #include "data/table/sort/sort_options.h"
+#include "data/table/time_grid.h"
 #include "io/table/options.h"
 #include "io/table/values.h"
 
@@ -21,6 +22,7 @@ struct EventSequence {
   std::vector<std::string> order;  // [events, order columns], in their shortest form or ISO 8601
   Events events;
   std::vector<EventTime> times;  // [events], as the schema's time_type() holds them
+  std::vector<Hole> holes;
 
   std::span<const std::string> order_of(int64_t event) const {
     const size_t columns = order.size() / events.length();

@@ -72,4 +72,20 @@ void SplitSequences::read(int64_t sequence, int64_t begin, int64_t end, Events& 
   }
 }
 
+std::vector<std::vector<Hole>> SplitSequences::holes() const {
+  std::vector<std::vector<Hole>> found(count());
+  std::vector<int64_t> starts(count());  // the position of the part's first event
+  for (const Part& part : parts_) {
+    const std::vector<Hole> all = part.split->read_holes();
+    for (size_t sequence = 0; const auto& [first_event, events] : part.extents) {
+      for (Hole hole : holes_among(all, first_event, first_event + events)) {
+        hole.event += starts[sequence] - first_event;
+        if (hole.event > 0) found[sequence].push_back(hole);
+      }
+      starts[sequence++] += events;
+    }
+  }
+  return found;
+}
+
 }  // namespace dew

@@ -28,6 +28,8 @@ class SplitSequences {
 
   /// Copies the positions [begin, end) into `events`, at the offset `at`.
   void read(int64_t sequence, int64_t begin, int64_t end, Events& events, int64_t at) const;
+  /// For each sequence, by position.
+  std::vector<std::vector<Hole>> holes() const;
 
  private:
   struct Extent {

@@ -1,6 +1,7 @@
 #include "data/table/table_dataset.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -51,11 +52,13 @@ TableSplit::TableSplit(const Path& folder, const TableManifest& manifest,
       layout_{.length = manifest.window_length(), .stride = entry.stride},
       earlier_(std::move(earlier)),
       has_integer_ids_(manifest.schema.id_type == ColumnType::integer),
+      has_real_times_(time_type(manifest.schema) == ColumnType::real),
       windows_(folder, entry.windows),
       pieces_(folder, entry.pieces),
       names_(folder, entry.names) {
   if (entry.ids) ids_.emplace(folder, *entry.ids);
   if (entry.reals) reals_.emplace(folder, *entry.reals);
+  if (entry.holes) holes_.emplace(folder, *entry.holes);
   for (size_t index = 0; index < manifest.schema.columns.size(); ++index) {
     const Column& column = manifest.schema.columns[index];
     if (column.is_real()) {
@@ -198,6 +201,19 @@ int64_t TableSplit::piece_of(int64_t window) const {
   return first;
 }
 
+std::vector<Hole> TableSplit::read_holes() const {
+  std::vector<Hole> holes;
+  if (!holes_) return holes;
+  for (const auto& [event, steps, last] : read_elements<StoredHole>(*holes_, 0, holes_->array().elements)) {
+    if (event < (holes.empty() ? 0 : holes.back().event + 1) || event >= entry_.events || steps < 1 ||
+        steps > Hole::kMaxSteps) {
+      throw_misplaced(*holes_, "hole", std::ssize(holes));
+    }
+    holes.push_back({event, steps, has_real_times_ ? EventTime(std::bit_cast<double>(last)) : last});
+  }
+  return holes;
+}
+
 void TableSplit::verify(Progress& progress) const {
   if (ids_ && has_narrow_ids(*ids_)) {
     verify_ids<uint16_t>(progress);
@@ -213,6 +229,8 @@ void TableSplit::verify(Progress& progress) const {
   scan_array<WindowPlace>(windows_, progress,
                           [&](const WindowPlace& at, int64_t window) { check_place(window, at); });
   verify_index(progress);
+  if (holes_) scan_array<char>(*holes_, progress, [](char /*byte*/, int64_t /*place*/) {});
+  read_holes();
 }
 
 template <class Id>

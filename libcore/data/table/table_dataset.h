@@ -13,6 +13,7 @@
 #include "data/table/events.h"
 #include "data/table/schema.h"
 #include "data/table/table_manifest.h"
+#include "data/table/time_grid.h"
 
 namespace dew {
 
@@ -64,6 +65,9 @@ class TableSplit final : public Split {
   /// The index of the piece that a window lies in.
   int64_t piece_of(int64_t window) const;
 
+  /// Ascending, by the index among the split's events. One may lie between an earlier split and a piece.
+  std::vector<Hole> read_holes() const;
+
   void verify(Progress& progress) const override;
 
  private:
@@ -93,8 +97,10 @@ class TableSplit final : public Split {
   std::vector<Real> real_columns_;
   List earlier_;
   bool has_integer_ids_;
+  bool has_real_times_;
   std::optional<ArrayReader> ids_;
   std::optional<ArrayReader> reals_;
+  std::optional<ArrayReader> holes_;
   ArrayReader windows_;
   ArrayReader pieces_;
   ArrayReader names_;

@@ -66,6 +66,7 @@ class TableManifestParser : public ManifestFields {
     const int64_t ids = std::ssize(schema.columns) - reals;
     if (ids > 0) result.ids = array(arrays.at("ids"), {2, 4}, {'u', ids});
     if (reals > 0) result.reals = array(arrays.at("reals"), {4}, {'f', reals});
+    if (arrays.contains("holes")) result.holes = array(arrays.at("holes"), {8}, kIndexRow);
     require(!result.ids || result.ids->elements == result.events, "items");
     require(!result.reals || result.reals->elements == result.events, "items");
     require(number(entry, "windows", 1) == result.windows.elements, "windows");
@@ -99,6 +100,7 @@ std::vector<std::pair<std::string, const StoredArray*>> TableManifest::SplitEntr
   if (ids) result.emplace_back("ids", &*ids);
   if (reals) result.emplace_back("reals", &*reals);
   result.insert(result.end(), {{"windows", &windows}, {"pieces", &pieces}, {"names", &names}});
+  if (holes) result.emplace_back("holes", &*holes);
   return result;
 }
 

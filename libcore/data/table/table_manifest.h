@@ -31,7 +31,14 @@ struct PieceEnd {
   int64_t name_bytes = 0;
 };
 
-/// The NumPy form of both rows.
+/// A row of the array `holes`. See Hole.
+struct StoredHole {
+  int64_t event = 0;  // among the split's
+  int64_t steps = 0;
+  int64_t last = 0;  // a real time as its bits
+};
+
+/// The NumPy form of those rows.
 constexpr NpyItem kIndexRow{.kind = 'i', .columns = 3};
 
 /// Cuts by position that take the place of ratios. At most one is given.
@@ -54,7 +61,8 @@ struct TableManifest {
     std::optional<StoredArray> reals;  // [events, real columns]
     StoredArray windows;
     StoredArray pieces;
-    StoredArray names;  // the pieces' sequence ids, concatenated
+    StoredArray names;                 // the pieces' sequence ids, concatenated
+    std::optional<StoredArray> holes;  // where an evenly spaced series has any
 
     /// With their names.
     std::vector<std::pair<std::string, const StoredArray*>> arrays() const;

@@ -24,6 +24,11 @@ class TableScan {
   /// How many of its rows have been read.
   int64_t position() const { return position_; }
 
+  /// Of the last of those, if there is one.
+  std::optional<EventTime> last_time() const {
+    return position_ > 0 ? std::optional(table_.time(last_row_.data())) : std::nullopt;
+  }
+
   /// The next rows, up to the position `end`; empty once that is reached. Valid until the next call.
   std::span<const Word> read_until(int64_t end);
 

@@ -1,9 +1,11 @@
 #include "data/table/table_split_writer.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "base/error.h"
+#include "data/table/time_grid.h"
 
 namespace dew {
 namespace {
@@ -30,14 +32,16 @@ void append_cells(ArrayWriter& writer, size_t rows, const std::vector<size_t>& c
 
 TableSplitWriter::TableSplitWriter(const AtomicFolder& folder, const SortedTable& table,
                                    const TableManifest& manifest, const Layout& layout)
-    : table_(table),
+    : folder_(folder),
+      table_(table),
       manifest_(manifest),
       name_(layout.name),
       layout_{.length = manifest.window_length(), .stride = layout.stride},
       encoder_(table, manifest.schema),
       windows_(folder, array_layout(layout, "windows", sizeof(WindowPlace), kIndexRow)),
       pieces_(folder, array_layout(layout, "pieces", sizeof(PieceEnd), kIndexRow)),
-      names_(folder, array_layout(layout, "names", 1, {})) {
+      names_(folder, array_layout(layout, "names", 1, {})),
+      holes_layout_(array_layout(layout, "holes", sizeof(StoredHole), kIndexRow)) {
   for (size_t index = 0; index < manifest.schema.columns.size(); ++index) {
     const Column& column = manifest.schema.columns[index];
     (column.is_real() ? real_columns_ : categorical_columns_).push_back(index);
@@ -67,8 +71,10 @@ void TableSplitWriter::add_piece(TableScan& scan, int64_t end) {
   const int64_t windows = layout_.count(events);
   for (int64_t window = 0; scan.position() < end;) {
     const int64_t first = scan.position() - begin;
+    const std::optional<EventTime> last = scan.last_time();
     const std::span<const Word> rows = scan.read_until(end);
     add_events(rows);
+    if (has_interval(manifest_.schema)) add_holes(rows, written_.events + first, last);
     for (; window < windows; ++window) {
       const int64_t start = layout_.start(window, events);
       const int64_t row = std::min(start, end - begin - 1);  // an end event has the order value before it
@@ -85,6 +91,19 @@ void TableSplitWriter::add_piece(TableScan& scan, int64_t end) {
   names_.append(id);
   written_ = {written_.events + events, written_.windows + windows, written_.name_bytes + std::ssize(id)};
   pieces_.append(bytes_of(std::span(&written_, 1)));
+}
+
+void TableSplitWriter::add_holes(std::span<const Word> rows, int64_t event, std::optional<EventTime> last) {
+  for (size_t start = 0; start < rows.size(); start += table_.width(), ++event) {
+    const EventTime time = table_.time(&rows[start]);
+    if (const int64_t steps = last ? absent_steps(manifest_.schema, *last, time) : 0; steps > 0) {
+      const StoredHole hole{event, steps,
+                            std::visit([](auto one) { return std::bit_cast<int64_t>(one); }, *last)};
+      if (!holes_) holes_.emplace(folder_, holes_layout_);
+      holes_->append(bytes_of(std::span(&hole, 1)));
+    }
+    last = time;
+  }
 }
 
 template <class EncodeIds, class EncodeReals>
@@ -128,6 +147,7 @@ TableManifest::SplitEntry TableSplitWriter::finish() {
                                   .names = names_.finish()};
   if (ids_) entry.ids = ids_->finish();
   if (reals_) entry.reals = reals_->finish();
+  if (holes_) entry.holes = holes_->finish();
   return entry;
 }
 

@@ -21,7 +21,7 @@ class TableSplitWriter {
     int64_t shard_bytes = kShardBytes;
   };
 
-  /// `table` and `manifest`, which gives the schema and the windows' shape, must outlive it.
+  /// `folder`, `table` and `manifest`, which gives the schema and the windows' shape, must outlive it.
   TableSplitWriter(const AtomicFolder& folder, const SortedTable& table, const TableManifest& manifest,
                    const Layout& layout);
 
@@ -34,10 +34,13 @@ class TableSplitWriter {
 
  private:
   void add_events(std::span<const Word> rows);
+  /// `event` is the index of the first row, and `last` the time before it in its sequence.
+  void add_holes(std::span<const Word> rows, int64_t event, std::optional<EventTime> last);
   void add_end_event();
   template <class EncodeIds, class EncodeReals>
   void append(size_t rows, const EncodeIds& ids, const EncodeReals& reals);
 
+  const AtomicFolder& folder_;
   const SortedTable& table_;
   const TableManifest& manifest_;
   std::string name_;
@@ -51,6 +54,8 @@ class TableSplitWriter {
   ArrayWriter windows_;
   ArrayWriter pieces_;
   ArrayWriter names_;
+  ArrayWriter::Layout holes_layout_;
+  std::optional<ArrayWriter> holes_;  // from the first hole on
   PieceEnd written_;
   std::vector<uint16_t> narrow_ids_;
   std::vector<uint32_t> wide_ids_;

@@ -18,8 +18,11 @@ constexpr int64_t kHour = 3600 * kSecond;
 constexpr std::array<uint64_t, 7> kTimeUnits = {
     kNanosecondsPerDay, kHour, 60 * kSecond, kSecond, 1'000'000, 1000, 1};
 constexpr size_t kMostDecimals = 9;
-/// The share of gaps that must be alike.
+/// The share of gaps that must be alike, or else whole multiples of the interval, as absent rows make them.
 constexpr double kRegularShare = 0.9;
+/// In that case, the share of them that must be the interval itself, and how many it takes to tell.
+constexpr double kUnbrokenShare = 0.6;
+constexpr int64_t kFewestBrokenGaps = 30;
 
 /// Two cycles of each of kCalendarParts, at their shortest.
 constexpr std::array<int64_t, kCalendarParts.size()> kTwoCycles = {
@@ -40,7 +43,11 @@ bool is_monthly(const std::optional<Interval>& interval) {
 
 void SpacingFitter::Vote::add(double value, double tolerance) {
   if (lead == 0) leader = value;
-  lead += std::abs(value - leader) <= tolerance * leader ? 1 : -1;
+  const bool agrees = std::abs(value - leader) <= tolerance * leader;
+  lead += agrees ? 1 : -1;
+  if (agrees ||
+      (value > leader && std::abs(value - std::round(value / leader) * leader) <= tolerance * value))
+    ++multiples;
 }
 
 void SpacingFitter::add(std::span<const Word> rows, bool continues) {
@@ -82,6 +89,7 @@ void SpacingFitter::add_timestamp_gap(int64_t before, int64_t after) {
   while (gap % kTimeUnits[time_unit_] != 0) ++time_unit_;
   if (gap == 0 || gap % kNanosecondsPerDay != 0) return months_.add(0);
   if (after == after_calendar_interval({.unit = Interval::Unit::business_days}, before)) ++business_days_;
+  if (calendar_index(CalendarPart::weekday, after) < 5) ++to_business_days_;
   const auto date_of = [](int64_t time) {
     return chrono::year_month_day(chrono::sys_days(chrono::days(day_of(time))));
   };
@@ -101,12 +109,22 @@ std::optional<Interval> SpacingFitter::interval() const {
   const auto is_regular = [&](int64_t count) {
     return gaps_ > 1 && static_cast<double>(count) >= kRegularShare * static_cast<double>(gaps_);
   };
-  const auto is_won = [&](const Vote& vote) {
-    return vote.leader > 0 && std::isfinite(vote.leader) && is_regular((gaps_ + vote.lead) / 2);
+  const auto has_holes = [&](int64_t unbroken, int64_t on_grid) {
+    return gaps_ >= kFewestBrokenGaps && is_regular(on_grid) &&
+           static_cast<double>(unbroken) >= kUnbrokenShare * static_cast<double>(gaps_);
   };
-  if (is_won(months_)) return Interval{is_regular(month_ends_) ? month_ends : months, months_.leader};
-  if (is_won(lengths_)) return Interval{gap, lengths_.leader};
-  if (is_regular(business_days_)) return Interval{business_days, 1};
+  const auto is_won = [&](const Vote& vote, bool allows_holes) {
+    const int64_t votes = (gaps_ + vote.lead) / 2;
+    return vote.leader > 0 && std::isfinite(vote.leader) &&
+           (is_regular(votes) || (allows_holes && has_holes(votes, vote.multiples)));
+  };
+  if (is_won(months_, /*allows_holes=*/true))
+    return Interval{is_regular(month_ends_) ? month_ends : months, months_.leader};
+  if (is_won(lengths_, /*allows_holes=*/false)) return Interval{gap, lengths_.leader};
+  // A weekend is no hole.
+  if (is_regular(business_days_) || has_holes(business_days_, to_business_days_))
+    return Interval{business_days, 1};
+  if (is_won(lengths_, /*allows_holes=*/true)) return Interval{gap, lengths_.leader};
   return std::nullopt;
 }
 

@@ -26,6 +26,7 @@ class SpacingFitter {
   struct Vote {
     double leader = 0;
     int64_t lead = 0;
+    int64_t multiples = 0;  // votes for a whole multiple of the leader of their time
 
     void add(double value, double tolerance = 0);
   };
@@ -39,10 +40,11 @@ class SpacingFitter {
   int64_t gaps_ = 0;
   Vote lengths_;
   Vote months_;
-  int64_t month_ends_ = 0;  // gaps from one to another
-  int64_t business_days_ = 0;
-  size_t time_unit_ = 0;  // the first of kTimeUnits that divides every gap
-  size_t decimals_ = 0;   // that real times need
+  int64_t month_ends_ = 0;        // gaps from one to another
+  int64_t business_days_ = 0;     // gaps from one to the next
+  int64_t to_business_days_ = 0;  // gaps of whole days that end on one
+  size_t time_unit_ = 0;          // the first of kTimeUnits that divides every gap
+  size_t decimals_ = 0;           // that real times need
 };
 
 /// Finds the parts of the calendar that a model could learn from in the rows that are added.

@@ -40,19 +40,32 @@ void EventChooser::choose(std::span<float> hidden, std::span<const Row> rows) {
       if (!rows[row].excluded.empty()) exclude(outputs, rows[row].excluded[target]);
       return outputs;
     };
-    if (describes || !earlier) {
+    std::vector<double> picks(rows.size());  // as best_guess() gives them
+    if (describes || !earlier || !draws(target)) {
       heads_.marginal(target, hidden, {}, [&](int64_t row, std::span<float> outputs, float /*loss*/) {
         describe(target, without_seen(row, outputs), rows[row].prediction->targets[target]);
-        if (!earlier) pick(target, outputs, *rows[row].prediction);
+        if (!draws(target)) picks[row] = best_guess(model_.feed, target, outputs);
+        if (draws(target) && !earlier) picks[row] = draw(target, outputs, *rows[row].prediction);
       });
     }
-    if (!earlier) continue;
-    std::vector<float> given;
-    for (const Row& row : rows)
-      given.push_back(row.prediction->targets[*earlier].cell(model_.feed.column_of(*earlier)));
-    heads_.conditional(target, sums, given, {}, [&](int64_t row, std::span<float> outputs, float /*loss*/) {
-      pick(target, without_seen(row, outputs), *rows[row].prediction);
-    });
+    if (earlier) {
+      std::vector<float> given;
+      for (const Row& row : rows)
+        given.push_back(row.prediction->targets[*earlier].cell(model_.feed.column_of(*earlier)));
+      heads_.conditional(target, sums, given, {}, [&](int64_t row, std::span<float> outputs, float /*loss*/) {
+        without_seen(row, outputs);
+        picks[row] = draws(target) ? draw(target, outputs, *rows[row].prediction)
+                                   : plausible_guess(model_.feed, target, picks[row], outputs);
+      });
+    }
+    for (size_t row = 0; row < rows.size(); ++row) {
+      Prediction::Target& picked = rows[row].prediction->targets[target];
+      if (targets[target].classes > 0) {
+        picked.id = static_cast<int32_t>(picks[row]);
+      } else {
+        picked.value = real_value(model_.feed, target, picks[row]);
+      }
+    }
   }
 }
 
@@ -72,27 +85,21 @@ void EventChooser::describe(size_t target, std::span<const float> outputs, Predi
   std::erase_if(described.top, [&](const TokenLogprob& one) { return logits[one.id] == kExcludedLogit; });
 }
 
-/// Only labels can be picked: not padding, an unseen label or a missing one.
-void EventChooser::pick(size_t target, std::span<const float> outputs, Prediction& prediction) {
-  const Column& column = model_.feed.column_of(target);
+bool EventChooser::draws(size_t target) const {
   const EventShape::Target& shape = model_.feed.shape().targets[target];
-  Prediction::Target& picked = prediction.targets[target];
+  return options_.draws() && (shape.classes > 0 || shape.components > 0);
+}
+
+/// Only labels can be drawn: not padding, an unseen label or a missing one.
+double EventChooser::draw(size_t target, std::span<const float> outputs, const Prediction& prediction) {
   const Random random = prediction.random(options_.seed);
-  if (!column.is_real()) {
-    picked.id = likeliest_id(outputs);
-    if (options_.draws() && picked.id != kMaskId)
-      picked.id = kFirstLabelId +
-                  labels_.choose(outputs.subspan(kFirstLabelId), {}, options_.rules, random.uniform(target));
-    return;
+  if (model_.feed.column_of(target).is_real()) {
+    return mixture_of(model_.feed, target, outputs)
+        .draw(options_.rules.temperature, random.uniform(target), random.fork("value").uniform(target));
   }
-  if (options_.draws() && shape.components > 0) {
-    const double scaled =
-        mixture_of(model_.feed, target, outputs)
-            .draw(options_.rules.temperature, random.uniform(target), random.fork("value").uniform(target));
-    picked.value = real_value(model_.feed, target, scaled);
-  } else {
-    picked.value = central_value(model_.feed, target, outputs);
-  }
+  if (likeliest_id(outputs) == kMaskId) return kMaskId;
+  return kFirstLabelId +
+         labels_.choose(outputs.subspan(kFirstLabelId), {}, options_.rules, random.uniform(target));
 }
 
 }  // namespace dew

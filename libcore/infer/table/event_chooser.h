@@ -24,7 +24,9 @@ class EventChooser {
 
  private:
   void describe(size_t target, std::span<const float> outputs, Prediction::Target& described);
-  void pick(size_t target, std::span<const float> outputs, Prediction& prediction);
+  /// Whether the target is drawn, and not guessed.
+  bool draws(size_t target) const;
+  double draw(size_t target, std::span<const float> outputs, const Prediction& prediction);
 
   const TableModel& model_;
   PredictionOptions options_;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "infer/table/regular_series.h"
 #include "objective/objective.h"
 
 namespace dew {
@@ -45,13 +44,14 @@ Forecaster::Forecaster(ForecastModel& model, const PredictionOptions& options, P
 
 void Forecaster::add(const EventSequence& sequence) {
   const int64_t length = sequence.events.length();
+  const TimeGrid grid(model_.schema, sequence.holes);
   for (int64_t seen = options_.after_every_event ? 1 + (length - 1) % options_.stride : length;
        seen <= length; seen += options_.stride)
-    if (!is_filled_in(sequence, seen - 1)) ask(sequence, seen);
+    ask(sequence, grid, seen);
 }
 
-void Forecaster::ask(const EventSequence& sequence, int64_t seen) {
-  Query query{.recent = RecentEvents(model_.schema, sequence, seen, model_.config.context)};
+void Forecaster::ask(const EventSequence& sequence, const TimeGrid& grid, int64_t seen) {
+  Query query{.recent = RecentEvents(model_.schema, sequence, seen, model_.config.context, grid)};
   Prediction next = Prediction::after_event(sequence, seen - 1);
   next.targets.resize(layout_.targets.size());
   for (; next.step <= steps_; ++next.step) {

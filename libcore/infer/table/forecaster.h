@@ -25,7 +25,7 @@ class Forecaster final : public SequencePredictor {
     std::vector<Prediction> steps;
   };
 
-  void ask(const EventSequence& sequence, int64_t seen);
+  void ask(const EventSequence& sequence, const TimeGrid& grid, int64_t seen);
   /// Sets one target of every query's steps in `range`.
   void forecast(size_t target, Range range);
 

@@ -19,16 +19,13 @@ Random Prediction::random(uint64_t seed) const {
 }
 
 RecentEvents::RecentEvents(const TableSchema& table, const EventSequence& sequence, int64_t end,
-                           int64_t context)
-    : schema(&table),
-      events(table.columns.size(), context + 1),
-      pad(std::max<int64_t>(context - end, 0)),
-      time(sequence.times[end - 1]) {
-  for (size_t column = 0; column < table.columns.size(); ++column) {
-    const std::span<float> cells = events.column(column);
-    std::ranges::copy(sequence.events.column(column).first(end).last(context - pad), &cells[pad]);
-    cells.back() = table.columns[column].missing();
-  }
+                           int64_t context, const TimeGrid& grid)
+    : schema(&table), events(table.columns.size(), context + 1), time(sequence.times[end - 1]) {
+  const int64_t origin = grid.step_of(end - 1) + 1;
+  pad = std::max<int64_t>(context - origin, 0);
+  grid.read(origin - context + pad, origin, sequence.events, 0, events, pad);
+  for (size_t column = 0; column < table.columns.size(); ++column)
+    events.column(column).back() = table.columns[column].missing();
 }
 
 void RecentEvents::append(const PredictionLayout& layout, const Prediction& prediction) {

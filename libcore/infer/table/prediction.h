@@ -91,14 +91,18 @@ class SequencePredictor {
 /// The last events of a sequence, which a roll-out moves forward.
 struct RecentEvents {
   /// The `context` events before `end`. The schema must outlive it.
-  RecentEvents(const TableSchema& table, const EventSequence& sequence, int64_t end, int64_t context);
+  RecentEvents(const TableSchema& table, const EventSequence& sequence, int64_t end, int64_t context)
+      : RecentEvents(table, sequence, end, context, TimeGrid(table, {})) {}
+  /// The same, as steps of `grid`.
+  RecentEvents(const TableSchema& table, const EventSequence& sequence, int64_t end, int64_t context,
+               const TimeGrid& grid);
 
   /// Appends the predicted event, with the calendar of its time.
   void append(const PredictionLayout& layout, const Prediction& prediction);
 
   const TableSchema* schema;
   Events events;  // the context, then a masked event for a masked model to predict
-  int64_t pad;
+  int64_t pad = 0;
   EventTime time;  // of the last event
 };
 

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "checkpoint/recorded_config.h"
-#include "infer/table/regular_series.h"
 #include "infer/table/table_model.h"
 #include "interop/language_model.h"
 #include "io/json/settings.h"
@@ -26,10 +25,7 @@ std::unique_ptr<TableObjective> stored_objective(const Checkpoint& checkpoint) {
 }  // namespace
 
 TableScore::TableScore(const Checkpoint& checkpoint, Backend& backend, const TableScoring& scoring)
-    : objective_(stored_objective(checkpoint)),
-      weights_(backend, objective_->parameters()),
-      schema_(checkpoint.info().codec.schema()),
-      max_filled_rows_(is_forecast(checkpoint) ? objective_->tokens_per_example() : 0) {
+    : objective_(stored_objective(checkpoint)), weights_(backend, objective_->parameters()) {
   objective_->set_scoring(scoring);
   read_masters(checkpoint, weights_);
 }
@@ -42,13 +38,12 @@ Metrics TableScore::run(SequenceReader& reader, const Listener& listener) {
   Evaluation totals;
   std::vector<EventSequence> sequences;
   const SequenceScorer::Listener pass_on = [&](const EventLikelihood& event) {
-    if (!is_filled_in(sequences[event.sequence], event.position)) listener(sequences[event.sequence], event);
+    listener(sequences[event.sequence], event);
   };
   for (bool has_more = true; has_more; sequences.clear()) {
     int64_t events = 0;
     for (EventSequence sequence; events < kEventsAtOnce && (has_more = reader.read(sequence));) {
       events += sequence.events.length();
-      if (max_filled_rows_ > 0 && reader.has_times()) fill_absent_rows(schema_, max_filled_rows_, sequence);
       sequences.push_back(std::exchange(sequence, {}));
     }
     if (!sequences.empty()) scorer->add(sequences, totals, listener ? pass_on : nullptr);

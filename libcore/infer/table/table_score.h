@@ -21,8 +21,6 @@ class TableScore {
  private:
   std::unique_ptr<TableObjective> objective_;
   Weights weights_;
-  TableSchema schema_;
-  int64_t max_filled_rows_;  // 0 unless it is a forecaster
 };
 
 }  // namespace dew

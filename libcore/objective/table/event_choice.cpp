@@ -38,10 +38,20 @@ double real_value(const EventFeed& feed, size_t target, double scaled) {
                                                                            : value;
 }
 
-double central_value(const EventFeed& feed, size_t target, std::span<const float> outputs) {
-  const bool has_mixture = feed.shape().targets[target].components > 0;
-  return real_value(feed, target,
-                    has_mixture ? mixture_of(feed, target, outputs).quantile(0.5) : outputs.front());
+double best_guess(const EventFeed& feed, size_t target, std::span<const float> outputs) {
+  const EventShape::Target& shape = feed.shape().targets[target];
+  if (shape.classes > 0) return likeliest_id(outputs);
+  return shape.components > 0 ? mixture_of(feed, target, outputs).quantile(0.5) : outputs.front();
+}
+
+double plausible_guess(const EventFeed& feed, size_t target, double marginal,
+                       std::span<const float> outputs) {
+  const EventShape::Target& shape = feed.shape().targets[target];
+  if (shape.components > 0 && mixture_of(feed, target, outputs).covers(marginal, kPlausibleInterval))
+    return marginal;
+  const double best = best_guess(feed, target, outputs);
+  const auto logit = [&](double id) { return outputs[static_cast<size_t>(id)]; };
+  return shape.classes > 0 && logit(marginal) >= logit(best) + std::log(kPlausibleShare) ? marginal : best;
 }
 
 }  // namespace dew

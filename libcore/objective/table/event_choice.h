@@ -39,7 +39,18 @@ std::optional<int64_t> rank_of(std::span<const float> logits, int32_t id);
 LogisticMixture mixture_of(const EventFeed& feed, size_t target, std::span<const float> outputs);
 /// In the table's units. A gap from a mixture is rounded as the table's times are.
 double real_value(const EventFeed& feed, size_t target, double scaled);
-/// A real target's median or point estimate, in the table's units.
-double central_value(const EventFeed& feed, size_t target, std::span<const float> outputs);
+
+/// The likeliest label's id, or a real's median or point estimate on the model's scale.
+double best_guess(const EventFeed& feed, size_t target, std::span<const float> outputs);
+
+/// A label is plausible if it is at least this share as likely as the likeliest.
+constexpr float kPlausibleShare = 0.25F;
+/// A real is plausible within the central interval that holds this share of the mass.
+constexpr double kPlausibleInterval = 0.8;
+
+/// The guess for a target that follows others. Its best guess from the history alone, `marginal`, is right
+/// most often, and stands if it is plausible by `outputs`, which are given those others. Else it is the best
+/// guess by them, as always for a point estimate.
+double plausible_guess(const EventFeed& feed, size_t target, double marginal, std::span<const float> outputs);
 
 }  // namespace dew

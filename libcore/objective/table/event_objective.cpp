@@ -34,6 +34,20 @@ void share_among_windows(const TableSplit& split, int64_t window, AskedView& vie
   for (int64_t row = 0; row < context; ++row) view.questions[row].weight = 1 / windows[row];
 }
 
+/// The hours and weekdays of a few events tell a sequence from all others, and a model would memorise what
+/// follows. So half of the views lose their calendar, and the others half of its cells.
+void hide_calendar(const TableSchema& schema, Random random, AskedView& view) {
+  const bool hides_all = random.below(2, 0) == 0;
+  for (size_t column = 0; column < schema.columns.size(); ++column) {
+    if (!schema.columns[column].is_calendar()) continue;
+    if (!view.masked) view.masked = view.events;
+    const Random own = random.fork(column);
+    for (int64_t at = 0; float& cell : view.masked->column(column)) {
+      if (hides_all || own.below(2, at++) == 0) cell = kMaskId;
+    }
+  }
+}
+
 }  // namespace
 
 class EventObjective::SplitScorer final : public Scorer {
@@ -189,6 +203,7 @@ Tally EventObjective::fill(Inputs& inputs, std::span<const Example> examples) co
       const int64_t valid = model_.context - view.pad(model_.context);
       views.push_back(ask(view, task_.is_causal() ? MaskPlan() : task_.masking.draw(valid, random)));
       if (schema_.end_column && view.first_valid == 0) share_among_windows(split, place.window, views.back());
+      hide_calendar(schema_, random.fork("calendar"), views.back());
       random = random.fork("next view");
     }
     tally += fill_example(inputs, slot++, views);

@@ -132,18 +132,13 @@ void EventScorer::score_target(size_t target, Batch& batch, Evaluation& totals) 
   TargetSums sums(totals.tally, target);
   const size_t rows = batch.rows.size();
   std::vector<float> answers(rows), predicted(rows), marginal_losses(rows);
-  std::vector<double> values(rows);
+  std::vector<double> guesses(rows), values(rows);
   for (size_t row = 0; row < rows; ++row) answers[row] = batch.rows[row].asked.answer(wanted.column);
 
-  const auto predict = [&](int64_t row, std::span<float> outputs, float /*loss*/) {
-    exclude(outputs, batch.seen[row]);
-    if (column.is_real()) values[row] = central_value(feed_, target, outputs);
-    predicted[row] =
-        column.is_real() ? column.normalize(values[row]) : static_cast<float>(likeliest_id(outputs));
-  };
   heads_.marginal(target, batch.hidden, answers, [&](int64_t row, std::span<float> outputs, float loss) {
     marginal_losses[row] = loss;
-    if (!shape.follows) predict(row, outputs, loss);
+    exclude(outputs, batch.seen[row]);
+    guesses[row] = best_guess(feed_, target, outputs);
     if (column.is_missing(answers[row])) return;
     if (shape.components > 0) {
       const float answer = feed_.scale_of(target).scaled(column, answers[row]);
@@ -151,7 +146,6 @@ void EventScorer::score_target(size_t target, Batch& batch, Evaluation& totals) 
                mixture_of(feed_, target, outputs).covers(answer, kScoredInterval) ? 1 : 0);
     } else if (!column.is_real()) {
       const auto id = static_cast<int32_t>(answers[row]);
-      exclude(outputs, batch.seen[row]);
       sums.add_rank(TargetSums::ranking, rank_of(outputs, id));
       sums.add_rank(TargetSums::popularity, popularity_rank(target, id, batch.seen[row]));
     }
@@ -161,7 +155,15 @@ void EventScorer::score_target(size_t target, Batch& batch, Evaluation& totals) 
     heads_.conditional(
         target, batch.answered.sums, batch.answered.cells, answers,
         [&](int64_t row, std::span<float> /*outputs*/, float loss) { batch.losses[row] = loss; });
-    heads_.conditional(target, batch.predicted.sums, batch.predicted.cells, {}, predict);
+    heads_.conditional(target, batch.predicted.sums, batch.predicted.cells, {},
+                       [&](int64_t row, std::span<float> outputs, float /*loss*/) {
+                         exclude(outputs, batch.seen[row]);
+                         guesses[row] = plausible_guess(feed_, target, guesses[row], outputs);
+                       });
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    if (column.is_real()) values[row] = real_value(feed_, target, guesses[row]);
+    predicted[row] = column.is_real() ? column.normalize(values[row]) : static_cast<float>(guesses[row]);
   }
 
   Evaluation::Term& term = totals.terms[target];

@@ -26,10 +26,15 @@ std::optional<size_t> most_labelled(const TableSchema& schema, std::vector<size_
 }
 
 /// Between irregular events, the minute and the day of the month mostly let a model memorise its training
-/// data.
+/// data. Beside the hour, the day does so in a regular series too.
 bool is_fingerprint(const TableSchema& schema, const Column& column) {
-  return column.calendar && !schema.interval &&
-         (column.calendar->part == CalendarPart::minute || column.calendar->part == CalendarPart::day);
+  const auto is_part = [](const Column& one, CalendarPart part) {
+    return one.calendar && one.calendar->part == part;
+  };
+  const auto is_hour = [&](const Column& one) { return is_part(one, CalendarPart::hour); };
+  if (is_part(column, CalendarPart::day))
+    return !schema.interval || std::ranges::any_of(schema.columns, is_hour);
+  return is_part(column, CalendarPart::minute) && !schema.interval;
 }
 
 class TaskReader {

@@ -79,8 +79,11 @@ ViewScale ForecastFeed::fill(Inputs& inputs, int64_t slot, const EventView& view
 
   std::ranges::fill(inputs.cleared<int32_t>("column", slot), static_cast<int32_t>(column));
   const std::span<float> history = inputs.cleared<float>("history", slot);
+  // A linear map cannot tell that a value is missing, and would take a 0 for a jump to the mean.
+  float last = 0;
   for (int64_t at = pad; const float cell : cells_of(column)) {
-    if (!std::isnan(cell)) history[at] = scale.relative(cell) * static_cast<float>(shape_.history_gain(at));
+    if (!std::isnan(cell)) last = scale.relative(cell);
+    history[at] = last * static_cast<float>(shape_.history_gain(at));
     ++at;
   }
   fill_one_sequence(inputs, slot, 0, shape_.patches());

@@ -39,7 +39,7 @@ class ForecastObjective::ForecastScorer final : public Scorer, public SequenceSc
 
   void add(std::span<const EventSequence> sequences, Evaluation& totals, const Listener& listener) override {
     const size_t columns = objective_.schema_.columns.size();
-    const ForecastOrigins origins(std::make_unique<RawSequences>(sequences, columns), columns,
+    const ForecastOrigins origins(std::make_unique<RawSequences>(sequences, columns), objective_.schema_,
                                   objective_.origin_rules(/*is_scored=*/true));
     for (int64_t index = 0; index < origins.count(); ++index) {
       const ForecastOrigins::Window window = origins.read(index);
@@ -90,7 +90,7 @@ class ForecastObjective::ForecastScorer final : public Scorer, public SequenceSc
       log = static_cast<float>(-loss - std::log(one.scale.deviation));
     if (event_.logs.size() < targets.size()) return;
     event_.sequence = one.window.sequence;
-    event_.position = one.window.origin;
+    event_.position = one.window.event;
     listener(std::exchange(event_, {}));
   }
 
@@ -108,14 +108,15 @@ ForecastOrigins::Rules ForecastObjective::origin_rules(bool is_scored) const {
   return {.context = feed_.shape().context,
           .horizon = task_.horizon,
           .needs_whole_horizon = is_scored && !scoring_.per_event,
-          .stride = scoring_.stride.value_or(1)};
+          .stride = scoring_.stride.value_or(1),
+          .starts_at_events = scoring_.per_event};
 }
 
 const ForecastOrigins& ForecastObjective::origins(const Split& split, bool is_scored) const {
   const std::pair key(&split, is_scored);
   if (!origins_.contains(key)) {
-    origins_.try_emplace(key, std::make_unique<StoredSequences>(split.as<TableSplit>()),
-                         schema_.columns.size(), origin_rules(is_scored));
+    origins_.try_emplace(key, std::make_unique<StoredSequences>(split.as<TableSplit>()), schema_,
+                         origin_rules(is_scored));
   }
   return origins_.at(key);
 }

@@ -21,6 +21,8 @@ class ScoredSequences {
   virtual int64_t length(int64_t sequence) const = 0;
   /// Copies the positions [begin, end) into `events`, at the offset `at`.
   virtual void read(int64_t sequence, int64_t begin, int64_t end, Events& events, int64_t at) const = 0;
+  /// For each sequence.
+  virtual std::vector<std::vector<Hole>> holes() const = 0;
 };
 
 /// Those of a dataset's split, which must outlive it.
@@ -34,6 +36,7 @@ class StoredSequences final : public ScoredSequences {
   void read(int64_t sequence, int64_t begin, int64_t end, Events& events, int64_t at) const override {
     sequences_.read(sequence, begin, end, events, at);
   }
+  std::vector<std::vector<Hole>> holes() const override { return sequences_.holes(); }
 
  private:
   SplitSequences sequences_;
@@ -53,6 +56,12 @@ class RawSequences final : public ScoredSequences {
       std::ranges::copy(sequences_[sequence].events.column(column).subspan(begin, end - begin),
                         events.column(column).begin() + at);
     }
+  }
+  std::vector<std::vector<Hole>> holes() const override {
+    std::vector<std::vector<Hole>> all;
+    all.reserve(sequences_.size());
+    for (const EventSequence& sequence : sequences_) all.push_back(sequence.holes);
+    return all;
   }
 
  private:

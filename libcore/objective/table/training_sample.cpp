@@ -43,8 +43,11 @@ double seasonal_error(std::span<const float> cells, int64_t period, int64_t cont
   for (int64_t origin = std::max<int64_t>(first, 1); origin < std::ssize(cells); origin += stride) {
     const int64_t lag = period <= origin ? period : 1;
     for (int64_t step = 0; step < std::min(horizon, std::ssize(cells) - origin); ++step) {
-      const double miss = cells[origin + step] - cells[origin - lag + step % lag];
-      if (!std::isnan(miss)) error += miss * miss;
+      if (std::isnan(cells[origin + step])) continue;
+      int64_t at = origin - lag + step % lag;
+      while (std::isnan(cells[at]) && at - lag >= std::max<int64_t>(origin - context, 0)) at -= lag;
+      const double miss = cells[origin + step] - (std::isnan(cells[at]) ? 0 : cells[at]);
+      error += miss * miss;
     }
   }
   return error;
@@ -67,12 +70,22 @@ const std::vector<Events>& TrainingSample::runs() {
         if (taken * thinning <= std::exchange(passed, passed + count)) {
           train_->read_events(piece.first_event + first, count,
                               runs_.emplace_back(schema_.columns.size(), count), 0);
+          run_starts_.push_back(piece.first_event + first);
           taken += count;
         }
       }
     }
   }
   return runs_;
+}
+
+Events TrainingSample::on_grid(int64_t run, std::span<const Hole> holes) const {
+  const int64_t first = run_starts_[run];
+  const int64_t end = first + runs_[run].length();
+  const TimeGrid grid(schema_, holes_among(holes, first + 1, end));
+  Events steps(schema_.columns.size(), std::min(grid.step_of(end) - first, 4 * runs_[run].length()));
+  grid.read(first, first + steps.length(), runs_[run], first, steps, 0);
+  return steps;
 }
 
 /// A sample could miss the one sequence that has negative values.
@@ -165,8 +178,9 @@ int64_t TrainingSample::season(std::span<const size_t> columns, int64_t context,
   const int64_t origins = std::max<int64_t>(kMaxErrors / (horizon * std::ssize(columns)), 1);
   const int64_t used_runs = std::min(origins, std::ssize(runs()));
   std::vector<double> errors(std::min(context, kMaxPeriod));
+  const std::vector<Hole> holes = train_ != nullptr ? train_->read_holes() : std::vector<Hole>();
   for (int64_t index = 0; index < used_runs; ++index) {
-    const Events& run = runs()[index * std::ssize(runs()) / used_runs];
+    const Events run = on_grid(index * std::ssize(runs()) / used_runs, holes);
     for (int64_t period = 1; period <= std::ssize(errors); ++period) {
       for (const size_t column : columns)
         errors[period - 1] +=

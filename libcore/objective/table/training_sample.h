@@ -34,14 +34,17 @@ class TrainingSample {
   };
 
   const std::vector<Events>& runs();
+  /// A run as steps in time, with the holes of the split.
+  Events on_grid(int64_t run, std::span<const Hole> holes) const;
   const Extremes& extremes(size_t column);
   /// Ascending, in the table's units.
   std::vector<double> values(size_t column);
 
   const TableSchema& schema_;
   const TableSplit* train_;
-  std::vector<Events> runs_;        // each is part of one sequence
-  std::vector<Extremes> extremes_;  // for each column
+  std::vector<Events> runs_;         // each is part of one sequence
+  std::vector<int64_t> run_starts_;  // among the split's events
+  std::vector<Extremes> extremes_;   // for each column
 };
 
 }  // namespace dew

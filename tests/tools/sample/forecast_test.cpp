@@ -1,5 +1,6 @@
 #include <chrono>
 #include <cmath>
+#include <map>
 #include <numbers>
 
 #include "tools/table_workshop.h"
@@ -91,8 +92,11 @@ TEST_CASE("forecast: the scores are those of predict's rows, and near the best p
   shop.must_run("sed '1490,1492d' days.csv >hole.csv && sed '1490,1492s/,.*/,,/' days.csv >blank.csv");
   CHECK(shop.must_run("dew-sample predict run hole.csv") ==
         shop.must_run("dew-sample predict run blank.csv"));
-  CHECK(shop.must_run("dew-sample score run hole.csv") == shop.must_run("dew-sample score run blank.csv"));
-  CHECK(shop.json_lines("dew-sample score run hole.csv --per-event --json").size() == kDays - 3);
+  const std::vector<Json> holed = shop.json_lines("dew-sample score run hole.csv --per-event --json");
+  const std::vector<Json> blank = shop.json_lines("dew-sample score run blank.csv --per-event --json");
+  REQUIRE(holed.size() == kDays - 3);
+  CHECK(holed[1487]["date"] == blank[1490]["date"]);  // the first row after the hole
+  CHECK(holed[1487]["log_likelihood"] == blank[1490]["log_likelihood"]);
 
   shop.must_run("awk -F, -v OFS=, 'NR == 1000 {$2 += 30} 1' days.csv >spike.csv");
   std::vector<Json> events = shop.json_lines("dew-sample score run spike.csv --per-event --json");
@@ -101,12 +105,13 @@ TEST_CASE("forecast: the scores are those of predict's rows, and near the best p
   CHECK((*std::ranges::min_element(events.begin() + 42, events.end() - 1, {}, by_load))["event"] == 998);
 }
 
-TEST_CASE("forecast: the first step of a random walk is nearly as good as its last value") {
+TEST_CASE("forecast: the first step of a random walk is nearly as good as its last known value") {
   const Scratch shop;
   std::string table = "t,level\n";
   std::vector<double> levels = {0};
   for (int64_t step = 0; step < 4000; ++step) {
-    table += fmt::format("{},{}\n", step, levels.back());
+    const bool is_missing = step % 10 == 5;
+    table += is_missing ? fmt::format("{},\n", step) : fmt::format("{},{}\n", step, levels.back());
     levels.push_back(levels.back() + Random(3).normal(step));
   }
   shop.write("walk.csv", table);
@@ -118,9 +123,47 @@ TEST_CASE("forecast: the first step of a random walk is nearly as good as its la
   for (const Json& row : shop.json_lines("dew-sample predict run walk.csv --all --steps 1 --json")) {
     const int64_t step = row["t"];
     error += std::abs(row["level"].get<double>() - levels[step]);
-    last_error += std::abs(levels[step - 1] - levels[step]);
+    last_error += std::abs(levels[step - (step % 10 == 6 ? 2 : 1)] - levels[step]);
   }
   CHECK(error < 1.15 * last_error);
+}
+
+TEST_CASE("forecast: absent rows shift nothing in training or scoring or predicting") {
+  constexpr int64_t kSteps = 1500;
+  const Scratch shop;
+  std::string table = "t,level\n";
+  std::map<int64_t, double> levels;
+  for (int64_t step = 0; step < kSteps; ++step) {
+    if (step % (kSteps - 1) != 0 && Random(4).uniform(step) < 0.2) continue;
+    levels[step] =
+        10 * std::sin(2 * std::numbers::pi * static_cast<double>(step) / 7) + Random(5).normal(step);
+    table += fmt::format("{},{}\n", step, levels[step]);
+  }
+  shop.write("holes.csv", table);
+  shop.must_run(
+      "dew-window table holes.csv -o data --context 28 --order t --split-at 1200 && dew-window verify data "
+      "&& "
+      "dew-train forecast --data data -o run --device cpu --set train.precision=fp32 --set train.steps=400 "
+      "--set optimizer.lr=0.003 --set model.layers=1 --set objective.horizon=10");
+  CHECK(read_json_file(shop / "run/experiment.json")["config"]["objective"]["season"] == 7);
+
+  const int64_t last_trained = std::prev(levels.lower_bound(1200))->first;
+  std::array<double, 2> counts{}, errors{};  // of the whole table, and of val
+  for (const Json& row : shop.json_lines("dew-sample predict run holes.csv --all --json")) {
+    const int64_t after = row["after_t"];
+    if (after + 10 >= kSteps || !levels.contains(row["t"])) continue;
+    for (size_t part = 0; part < (after < last_trained ? 1 : 2); ++part) {
+      counts[part] += 1;
+      errors[part] += std::abs(row["level"].get<double>() - levels[row["t"]]);
+    }
+  }
+  for (size_t part = 0; const std::string input : {"holes.csv", "--data data"}) {
+    const Json scores = shop.json_lines("dew-sample score run --json " + input).at(0);
+    CHECK(scores["targets"] == counts[part]);
+    CHECK(scores["mae/level"].get<double>() == Approx(errors[part] / counts[part]).epsilon(1e-4));
+    ++part;
+  }
+  CHECK(errors[1] / counts[1] < 2);  // counting rows gives over 5
 }
 
 TEST_CASE("forecast: what cannot work is refused by name") {

@@ -97,6 +97,79 @@ TEST_CASE("roll-outs: events are whole, reals have their modes, time runs on, an
   CHECK(events[2]["log_likelihood"].get<double>() == Approx(std::log(0.25)).margin(0.3));
 }
 
+TEST_CASE("predict: a later target is its own best guess unless the earlier ones rule that out") {
+  // Paris is the likeliest city. There, most come by rail and stay about 10 hours; but overall most fly, stay
+  // about 12, and are in Japan, where the fare is 1,000.
+  const Scratch shop;
+  std::string table = "id,t,city,way,country,hours,fare\n";
+  for (int64_t row = 0; row < 6000; ++row) {
+    const Random random(row);
+    const bool is_far = random.uniform(0) < 0.6;
+    table += fmt::format("{},{},{},{},{},{:.2f},{:.2f}\n", row / 4, row % 4,
+                         is_far ? std::array{"Tokyo", "Kyoto", "Osaka"}[random.below(3, 1)] : "Paris",
+                         is_far || random.uniform(2) < 0.4 ? "air" : "rail", is_far ? "Japan" : "France",
+                         (is_far ? 13.5 : 10) + 4 * random.fork("hours").normal(0),
+                         (is_far ? 1000 : 10) * std::exp(0.1 * random.fork("fare").normal(0)));
+  }
+  shop.write("trips.csv", table);
+  shop.must_run(
+      "dew-window table trips.csv -o data --context 4 --id id --order t && dew-train events --data data -o "
+      "run "
+      "--device cpu --set train.precision=fp32 --set model.layers=1 --set model.width=16 --set model.heads=1 "
+      "--set train.steps=300 --set checkpoint.final=last");
+  const std::vector<Json> rows =
+      shop.json_lines("head -n 81 trips.csv | dew-sample predict run --json --top 1 --quantiles 0.5");
+  REQUIRE(rows.size() == 20);
+  for (const Json& row : rows) {
+    INFO(row);
+    CHECK((row["city"] == "Paris" && row["way"] == "air" && row["way_top1"] == "air"));
+    CHECK((row["country"] == "France" && row["country_top1"] == "Japan"));
+    CHECK(row["hours"] == row["hours_q0.5"]);
+    CHECK(row["fare"].get<double>() == Approx(10).epsilon(0.3));
+  }
+}
+
+TEST_CASE("a calendar teaches daily and weekly patterns and no sequence is memorised by it") {
+  const Scratch shop;
+  std::string table = "id,t,busy,noise\n";
+  for (int64_t row = 0; row < 3200; ++row) {
+    const auto hour_of = [](int64_t at) {
+      return at % 8 * 2000 + static_cast<int64_t>(Random(1).below(2000, at));
+    };
+    // Hours count from the start of a Monday.
+    const int64_t before = hour_of(row % 8 == 0 ? row : row - 1);
+    const bool is_busy = before % 24 >= 12 && before / 24 % 7 < 5;
+    table += fmt::format("{},{},{},n{}\n", row / 8, 1'704'067'200 + 3600 * hour_of(row), is_busy,
+                         Random(2).below(4, row));
+  }
+  shop.write("log.csv", table);
+  shop.must_run(
+      "dew-window table log.csv -o data --context 8 --id id --order t --calendar --ratios 0.7,0.3 && "
+      "dew-train "
+      "events --data data -o run --device cpu --set train.precision=fp32 --set model.layers=1 --set "
+      "model.width=32 "
+      "--set model.heads=1 --set train.steps=500 --set checkpoint.final=last --set "
+      "'objective.inputs=[\"t_hour\",\"t_weekday\"]'");
+  const Json scores = shop.json_lines("dew-sample score run --data data --json").at(0);
+  CHECK(scores["accuracy/busy"] > 0.98);
+  CHECK(scores["loss/noise"] < std::log(4) + 0.1);
+}
+
+TEST_CASE("a model of events reads the day of the month in a daily series and not in an hourly one") {
+  const int64_t hours = GENERATE(1, 24);
+  const Scratch shop;
+  std::string table = "t,x\n";
+  for (int64_t row = 0; row < 2000; ++row)
+    table += fmt::format("{},k{}\n", 1'704'067'200 + 3600 * hours * row, row % 3);
+  shop.write("log.csv", table);
+  shop.must_run(
+      "dew-window table log.csv -o data --context 4 --order t --calendar && dew-train events --data data -o "
+      "run "
+      "--set train.steps=1");
+  CHECK(read_json_file(shop / "run/experiment.json")["config"]["objective"]["inputs"] ==
+        (hours == 1 ? Json{"x", "t_hour", "t_weekday"} : Json{"x", "t_weekday", "t_day", "t_month"}));
+}
+
 TEST_CASE("roll-outs: no draw is far beyond what training saw, and a fine-tune may drop a target") {
   const Trips shop(1);
   for (const Json& row : shop.predict("--count 200 --temperature 3"))

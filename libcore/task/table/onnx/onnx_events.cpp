@@ -1,6 +1,6 @@
 #include "task/table/onnx/onnx_events.h"
 
-#include <functional>
+#include <cmath>
 
 #include "data/table/event_time.h"
 #include "graph/logits.h"
@@ -19,9 +19,11 @@ class EventOnnxWriter {
     OnnxValue sum = hidden;
     std::vector<OnnxValue> event;  // [batch, 1] for each target: an id, or a value in the table's units
     for (size_t target = 0; target < targets_.size(); ++target) {
-      describe(target, head(target, hidden));
+      const OnnxValue marginal = head(target, hidden);
+      describe(target, marginal);
       const std::optional<size_t> earlier = targets_[target].follows;
-      event.push_back(pick(target, head(target, earlier ? condition(target, sum, event[*earlier]) : hidden)));
+      event.push_back(
+          pick(target, marginal, earlier ? head(target, condition(target, sum, event[*earlier])) : marginal));
     }
     for (size_t target = 0; target < targets_.size(); ++target) {
       const Column& column = feed_.column_of(target);
@@ -119,32 +121,61 @@ class EventOnnxWriter {
                   "Of each of the metadata's labels");
   }
 
-  OnnxValue pick(size_t target, const OnnxValue& outputs) {
-    return feed_.column_of(target).is_real() ? pick_value(target, outputs) : pick_label(target, outputs);
+  /// `outputs` are given the earlier targets, and `marginal` are not.
+  OnnxValue pick(size_t target, const OnnxValue& marginal, const OnnxValue& outputs) {
+    return feed_.column_of(target).is_real() ? pick_value(target, marginal, outputs)
+                                             : pick_label(target, marginal, outputs);
   }
 
-  OnnxValue pick_label(size_t target, const OnnxValue& logits) {
+  /// As plausible_guess(), counting labels from 0.
+  OnnxValue guess_label(size_t target, const OnnxValue& marginal, const OnnxValue& logits) const {
+    OnnxValue guess = marginal.argmax();
+    if (!targets_[target].follows) return guess;
+    const OnnxValue own = logits.apply("GatherElements", {guess}, {{"axis", int64_t{1}}});
+    return where(own >= logits.reduce("ReduceMax") + double{std::log(kPlausibleShare)}, guess,
+                 logits.argmax());
+  }
+
+  /// As plausible_guess(), after the Unscaling.
+  OnnxValue guess_value(size_t target, const OnnxValue& marginal, const OnnxValue& outputs) const {
+    const OnnxValue half = table_.onnx().scalar(0.5, OnnxType::f64);
+    OnnxValue guess = mixture(target, marginal).quantile(half);
+    if (!targets_[target].follows) return guess;
+    constexpr double kTail = (1 - kPlausibleInterval) / 2;
+    const auto [factor, shift] = Unscaling(feed_.column_of(target), feed_.scale_of(target));
+    const OnnxValue lowest =
+        guess.like(feed_.scale_of(target).scaled_lowest(feed_.column_of(target)) * factor + shift);
+    const OnnxMixture given = mixture(target, outputs);
+    const OnnxValue mass = given.mass_below(guess.apply("Max", {lowest}));
+    const OnnxValue is_high = (mass.like(1 - kTail) < mass) & (lowest < guess);
+    return where((mass >= kTail) & is_high.test("Not"), guess, given.quantile(half));
+  }
+
+  OnnxValue pick_label(size_t target, const OnnxValue& marginal, const OnnxValue& logits) {
     const OnnxValue none = view_.batch().like(kMaskId);
     if (feed_.column_of(target).labels.empty()) return none.expand({view_.batch(), none.like(1)});
-    const OnnxValue label = table_.choose(target, logits.argmax(), [&](const OnnxValue& share) {
-      const OnnxValue ends = logits.softmax().cast(OnnxType::f64).apply("CumSum", {none.like(1)});
-      return (share * ends.reduce("ReduceMax") >= ends).cast(OnnxType::i64).sum();
-    });
+    const OnnxValue label =
+        table_.choose(target, guess_label(target, marginal, logits), [&](const OnnxValue& share) {
+          const OnnxValue ends = logits.softmax().cast(OnnxType::f64).apply("CumSum", {none.like(1)});
+          return (share * ends.reduce("ReduceMax") >= ends).cast(OnnxType::i64).sum();
+        });
     const OnnxValue id = label + double{kFirstLabelId};
     return feed_.task().targets[target].excludes_seen
                ? where(is_excluded(logits.reduce("ReduceMax")), none, id)
                : id;
   }
 
-  OnnxValue pick_value(size_t target, const OnnxValue& outputs) {
+  OnnxValue pick_value(size_t target, const OnnxValue& marginal, const OnnxValue& outputs) {
     const Column& column = feed_.column_of(target);
     const RealScale& scale = feed_.scale_of(target);
     if (targets_[target].components == 0) {
       const auto [factor, shift] = Unscaling(column, scale);
       return table_values(column, scale, outputs.cast(OnnxType::f64) * factor + shift);
     }
-    const OnnxValue share = table_.choose(target, table_.onnx().scalar(0.5, OnnxType::f64), std::identity());
-    const OnnxValue value = table_values(column, scale, mixture(target, outputs).quantile(share));
+    const OnnxValue chosen =
+        table_.choose(target, guess_value(target, marginal, outputs),
+                      [&](const OnnxValue& share) { return mixture(target, outputs).quantile(share); });
+    const OnnxValue value = table_values(column, scale, chosen);
     return targets_[target].column == feed_.schema().gap_place() ? rounded(value) : value;
   }
 

@@ -20,6 +20,14 @@ struct OnnxViewScale {
   }
 };
 
+/// Replaces each NaN with the last number before it in its row, or 0. Each round doubles how far back it
+/// looks.
+OnnxValue carried_forward(OnnxValue cells, int64_t length) {
+  for (int64_t reach = 1; reach < length; reach *= 2)
+    cells = where(cells.test("IsNaN"), cells.slice(1, 0, length - reach).pad_columns(reach, 0, NAN), cells);
+  return where(cells.test("IsNaN"), 0.0, cells);
+}
+
 /// As ForecastFeed::fill(). An example is one target of one sequence, and the examples go by target.
 /// `relative` is [examples, context].
 OnnxTable::GraphInputs forecast_inputs(const ForecastModel& model, OnnxTable& table,
@@ -48,9 +56,8 @@ OnnxTable::GraphInputs forecast_inputs(const ForecastModel& model, OnnxTable& ta
   inputs["features"] = feature_rows(reals, 2 * shape.patch, shape.real_features());
   std::vector<int64_t> gains(shape.context);
   for (int64_t at = 0; at < shape.context; ++at) gains[at] = shape.history_gain(at);
-  inputs["history"] =
-      (where(relative.test("IsNaN"), 0.0, relative) * onnx.integers(gains).cast(OnnxType::f32))
-          .pad_columns(0, shape.history_width() - shape.context, 0);
+  inputs["history"] = (carried_forward(relative, shape.context) * onnx.integers(gains).cast(OnnxType::f32))
+                          .pad_columns(0, shape.history_width() - shape.context, 0);
 
   const OnnxValue examples = relative.size(0);
   const OnnxValue patches = examples.like(static_cast<double>(shape.patches()));

@@ -75,6 +75,10 @@ OnnxValue OnnxMixture::mean(std::optional<double> lowest) const {
   return (weights * (locations + scales * softplus_of((locations.like(*lowest) - locations) / scales))).sum();
 }
 
+OnnxValue OnnxMixture::mass_below(const OnnxValue& value) const {
+  return (weights * ((value - locations) / scales).apply("Sigmoid")).sum();
+}
+
 /// The components' own quantiles enclose the mixture's. Each round keeps a sixteenth of that range, which
 /// takes a quarter of the nodes that bisection would.
 OnnxValue OnnxMixture::quantile(const OnnxValue& share) const {

@@ -40,6 +40,7 @@ struct OnnxMixture {
   /// All that lies below `lowest` counts as `lowest`.
   OnnxValue mean(std::optional<double> lowest) const;
   OnnxValue quantile(const OnnxValue& share) const;
+  OnnxValue mass_below(const OnnxValue& value) const;
 };
 
 }  // namespace dew
