@@ -51,14 +51,22 @@ class ModelIdentity {
 
   const std::vector<TensorEntry>& weights() const { return weights_; }
 
+  /// Without a decision model's temperatures, which are fitted for each step.
+  Json trained_settings(const char* section) const {
+    Json settings = config_.value(section, Json());
+    for (const char* type : kQuestionTypeNames) {
+      if (settings.is_object()) settings.erase(std::string("temperature_") + type);
+    }
+    return settings;
+  }
+
   void require_same(const ModelIdentity& other) const {
     std::vector<std::string> differences;
     list_differences("the " + noun_, fingerprint_, other.fingerprint_, differences);
     list_differences("bos_token", markers_.bos.value_or(""), other.markers_.bos.value_or(""), differences);
     list_differences("eos_token", markers_.eos.value_or(""), other.markers_.eos.value_or(""), differences);
     for (const char* section : {"model", "objective"}) {
-      list_differences(section, config_.value(section, Json()), other.config_.value(section, Json()),
-                       differences);
+      list_differences(section, trained_settings(section), other.trained_settings(section), differences);
     }
     // Independently initialised models have permuted units, so their mean is meaningless.
     if (!init_seed().is_null() && !other.init_seed().is_null())

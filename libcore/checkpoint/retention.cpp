@@ -13,8 +13,9 @@ namespace {
 
 /// Where MEASURE starts in SUITE.MEASURE. Dataset names and column names may both contain dots.
 std::optional<size_t> measure_start(std::string_view name) {
-  constexpr std::array kOverall = {"loss",        "perplexity", "bits_per_byte",   "accuracy", "mae",
-                                   "exact_match", "valid_json", "reward_accuracy", "mse"};
+  constexpr std::array kOverall = {"loss", "perplexity",  "bits_per_byte",    "accuracy",
+                                   "mae",  "exact_match", "valid_json",       "reward_accuracy",
+                                   "mse",  "f1",          "calibration_error"};
   constexpr std::array kPerColumn = {"loss/",        "accuracy/", "mae/", "mse/",
                                      "hit_rate_10/", "ndcg_10/",  "mrr/"};
   for (std::string_view rest = name;; rest.remove_prefix(rest.find('.') + 1)) {
@@ -61,7 +62,7 @@ Metric Metric::read(Settings& settings, const std::string& key, const Context& c
 
 bool Metric::rises(std::string_view measure) {
   constexpr std::array kRising = {"accuracy",    "reward_accuracy", "exact_match", "valid_json",
-                                  "hit_rate_10", "ndcg_10",         "mrr"};
+                                  "hit_rate_10", "ndcg_10",         "mrr",         "f1"};
   return std::ranges::count(kRising, measure.substr(0, measure.find('/'))) > 0;
 }
 

@@ -38,11 +38,11 @@ struct Metric {
   static std::optional<Metric> parse(const std::string& text, const std::string& answers_suite = "");
   static Metric read(Settings& settings, const std::string& key, const Context& context);
   static constexpr auto kForm =
-      "loss, perplexity, bits_per_byte, accuracy, mae, mse, reward_accuracy, exact_match or valid_json, or "
-      "for a "
-      "table's column loss/NAME, accuracy/NAME, mae/NAME, mse/NAME, hit_rate_10/NAME, ndcg_10/NAME or "
-      "mrr/NAME, "
-      "alone or after a suite's name and a dot";
+      "loss, perplexity, bits_per_byte, accuracy, mae, mse, reward_accuracy, f1, calibration_error, "
+      "exact_match "
+      "or valid_json, or for a table's column loss/NAME, accuracy/NAME, mae/NAME, mse/NAME, "
+      "hit_rate_10/NAME, "
+      "ndcg_10/NAME or mrr/NAME, alone or after a suite's name and a dot";
 
   std::string suite() const;
   std::string measure() const { return name.substr(suite().size() + 1); }

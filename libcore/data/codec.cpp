@@ -53,6 +53,10 @@ struct Answers<ItemSchema> {
   const ItemSchema& value;
 
   Codec::Terms terms() const {
+    if (value.texts == TextKind::questions)
+      return {"schema", "schemas", "questions", "tokens", "decide and score --data", kRemakeLike};
+    if (!value.image && value.label == LabelKind::none)
+      return {"schema", "schemas", "whole texts", "tokens", "embed and score --data", kRemakeLike};
     if (!value.image)
       return {"schema", "schemas", "labelled text", "tokens", kPredictingCommands, kRemakeLike};
     return {"schema",

@@ -15,7 +15,7 @@ std::unique_ptr<Dataset> Dataset::open(const Path& folder) {
   const Json root = open_manifest(folder);
   const Json kind = root.value("kind", Json());
   if (kind == kTableKind) return std::make_unique<TableDataset>(folder, parse_table_manifest(root, folder));
-  if (kind == kImagesKind || kind == kLabelledTextKind) return std::make_unique<ItemDataset>(folder);
+  if (is_item_kind(kind)) return std::make_unique<ItemDataset>(folder);
   return std::make_unique<TextDataset>(folder, parse_manifest(root, folder));
 }
 

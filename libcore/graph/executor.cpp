@@ -72,8 +72,12 @@ Program& Executor::start(const Inputs& inputs, int64_t batch_size, Range ops) {
   if (programs_.size() == kMaxPrograms && !programs_.contains(batch_size)) programs_.clear();
   std::unique_ptr<Program>& program = programs_[batch_size][{ops.begin, ops.end}];
   if (!program) program = backend_.prepare(bound_ops(batch_size, ops), scratch_->get() + plan_.arena_bytes);
-  if (ops.begin == 0 && !inputs.block().empty()) backend_.upload(inputs_.get(), inputs.block());
+  if (ops.begin == 0) upload(inputs);
   return *program;
+}
+
+void Executor::upload(const Inputs& inputs) {
+  if (!inputs.block().empty()) backend_.upload(inputs_.get(), inputs.block());
 }
 
 void Executor::run(const Inputs& inputs, int64_t batch_size, Range ops) {

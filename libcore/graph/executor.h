@@ -18,6 +18,7 @@ class Inputs {
  public:
   explicit Inputs(const Graph& graph);
 
+  int64_t batch_size() const { return batch_size_; }
   bool has(std::string_view name) const { return by_name_.contains(name); }
 
   /// The whole of an input, for the planned number of examples.
@@ -36,6 +37,7 @@ class Inputs {
     return whole.subspan(example * size, size);
   }
 
+  void clear() { std::ranges::fill(block_, std::byte{}); }
   std::span<const std::byte> block() const { return block_; }
 
  private:
@@ -58,6 +60,9 @@ class Executor {
   /// Runs the first `batch_size` examples. The first replay of each size prepares a program for it. A replay
   /// may be run in consecutive ranges of `ops`, with no other graph between them.
   void run(const Inputs& inputs, int64_t batch_size, Range ops = kAllOps);
+
+  /// For inputs that have changed between two ranges of a replay.
+  void upload(const Inputs& inputs);
 
   /// Like run(), one op at a time: `after` sees each op, with its operands bound, once it has finished.
   void trace(const Inputs& inputs, int64_t batch_size, FunctionRef<void(const Op&)> after);

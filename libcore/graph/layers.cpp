@@ -1,5 +1,7 @@
 #include "graph/layers.h"
 
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "base/error.h"
 
@@ -184,11 +186,23 @@ Tensor standardize(Builder& graph, const std::string& name, const Tensor& x) {
   return norm.out;
 }
 
-Tensor dropout(Builder& graph, const Tensor& x, float rate) {
+Tensor unit_length(Builder& graph, const std::string& name, const Tensor& x) {
+  const std::vector<float> gain(x.cols, 1 / std::sqrt(static_cast<float>(x.cols)));
+  const op::Norm norm{.x = x,
+                      .gain = graph.constant(name + ".gain", {1, x.cols}, gain),
+                      .out = graph.value_like(name, x),
+                      .stats = graph.value(name + ".stats", x, 2, DType::f32),
+                      .epsilon = 1e-20F};
+  graph.forward(norm);
+  return norm.out;
+}
+
+Tensor dropout(Builder& graph, const Tensor& x, float rate, const Tensor& places) {
   if (rate == 0 || !graph.options().training) return x;
   const Tensor out = graph.value_like(graph.info(x).name + ".dropout", x);
   graph.forward(op::Dropout{.x = x,
                             .noise = graph.noise(),
+                            .places = places,
                             .out = out,
                             .rate = rate,
                             .site = graph.next_site(),

@@ -130,8 +130,7 @@ Tensor activate(Builder& graph, const std::string& name, const Tensor& x, op::Ac
 Tensor take_rows(Builder& graph, const std::string& name, const Tensor& x, const Tensor& rows);
 /// The weighted sum over each sequence of `length` rows.
 Tensor pool(Builder& graph, const std::string& name, const Tensor& x, const Tensor& weights, int64_t length);
-/// Row s is the sum of the rows r of `x`, which is f32, with segments[r] == s. Each example has `count`
-/// segments.
+/// Row s, in f32, is the sum of the rows r of `x` with segments[r] == s. Each example has `count` segments.
 Tensor segment_sum(Builder& graph, const std::string& name, const Tensor& x, const Tensor& segments,
                    int64_t count);
 /// The mean over each sequence of `length` rows.
@@ -139,8 +138,11 @@ Tensor mean_pool(Builder& graph, const std::string& name, const Tensor& x, int64
 /// Normalises each row to mean 0 and variance 1. No gradient flows back.
 Tensor standardize(Builder& graph, const std::string& name, const Tensor& x);
 
-/// The identity outside training.
-Tensor dropout(Builder& graph, const Tensor& x, float rate);
+/// Scales each row, which is f32, to a length of 1.
+Tensor unit_length(Builder& graph, const std::string& name, const Tensor& x);
+
+/// The identity outside training. `places` is for packed rows: see op::Dropout.
+Tensor dropout(Builder& graph, const Tensor& x, float rate, const Tensor& places = {});
 
 /// Each allocates the op's outputs. With neither gains nor angles, rope() is the identity.
 Tensor rope(Builder& graph, const std::string& name, op::Rope rope);

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "model/sequence_packer.h"
 #include "model/text_transformer.h"
 
 namespace dew {
@@ -16,9 +17,9 @@ constexpr int64_t kBatchTokens = 2048;
 constexpr int64_t kMinStep = 8;
 
 /// Four lengths for each doubling: few graphs, and little padding.
-int64_t padded_length(size_t length, int64_t context) {
-  const auto step = static_cast<int64_t>(std::bit_ceil(length) / 8);
-  return std::min(round_up(static_cast<int64_t>(length), std::max(step, kMinStep)), context);
+int64_t padded_length(int64_t length, int64_t context) {
+  const auto step = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)) / 8);
+  return std::min(round_up(length, std::max(step, kMinStep)), context);
 }
 
 }  // namespace
@@ -44,32 +45,45 @@ Stage& WindowPasses::stage_for(int64_t length) {
   return *stage;
 }
 
-void WindowPasses::run(std::span<const std::span<const TokenId>> windows,
-                       FunctionRef<void(size_t, std::span<const float>)> visit) {
-  std::map<int64_t, std::vector<size_t>, std::greater<>> by_length;
-  for (size_t index = 0; index < windows.size(); ++index) {
-    if (windows[index].empty()) continue;
-    by_length[padded_length(windows[index].size(), model_.config.context)].push_back(index);
-  }
+void WindowPasses::run_in_slots(int64_t length, std::span<const std::span<const TokenId>> windows,
+                                std::span<const size_t> members, Visit visit) {
+  Stage& stage = stage_for(length);
   const int64_t width = model_.config.width;
-  for (const auto& [length, members] : by_length) {
-    Stage& stage = stage_for(length);
-    for (std::span<const size_t> rest = members; !rest.empty();) {
-      const int64_t batch_size = std::min(std::ssize(rest), stage.executor.graph().batch_size);
-      for (int64_t slot = 0; slot < batch_size; ++slot) {
-        std::ranges::copy(windows[rest[slot]], stage.inputs.cleared<TokenId>("ids", slot).begin());
-        fill_one_sequence(stage.inputs, slot, 0, std::ssize(windows[rest[slot]]));
-      }
-      stage.executor.run(stage.inputs, batch_size);
-      hidden_.resize(batch_size * length * width);
-      stage.executor.download(stage.output, std::span(hidden_));
-      for (int64_t slot = 0; slot < batch_size; ++slot) {
-        visit(rest[slot],
-              std::span(hidden_).subspan(slot * length * width, windows[rest[slot]].size() * width));
-      }
-      rest = rest.subspan(batch_size);
+  while (!members.empty()) {
+    stage.inputs.clear();
+    SequencePacker packer(stage.inputs.batch_size(), {.rows = length});
+    std::vector<int64_t> rows;
+    for (const size_t member : members) {
+      const std::optional<SequencePacker::Place> place = packer.add({.rows = std::ssize(windows[member])});
+      if (!place) break;
+      fill_packed_sequence(stage.inputs, place->slot, place->row, windows[member]);
+      rows.push_back(place->slot * length + place->row);
     }
+    stage.executor.run(stage.inputs, packer.used_slots());
+    hidden_.resize(packer.used_slots() * length * width);
+    stage.executor.download(stage.output, std::span(hidden_));
+    for (size_t index = 0; index < rows.size(); ++index)
+      visit(members[index],
+            std::span(hidden_).subspan(rows[index] * width, windows[members[index]].size() * width));
+    members = members.subspan(rows.size());
   }
+}
+
+void WindowPasses::run(std::span<const std::span<const TokenId>> windows, Visit visit) {
+  std::map<int64_t, std::vector<size_t>, std::greater<>> by_length;
+  std::vector<size_t> short_ones;
+  int64_t short_tokens = 0;
+  for (size_t index = 0; index < windows.size(); ++index) {
+    const int64_t length = std::ssize(windows[index]);
+    if (length == 0) continue;
+    (length > kSharedSlotRows ? by_length[padded_length(length, model_.config.context)] : short_ones)
+        .push_back(index);
+    short_tokens += length > kSharedSlotRows ? 0 : length;
+  }
+  if (!short_ones.empty())
+    by_length[padded_length(std::min(short_tokens, kSharedSlotRows), model_.config.context)] =
+        std::move(short_ones);
+  for (const auto& [length, members] : by_length) run_in_slots(length, windows, members, visit);
 }
 
 }  // namespace dew

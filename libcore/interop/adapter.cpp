@@ -7,11 +7,12 @@
 
 #include "base/error.h"
 #include "checkpoint/run_folder.h"
+#include "interop/grown_model.h"
 #include "interop/model_folder.h"
 #include "interop/peft/peft_import.h"
 #include "io/json/settings.h"
+#include "model/encoders.h"
 #include "model/lora/lora.h"
-#include "model/text_transformer.h"
 
 namespace dew {
 namespace {
@@ -23,8 +24,8 @@ Json train_setting(const Checkpoint& checkpoint, const char* key) {
 
 ModelConfig adapted_model(const Checkpoint& checkpoint) {
   const std::string name = checkpoint.path();
-  const int64_t ids = checkpoint.info().codec.tokenizer().vocab_size();
-  ModelConfig model = stored_model_config(checkpoint.info().config, name, {.vocab_size = ids});
+  const int64_t ids = ids_of(checkpoint.info().codec);
+  ModelConfig model = stored_trunk_config(checkpoint.info().config, checkpoint.info().codec, name);
   try {
     const Json train = {{"lora", train_setting(checkpoint, "lora")}};
     Settings settings(train, name, "train");
@@ -56,7 +57,7 @@ ModelSource open_base_at(const BaseModel& wanted, const std::string& place, cons
     throw DataError("{}: its base is a whole model, and {} is an adapter; give the base with --base", owner,
                     place);
   }
-  ModelSource base(std::move(*found));
+  ModelSource base = ModelSource::trunk_of(std::move(*found));
   if (const std::string hash = base.weights_hash(); hash != wanted.hash) {
     throw DataError("{}: was trained on the base with hash {}, and {} has hash {}; give its own with --base",
                     owner, wanted.hash, base.name(), hash);
@@ -71,7 +72,7 @@ std::optional<ModelSource> earlier_finish(const Path& place, const std::string& 
   if (!run.holds_run()) return std::nullopt;
   for (const int64_t step : run.steps()) {
     if (!run.is_pinned(step, Pin::finished)) continue;
-    ModelSource model(run.checkpoint(step).string());
+    ModelSource model = ModelSource::trunk_of(as_full_model(Checkpoint(run.checkpoint(step)), ""));
     if (model.weights_hash() == hash) return model;
   }
   return std::nullopt;
@@ -80,7 +81,7 @@ std::optional<ModelSource> earlier_finish(const Path& place, const std::string& 
 }  // namespace
 
 Adapter::Adapter(const Checkpoint& checkpoint)
-    : model_(adapted_model(checkpoint)), parameters_(language_model_parameters(model_)) {
+    : model_(adapted_model(checkpoint)), parameters_(trunk_parameters(model_)) {
   std::vector<TensorEntry> entries;
   for (const ParameterSpec& spec : parameters_) {
     if (spec.trainable) entries.push_back(checkpoint.require(spec.name, spec.dimensions()));

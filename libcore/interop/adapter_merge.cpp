@@ -33,7 +33,7 @@ class MergedRows final : public RowSource {
       : base_(std::move(base)),
         checkpoint_(checkpoint),
         adapter_(checkpoint),
-        grown_(grown_model(base_, checkpoint.info().codec.tokenizer().vocab_size(), adapter_.parameters())) {}
+        grown_(grown_model(base_, ids_of(checkpoint.info().codec), adapter_.parameters())) {}
 
   /// The merged model's tensors.
   std::vector<TensorEntry> weights() const {

@@ -1,5 +1,6 @@
 #include "interop/architecture.h"
 
+#include <algorithm>
 #include <array>
 
 #include "interop/architectures/descriptions.h"
@@ -19,6 +20,16 @@ std::span<const Architecture> architectures() {
       describe_smollm3(), describe_phi3(),       describe_olmo2(),   describe_gemma2(),  describe_gemma3(),
       describe_gpt2(),    describe_starcoder2(), describe_gpt_neox()};
   return kAll;
+}
+
+std::span<const EncoderArchitecture> encoder_architectures() {
+  static const std::array kAll = {describe_bert(), describe_distilbert(), describe_vit(), describe_dinov2()};
+  return kAll;
+}
+
+const EncoderArchitecture* find_encoder_architecture(std::string_view name) {
+  const auto found = std::ranges::find(encoder_architectures(), name, &EncoderArchitecture::name);
+  return found == encoder_architectures().end() ? nullptr : &*found;
 }
 
 }  // namespace dew

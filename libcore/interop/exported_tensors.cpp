@@ -80,6 +80,7 @@ std::span<const float> arrange(const ExportedTensor& tensor, std::span<const flo
 /// How much an error counts in each column of the head, which multiplies the final norm's output. A few of
 /// GPT-2's gains are ten times the rest, and decide most of its logits' error.
 std::vector<float> head_importance(const ModelSource& source) {
+  if (source.checkpoint().find("final_norm.weight") == nullptr) return {};
   std::vector<float> gains(source.model_config().width);
   const StoredTensor norm{"final_norm.weight", {std::ssize(gains)}, gains};
   source.read({&norm, 1});

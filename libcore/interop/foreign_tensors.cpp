@@ -158,7 +158,7 @@ std::string_view settings_of(const ForeignModel& model) {
 /// Removes the piece's tensor from the model's.
 ForeignTensor take_tensor(ForeignModel& model, const Piece& piece) {
   auto node = model.tensors.extract(piece.name);
-  if (node.empty() && piece.role == Role::head && is_directory(model.path)) {
+  if (node.empty() && piece.weight == "head.weight" && is_directory(model.path)) {
     throw DataError(
         "{}: has no tensor {}, so was saved without its head; use the whole model or, only to "
         "embed, set tie_word_embeddings to true in its config.json",
@@ -197,9 +197,9 @@ std::shared_ptr<const RowSource> foreign_rows(const std::vector<PlacedTensor>& t
   return std::make_shared<ForeignRows>(std::move(sources));
 }
 
-std::vector<TensorEntry> converted_entries(const ModelConfig& config) {
+std::vector<TensorEntry> converted_entries(std::span<const ParameterSpec> parameters) {
   std::vector<TensorEntry> entries;
-  for (const ParameterSpec& spec : language_model_parameters(config)) {
+  for (const ParameterSpec& spec : parameters) {
     entries.push_back({.name = spec.name,
                        .dtype = "F32",
                        .shape = spec.dimensions(),
@@ -212,7 +212,8 @@ Checkpoint as_checkpoint(ForeignModel model) {
   std::vector<PlacedTensor> placed;
   std::set<const File*> files;
   int64_t file_bytes = 0;
-  for (const Piece& piece : pieces_of(model.config, model.naming)) {
+  if (model.parameters.empty()) model.parameters = language_model_parameters(model.config);
+  for (const Piece& piece : pieces_of(model.parameters, model.config, model.naming)) {
     ForeignTensor tensor = take_tensor(model, piece);
     if (files.insert(tensor.extent.file.get()).second) file_bytes += tensor.extent.file->size();
     placed.push_back({piece, std::move(tensor)});
@@ -222,7 +223,7 @@ Checkpoint as_checkpoint(ForeignModel model) {
     throw DataError("{}: the tensor {} has no place in the model that the {} describes",
                     tensor.extent.file->name().string(), shown(name), settings_of(model));
   }
-  return {model.path, std::move(model.info), converted_entries(model.config), file_bytes,
+  return {model.path, std::move(model.info), converted_entries(model.parameters), file_bytes,
           foreign_rows(placed)};
 }
 

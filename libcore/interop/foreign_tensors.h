@@ -55,10 +55,11 @@ struct ForeignModel {
   ModelConfig config;
   Naming naming;
   ForeignTensors tensors;
+  std::vector<ParameterSpec> parameters;  // if it is no language model
 };
 
-/// A language model's weights, as a Checkpoint lists them.
-std::vector<TensorEntry> converted_entries(const ModelConfig& config);
+/// As a Checkpoint lists them.
+std::vector<TensorEntry> converted_entries(std::span<const ParameterSpec> parameters);
 
 /// A checkpoint that converts the model's tensors lazily. Throws for a tensor that is missing, unexpected, or
 /// of the wrong shape or type.

@@ -54,7 +54,7 @@ class GrownRows final : public RowSource {
       if (count > 0) base_->read(stored, first_row, values.first(count));
       std::ranges::fill(values.subspan(count), 0.F);
 
-      const int64_t known = before(model_.base_.tokenizer().vocab_size());
+      const int64_t known = before(ids_of(model_.base_.checkpoint().info().codec));
       const int64_t grown = before(model_.ids_);
       if (grown > known && model_.per_class_.contains(tensor.name))
         mean_of(stored).fill(values.subspan(known, grown - known));

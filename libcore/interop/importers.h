@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "chat/chat_template.h"
 #include "interop/export_choice.h"
 #include "interop/foreign_tensors.h"
@@ -9,6 +11,12 @@ namespace dew {
 
 /// `config` is the folder's config.json.
 ForeignModel read_hf_folder(const Path& folder, const Json& config);
+
+/// The same for BERT, ViT and their kin, which become models of items.
+ForeignModel read_hf_encoder(const Path& folder, const Json& config);
+
+std::set<Path> hf_weight_files(const Path& folder, const Json& config);
+Tokenizer read_hf_folder_tokenizer(const Path& folder);
 
 /// A folder's tokenizer.json or vocab.json, as its model uses it.
 Tokenizer read_hf_tokenizer(const Path& file);

@@ -22,19 +22,20 @@ WeightFormat held_format(const Checkpoint& source, const ParameterSpec& matrix, 
   return model == WeightFormat::automatic && stored >= WeightFormat::q8 ? WeightFormat::f32 : stored;
 }
 
-Weights empty_weights(const ModelSource& source, Backend& backend, WeightFormat format) {
+Weights empty_weights(const Checkpoint& source, const std::vector<ParameterSpec>& parameters,
+                      Backend& backend, WeightFormat format) {
   const bool on_host = backend.traits().host_addressable;
   const auto packing = [&](const ParameterSpec& matrix) -> std::optional<DType> {
-    const WeightFormat own = held_format(source.checkpoint(), matrix, format);
+    const WeightFormat own = held_format(source, matrix, format);
     // A GPU unpacks a matrix before each product, which only saving memory is worth.
     return on_host || own >= WeightFormat::q8 ? std::optional(panel_type(own)) : std::nullopt;
   };
-  return {backend, language_model_parameters(source.model_config()),
-          !on_host && format >= WeightFormat::bf16 ? DType::bf16 : DType::f32, packing};
+  return {backend, parameters, !on_host && format >= WeightFormat::bf16 ? DType::bf16 : DType::f32, packing};
 }
 
 /// Refuses weights that do not fit, and names the most exact format in which they would.
-void check_weights_fit(const ModelSource& source, const Weights& weights) {
+void check_weights_fit(const Checkpoint& source, const std::vector<ParameterSpec>& parameters,
+                       const Weights& weights) {
   Backend& backend = weights.backend();
   const int64_t room = backend.traits().memory_bytes;
   if (weights.bytes() <= room) return;
@@ -45,11 +46,11 @@ void check_weights_fit(const ModelSource& source, const Weights& weights) {
                                           {WeightFormat::q4, "q4"}}};
   std::string remedy;
   for (const auto& [format, name] : choices) {
-    const int64_t bytes = empty_weights(source, backend, format).bytes();
+    const int64_t bytes = empty_weights(source, parameters, backend, format).bytes();
     if (remedy.empty() && bytes <= room)
       remedy = fmt::format("; with --weights {} they take {}", name, format_bytes(bytes));
   }
-  throw DataError("{}: its weights take {}, but the device has {}{}", source.name(),
+  throw DataError("{}: its weights take {}, but the device has {}{}", source.path().string(),
                   format_bytes(weights.bytes()), format_bytes(room), remedy);
 }
 
@@ -107,20 +108,28 @@ void read_masters(const Checkpoint& source, Weights& weights) {
   read_masters(source, weights, [](const Parameter& parameter) { return parameter.frozen_set.empty(); });
 }
 
+Weights load_weights(const Checkpoint& source, const std::vector<ParameterSpec>& parameters, Backend& backend,
+                     WeightFormat format) {
+  Weights weights = empty_weights(source, parameters, backend, format);
+  check_weights_fit(source, parameters, weights);
+  release_free_memory();  // what parsing the tokenizer left, before the weights come on top of it
+  read_masters(source, weights);
+  release_free_memory();  // each thread's buffers
+  return weights;
+}
+
 LanguageModel load_language_model(const ModelSource& source, Backend& backend, WeightFormat format) {
-  LanguageModel model{.name = source.name(),
-                      .config = source.model_config(),
-                      .tokenizer = source.tokenizer(),
-                      .weights = empty_weights(source, backend, format),
-                      .is_causal = source.is_causal(),
-                      .generation = source.generation()};
-  check_weights_fit(source, model.weights);
+  LanguageModel model{
+      .name = source.name(),
+      .config = source.model_config(),
+      .tokenizer = source.tokenizer(),
+      .weights = load_weights(source.checkpoint(), language_model_parameters(source.model_config()), backend,
+                              format),
+      .is_causal = source.is_causal(),
+      .generation = source.generation()};
   const Json::json_pointer isolates("/objective/isolate_documents");
   const Json whole = parse_json(source.config(), model.name);
   model.isolate_documents = whole.contains(isolates) && whole[isolates] == true;
-  release_free_memory();  // what parsing the tokenizer left, before the weights come on top of it
-  read_masters(source.checkpoint(), model.weights);
-  release_free_memory();  // each thread's buffers
   return model;
 }
 

@@ -31,7 +31,10 @@ void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(c
 /// All but the frozen sets.
 void read_masters(const Checkpoint& source, Weights& weights);
 
-/// A GPU computes in bf16 for bf16, q8 and q4.
+/// Reads these parameters, with their matrices held in `format`. A GPU computes in bf16 for bf16, q8 and q4.
+Weights load_weights(const Checkpoint& source, const std::vector<ParameterSpec>& parameters, Backend& backend,
+                     WeightFormat format);
+
 LanguageModel load_language_model(const ModelSource& source, Backend& backend,
                                   WeightFormat format = WeightFormat::automatic);
 

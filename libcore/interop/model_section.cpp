@@ -81,6 +81,10 @@ Json rare_settings(const ModelConfig& model) {
   for (const LayerType type : model.layer_types) types.push_back(name_among(type, {"sliding", "full"}));
   return {{"norm_placement", name_among(model.norm_placement, {"pre", "branch", "sandwich", "post"})},
           {"parallel_residual", model.parallel_residual},
+          {"layer_scale", model.layer_scale},
+          {"token_types", model.token_types},
+          {"class_token", model.class_token},
+          {"position_grid", model.position_grid},
           {"qk_norm_over", name_among(model.qk_norm_over, {"head", "projection"})},
           {"window", model.window},
           {"layer_types", types},

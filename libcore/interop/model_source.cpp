@@ -12,7 +12,7 @@
 #include "interop/hf/hf_files.h"
 #include "interop/model_folder.h"
 #include "io/file/sha256.h"
-#include "model/text_transformer.h"
+#include "model/encoders.h"
 
 namespace dew {
 namespace {
@@ -44,31 +44,56 @@ std::string extended(const std::string& config, const ModelConfig& model, const 
   return to_line(whole);
 }
 
+Checkpoint language_model_only(Checkpoint checkpoint) {
+  checkpoint.tokenizer();
+  return checkpoint;
+}
+
 }  // namespace
+
+ModelConfig stored_trunk_config(std::string_view config, const Codec& codec, const std::string& name) {
+  const ItemSchema* items = codec.find_items();
+  if (items == nullptr)
+    return stored_model_config(config, name, {.vocab_size = codec.language_tokenizer(name).vocab_size()});
+  if (items->image) return stored_model_config(config, name, {.image = items->image});
+  ModelConfig model = stored_model_config(config, name, {.vocab_size = codec.tokenizer().vocab_size()});
+  model.tie_embeddings = true;
+  model.bias.head = false;
+  return model;
+}
 
 ModelSource::ModelSource(const std::string& model, const ContextExtension& extension, const std::string& base)
     : ModelSource(as_full_model(open_model(model, base), base), extension) {}
 
 ModelSource::ModelSource(Checkpoint whole, const ContextExtension& extension)
+    : ModelSource(AnyKind{}, language_model_only(std::move(whole)), extension) {}
+
+ModelSource ModelSource::trunk_of(Checkpoint whole, const ContextExtension& extension) {
+  return {AnyKind{}, std::move(whole), extension};
+}
+
+ModelSource::ModelSource(AnyKind /*tag*/, Checkpoint whole, const ContextExtension& extension)
     : checkpoint_(std::move(whole)),
       name_(checkpoint_.path().string()),
       config_(checkpoint_.info().config),
-      model_config_(stored_model_config(config_, name_, {.vocab_size = tokenizer().vocab_size()})),
+      model_config_(stored_trunk_config(config_, checkpoint_.info().codec, name_)),
       generation_(read_generation_defaults(parse_json(config_, name_).value("generation", Json()), name_,
                                            model_config_.vocab_size)) {
+  const Codec& codec = checkpoint_.info().codec;
+  if (const ItemSchema* items = codec.find_items()) generation_.add_bos = items->add_bos;
   if (extension.kind != RopeScaling::Kind::none) {
     config_ = extended(config_, model_config_, extension, name_);
-    model_config_ = stored_model_config(config_, name_, {.vocab_size = tokenizer().vocab_size()});
+    model_config_ = stored_trunk_config(config_, codec, name_);
   }
-  for (const ParameterSpec& spec : language_model_parameters(model_config_)) {
+  for (const ParameterSpec& spec : trunk_parameters(model_config_)) {
     weights_.push_back(checkpoint_.require(spec.name, spec.dimensions()));
   }
 }
 
 bool ModelSource::is_causal() const {
-  const Json::json_pointer kind("/objective/kind");
-  const Json whole = parse_json(config_, name_);
-  return !whole.contains(kind) || whole[kind] != "masked";
+  const Json objective = hf_file(parse_json(config_, name_), "objective");
+  if (checkpoint_.info().codec.find_items() != nullptr) return objective.value("causal", Json()) == true;
+  return objective.value("kind", Json()) != "masked";
 }
 
 void ModelSource::require_causal() const {

@@ -18,6 +18,9 @@ struct ContextExtension {
   double factor = 1;
 };
 
+/// The settings of a model of text or of items. One of items has no language model's head.
+ModelConfig stored_trunk_config(std::string_view config, const Codec& codec, const std::string& name);
+
 /// The language model that a MODEL argument means, in dew's names and settings whatever its format. Opening
 /// it reads no tensor, unless it is a LoRA adapter, which is merged into its base.
 class ModelSource {
@@ -27,15 +30,18 @@ class ModelSource {
                        const std::string& base = "");
   explicit ModelSource(Checkpoint whole, const ContextExtension& extension = {});
 
+  /// Also takes a model of images or of whole texts, as its trunk alone: see trunk_parameters().
+  static ModelSource trunk_of(Checkpoint whole, const ContextExtension& extension = {});
+
   /// For errors.
   const std::string& name() const { return name_; }
   /// dew's JSON. Its "model" section builds the model, and "generation" holds generation().
   const std::string& config() const { return config_; }
   /// Its vocab_size may exceed the tokenizer's, where the embedding was padded.
   const ModelConfig& model_config() const { return model_config_; }
-  const Tokenizer& tokenizer() const { return checkpoint_.tokenizer(); }
+  const Tokenizer& tokenizer() const { return checkpoint_.info().codec.tokenizer(); }
   const GenerationDefaults& generation() const { return generation_; }
-  /// False for a masked language model, whose attention is bidirectional.
+  /// False for an encoder or a masked language model, whose attention is bidirectional.
   bool is_causal() const;
   /// Throws unless the model can generate text.
   void require_causal() const;
@@ -56,6 +62,9 @@ class ModelSource {
   std::string weights_hash() const;
 
  private:
+  struct AnyKind {};
+  ModelSource(AnyKind, Checkpoint whole, const ContextExtension& extension);
+
   Checkpoint checkpoint_;
   std::string name_;
   std::string config_;

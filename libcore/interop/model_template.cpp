@@ -61,8 +61,9 @@ std::optional<int64_t> context_of_model(const std::string& model) {
     return std::nullopt;
   try {
     const Checkpoint checkpoint = open_model(whole);
-    return stored_model_config(checkpoint.info().config, whole,
-                               {.vocab_size = checkpoint.tokenizer().vocab_size()})
+    const Tokenizer* tokenizer = checkpoint.info().codec.find_tokenizer();
+    if (tokenizer == nullptr) return std::nullopt;
+    return stored_model_config(checkpoint.info().config, whole, {.vocab_size = tokenizer->vocab_size()})
         .context;
   } catch (const Error&) {
     return std::nullopt;  // its tokenizer is still usable

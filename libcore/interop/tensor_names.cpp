@@ -43,9 +43,19 @@ std::vector<ModuleRows> stored_modules(std::string_view module, int64_t rows, co
 std::string stored_name(const ParsedName& name, std::string_view module, const Naming& naming) {
   const auto found = naming.modules.find(module);
   if (found == naming.modules.end()) throw InternalError("{} has no name in the other format", module);
-  return fmt::format("{}{}{}{}{}", module == "head" ? "" : naming.base,
+  return fmt::format("{}{}{}{}{}", std::ranges::count(naming.heads, module) > 0 ? "" : naming.base,
                      name.layer.empty() ? "" : naming.blocks, name.layer, found->second,
                      naming.suffix != nullptr ? naming.suffix(module, name.suffix == ".bias") : name.suffix);
+}
+
+/// A vision transformer's patches pass through a convolution, and its tokens have a batch dimension.
+std::vector<int64_t> vision_shape(std::string_view module, const ParameterSpec& spec,
+                                  const ModelConfig& config) {
+  if (!config.grid || spec.role == Role::vector) return {};
+  if (module == "patch_embedding")
+    return {config.width, config.grid->image.channels, config.grid->side, config.grid->side};
+  if (module == "class_token" || module == "position_embedding") return {1, spec.shape.rows, config.width};
+  return {};
 }
 
 }  // namespace
@@ -106,6 +116,7 @@ Naming gguf_llama_names() {
 }
 
 std::vector<int64_t> Piece::shape() const {
+  if (!stored_shape.empty()) return stored_shape;
   if (role == Role::vector) return {rows};
   return transposed ? std::vector{cols, rows} : std::vector{rows, cols};
 }
@@ -130,8 +141,13 @@ int64_t Piece::stored_row(int64_t own) const {
 }
 
 std::vector<Piece> pieces_of(const ModelConfig& config, const Naming& naming) {
+  return pieces_of(language_model_parameters(config), config, naming);
+}
+
+std::vector<Piece> pieces_of(std::span<const ParameterSpec> parameters, const ModelConfig& config,
+                             const Naming& naming) {
   std::vector<Piece> pieces;
-  for (const ParameterSpec& spec : language_model_parameters(config)) {
+  for (const ParameterSpec& spec : parameters) {
     const ParsedName name(spec.name);
     const bool is_gain = name.module.ends_with("norm") && name.suffix == ".weight";
     for (const ModuleRows& part :
@@ -146,7 +162,8 @@ std::vector<Piece> pieces_of(const ModelConfig& config, const Naming& naming) {
                         .transposed = std::ranges::count(naming.transposed, spec.role) > 0,
                         .order = is_reordered ? naming.order : RowOrder::plain,
                         .head_dim = config.heads.dim,
-                        .offset = is_gain ? naming.gain_offset : 0});
+                        .offset = is_gain ? naming.gain_offset : 0,
+                        .stored_shape = vision_shape(name.module, spec, config)});
     }
   }
   return pieces;

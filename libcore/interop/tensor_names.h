@@ -22,7 +22,7 @@ enum class RowOrder : uint8_t {
 struct Naming {
   using Modules = std::map<std::string_view, std::string_view>;
 
-  std::string_view base;    // starts every name but the head's
+  std::string_view base;    // starts every name but those of `heads`
   std::string_view blocks;  // comes before a block's index
   /// By dew's name for the module, within its block. Where the fused "attention.qkv" or "mlp.gate_up" is not
   /// listed, its parts are: "attention.q", "attention.k" and "attention.v", or "mlp.gate" and "mlp.up".
@@ -32,6 +32,7 @@ struct Naming {
   float gain_offset = 0;         // a norm's gain is this plus the stored value
   /// Replaces ".weight" or ".bias", if set.
   std::string_view (*suffix)(std::string_view module, bool is_bias) = nullptr;
+  std::vector<std::string_view> heads = {"head"};
 
   /// With these modules added or renamed.
   Naming with(std::initializer_list<Modules::value_type> changes) const;
@@ -53,8 +54,9 @@ struct Piece {
   int64_t cols = 1;
   bool transposed = false;  // the other format stores it [in, out]
   RowOrder order = RowOrder::plain;
-  int64_t head_dim = 1;  // under every order, a head's rows stay together
-  float offset = 0;      // dew's values are this plus the stored ones
+  int64_t head_dim = 1;               // under every order, a head's rows stay together
+  float offset = 0;                   // dew's values are this plus the stored ones
+  std::vector<int64_t> stored_shape;  // if the other format has more dimensions, in the same order
 
   int64_t elements() const { return rows * cols; }
   /// As the other format stores it.
@@ -67,5 +69,7 @@ struct Piece {
 
 /// In the order of the model's parameters. The naming must suit the model.
 std::vector<Piece> pieces_of(const ModelConfig& config, const Naming& naming);
+std::vector<Piece> pieces_of(std::span<const ParameterSpec> parameters, const ModelConfig& config,
+                             const Naming& naming);
 
 }  // namespace dew

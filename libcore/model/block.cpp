@@ -131,6 +131,8 @@ Tensor StreamNorm::operator()(Builder& graph, layers::Stream& stream, const Tens
 
 Block::BranchOutput::BranchOutput(const ParameterScope& scope, const ModelConfig& config) {
   if (config.norm_placement == Norms::sandwich) norm.emplace(scope / "out_norm", config.width, config.norm);
+  if (config.layer_scale)
+    norm.emplace(scope / "scale", config.width, layers::NormSettings{op::NormKind::none});
   if (config.is_conditioned) gate.emplace(scope, config.width, /*shifts=*/false);
 }
 
@@ -149,15 +151,16 @@ Block::Block(const ParameterScope& scope, const ModelConfig& config, const Layer
 void Block::operator()(Builder& graph, layers::Stream& stream, const Inputs& inputs) const {
   const auto attention = [&](const Tensor& x) { return attention_(graph, x, inputs.attention, inputs.rope); };
   const auto mlp = [&](const Tensor& x) { return mlp_(graph, x); };
-  residual(graph, stream, inputs.condition, attention_norm_, attention, attention_output_);
+  residual(graph, stream, inputs, attention_norm_, attention, attention_output_);
   const Tensor held_back = is_parallel_ ? std::exchange(stream.branch, {}) : Tensor{};
-  residual(graph, stream, inputs.condition, mlp_norm_, mlp, mlp_output_);
+  residual(graph, stream, inputs, mlp_norm_, mlp, mlp_output_);
   if (held_back)
     stream.branch = layers::add(graph, graph.info(stream.branch).name + ".both", held_back, stream.branch);
 }
 
-void Block::residual(Builder& graph, layers::Stream& stream, const Tensor& condition, const StreamNorm& norm,
+void Block::residual(Builder& graph, layers::Stream& stream, const Inputs& inputs, const StreamNorm& norm,
                      FunctionRef<Tensor(const Tensor&)> branch, const BranchOutput& output) const {
+  const Tensor& condition = inputs.condition;
   const bool norms_first = norms_ == Norms::pre || norms_ == Norms::sandwich;
   if (!norms_first && stream.branch)
     stream = {.sum = layers::add(graph, graph.info(stream.branch).name + ".sum", stream.sum, stream.branch)};
@@ -165,7 +168,8 @@ void Block::residual(Builder& graph, layers::Stream& stream, const Tensor& condi
   layers::Stream result{.sum = branch(norms_first ? norm(graph, stream, condition) : stream.sum)};
   if (norms_ == Norms::branch) result.sum = norm(graph, result, condition);
   if (output.norm) result.sum = (*output.norm)(graph, result);
-  stream.branch = layers::scale(graph, layers::dropout(graph, result.sum, dropout_), residual_scale_);
+  stream.branch = layers::scale(graph, layers::dropout(graph, result.sum, dropout_, inputs.attention.places),
+                                residual_scale_);
   if (output.gate) stream.branch = (*output.gate)(graph, stream.branch, condition);
   if (norms_ == Norms::post) stream = {.sum = norm(graph, stream, condition)};
 }

@@ -12,6 +12,7 @@ struct AttentionInputs {
   bool causal = true;
   Tensor bounds;   // optional i32 [tokens, 2]: each token attends only to [first, end), its own document
   Tensor extents;  // optional, where `bounds` is narrower than the document, whose length LongRoPE needs
+  Tensor places;   // optional, in packed training: see op::Dropout
 
   int64_t cache_slots = 0;  // tokens that the cache holds over all sequences; 0 for no cache
   Tensor cache_starts;      // i32 [tokens, 1]: the first cache slot of each token's sequence
@@ -91,11 +92,11 @@ class Block {
   struct BranchOutput {
     BranchOutput(const ParameterScope& scope, const ModelConfig& config);
 
-    std::optional<layers::Norm> norm;
+    std::optional<layers::Norm> norm;  // or layer scale
     std::optional<layers::Modulation> gate;
   };
 
-  void residual(Builder& graph, layers::Stream& stream, const Tensor& condition, const StreamNorm& norm,
+  void residual(Builder& graph, layers::Stream& stream, const Inputs& inputs, const StreamNorm& norm,
                 FunctionRef<Tensor(const Tensor&)> branch, const BranchOutput& output) const;
 
   NormPlacement norms_;

@@ -39,7 +39,7 @@ Denoiser::Denoiser(const ParameterScope& scope, const ModelConfig& config, const
   text.context = conditioning.length;
   text.layers = conditioning.layers;
   captions_ =
-      CaptionEncoder{.text = TextEncoder(scope / "caption", text, {.length = conditioning.length}),
+      CaptionEncoder{.text = CaptionTransformer(scope / "caption", text, conditioning.length),
                      .out = layers::Linear(scope / "caption.out", to_condition(config, config.width))};
 }
 

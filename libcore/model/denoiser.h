@@ -34,7 +34,7 @@ class Denoiser {
 
  private:
   struct CaptionEncoder {
-    TextEncoder text;
+    CaptionTransformer text;
     layers::Linear out;
   };
 

@@ -152,6 +152,10 @@ void read_norm_layout(Settings& settings, ModelConfig& config) {
       settings.has("parallel_residual") && settings.boolean("parallel_residual", false);
   if (config.parallel_residual && config.norm_placement == post)
     settings.refuse("parallel_residual", "needs another model.norm_placement than post");
+  config.layer_scale = settings.has("layer_scale") && settings.boolean("layer_scale", false);
+  if (config.layer_scale && config.norm_placement == sandwich)
+    settings.refuse("layer_scale",
+                    "needs another model.norm_placement than sandwich, whose norms have gains");
   if (!settings.has("qk_norm_over")) return;
   config.qk_norm_over = settings.choice<QkNormOver>(
       "qk_norm_over", "head", {{"head", QkNormOver::head}, {"projection", QkNormOver::projection}});
@@ -202,6 +206,21 @@ void read_position(Settings& settings, bool llama, ModelConfig& config) {
   }
 }
 
+void read_encoder_inputs(Settings& settings, ModelConfig& config) {
+  constexpr int64_t kMaxPositionGrid = 256;
+  if (config.vocab_size > 0 && settings.has("token_types"))
+    config.token_types = settings.integer("token_types", 0, 0, kMaxClasses);
+  if (!config.grid) return;
+  for (const char* key : {"class_token", "position_grid"}) {
+    if (settings.has(key) && (config.position != Position::learned || !config.grid->is_published()))
+      settings.refuse(key, "needs model.image_size, and model.position to be learned");
+  }
+  config.class_token = settings.has("class_token") && settings.boolean("class_token", false);
+  if (config.class_token) ++config.context;
+  if (settings.has("position_grid"))
+    config.position_grid = settings.integer("position_grid", 1, 1, kMaxPositionGrid);
+}
+
 ModelConfig::Biases read_biases(Settings& settings, bool llama) {
   const std::vector<std::string> in_blocks = {"qkv", "attention_out", "mlp"};
   const std::vector<std::string> names = settings.subset(
@@ -237,6 +256,7 @@ ModelConfig read_model_config(Settings& settings, DataShape data) {
       "norm", llama ? "rms" : "layer", {{"rms", op::NormKind::rms}, {"layer", op::NormKind::layer}});
   config.norm.epsilon = static_cast<float>(settings.number("norm_eps", 1e-5, {.least = 1e-30, .most = 1}));
   read_position(settings, llama, config);
+  read_encoder_inputs(settings, config);
   config.qk_norm = settings.boolean("qk_norm", llama);
   read_norm_layout(settings, config);
   read_window(settings, config);

@@ -56,7 +56,7 @@ enum class NormPlacement : uint8_t {
   pre,       // x + f(norm(x)), as in GPT-2 and Llama
   branch,    // x + norm(f(x)), as in OLMo 2
   sandwich,  // x + norm(f(norm(x))), as in Gemma 2
-  post,      // norm(x + f(x)), as in BERT
+  post,      // norm(x + f(x)), as in BERT; the embeddings then have a norm, and the last block none after it
 };
 
 enum class QkNormOver : uint8_t { head, projection };
@@ -91,6 +91,8 @@ struct ModelConfig {
   layers::NormSettings norm;
   NormPlacement norm_placement = NormPlacement::pre;
   bool parallel_residual = false;
+  bool layer_scale = false;  // a gain for each channel of each branch's output
+  int64_t token_types = 0;   // rows of BERT's table of segments, of which every token takes the first
   Position position = Position::rope;
   double rope_theta = 10000;
   RopeScaling rope_scaling;
@@ -111,8 +113,12 @@ struct ModelConfig {
   bool tie_embeddings = false;
   float dropout = 0;
   Init init = Init::modern;
-  /// In a model of images, whose context is then the number of patches.
+  /// In a model of images, whose context is then the number of patches and any class token.
   std::optional<PatchGrid> grid;
+  bool class_token = false;
+  /// If not 0, the learned positions are for a square of this many patches a side, and are resized to the
+  /// grid.
+  int64_t position_grid = 0;
   /// Whether its norms and branches are modulated by a vector for each example (adaLN).
   bool is_conditioned = false;
   /// If set, the model's own weights are frozen, and only an adapter is trained.
@@ -127,6 +133,9 @@ struct ModelConfig {
   /// RoPE is only relative, so patches also get learned positions.
   bool has_position_table() const {
     return position == Position::learned || (grid && position == Position::rope);
+  }
+  int64_t position_rows() const {
+    return position_grid > 0 ? position_grid * position_grid + (class_token ? 1 : 0) : context;
   }
   /// Whether embeddings start at unit variance, and so need a larger learning rate than the rest.
   bool has_unit_embeddings() const { return init == Init::modern && !tie_embeddings; }

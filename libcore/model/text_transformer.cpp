@@ -3,8 +3,10 @@
 namespace dew {
 namespace {
 
-ParameterScope frozen_under_lora(const ParameterScope& scope, const ModelConfig& config) {
-  return config.lora ? scope.frozen() : scope;
+std::optional<layers::Embedding> type_table(const ParameterScope& scope, const ModelConfig& config) {
+  if (config.token_types == 0) return std::nullopt;
+  return layers::Embedding(scope / "type_embedding", {config.token_types, config.width},
+                           config.embedding_deviation());
 }
 
 }  // namespace
@@ -13,6 +15,7 @@ TextTransformer::TextTransformer(const ParameterScope& scope, const ModelConfig&
     : token_embedding_(frozen_under_lora(scope, config) / "token_embedding",
                        {config.vocab_size, config.width}, config.embedding_deviation(), /*per_class=*/true),
       embedding_rows_(scope, token_embedding_.weight(), config.lora),
+      type_embedding_(type_table(frozen_under_lora(scope, config), config)),
       transformer_(frozen_under_lora(scope, config), config) {
   const ParameterScope head = frozen_under_lora(scope, config) / "head";
   if (has_head && !config.tie_embeddings) {
@@ -31,7 +34,9 @@ TextTransformer::TextTransformer(const ParameterScope& scope, const ModelConfig&
 Tensor TextTransformer::operator()(Builder& graph, const Tensor& ids, const AttentionInputs& inputs) const {
   embedding_rows_.copy_into_table(graph);
   if (head_rows_) head_rows_->copy_into_table(graph);
-  return transformer_(graph, embedding_rows_.look_up(graph, token_embedding_, ids), inputs);
+  Tensor x = embedding_rows_.look_up(graph, token_embedding_, ids);
+  if (type_embedding_) x = (*type_embedding_)(graph, first_row_ids(graph, "token_types", ids), x);
+  return transformer_(graph, x, inputs);
 }
 
 layers::Head TextTransformer::head(Builder& graph) const {

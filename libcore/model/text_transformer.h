@@ -20,6 +20,7 @@ class TextTransformer {
  private:
   layers::Embedding token_embedding_;
   TrainedRows embedding_rows_;
+  std::optional<layers::Embedding> type_embedding_;
   Transformer transformer_;
   std::optional<ParameterSpec> head_weight_;  // unset with tied embeddings
   std::optional<TrainedRows> head_rows_;

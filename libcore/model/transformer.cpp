@@ -9,9 +9,9 @@
 namespace dew {
 namespace {
 
-std::optional<layers::Embedding> position_table(const ParameterScope& scope, const ModelConfig& config) {
+std::optional<PositionTable> position_table(const ParameterScope& scope, const ModelConfig& config) {
   if (!config.has_position_table()) return std::nullopt;
-  return layers::Embedding(scope, {config.context, config.width}, config.embedding_deviation());
+  return PositionTable(scope, config);
 }
 
 std::vector<Block> stack_of_blocks(const ParameterScope& scope, const ModelConfig& config) {
@@ -42,9 +42,10 @@ RopeTable rope_table(Builder& graph, ModelConfig config, const LayerConfig& laye
 
 Transformer::Transformer(const ParameterScope& scope, const ModelConfig& config)
     : config_(config),
-      position_embedding_(position_table(scope / "position_embedding", config)),
+      positions_(position_table(scope / "position_embedding", config)),
       blocks_(stack_of_blocks(scope / "blocks", config)),
-      final_norm_(scope / "final_norm", config) {}
+      outer_norm_(scope / (config.norm_placement == NormPlacement::post ? "embedding_norm" : "final_norm"),
+                  config) {}
 
 Tensor Transformer::operator()(Builder& graph, const Tensor& embedded, const AttentionInputs& inputs,
                                const Tensor& condition) const {
@@ -57,13 +58,16 @@ Tensor Transformer::operator()(Builder& graph, const Tensor& embedded, const Att
   };
 
   Tensor x = layers::scale(graph, embedded, config_.embedding_scale);
-  if (position_embedding_) x = (*position_embedding_)(graph, inputs.positions, x);
-  layers::Stream stream{.sum = layers::dropout(graph, x, config_.dropout)};
+  if (positions_) x = positions_->add_to(graph, x, inputs.positions);
+  const bool is_post_norm = config_.norm_placement == NormPlacement::post;
+  layers::Stream stream{.sum = x};
+  if (is_post_norm) x = outer_norm_(graph, stream, condition);
+  stream = {.sum = layers::dropout(graph, x, config_.dropout, inputs.places)};
   for (int64_t index = 0; index < config_.layers; ++index) {
     const Block::Inputs block_inputs{inputs, rope_for(config_.layer(index)), condition};
     graph.recomputable([&] { blocks_[index](graph, stream, block_inputs); });
   }
-  return final_norm_(graph, stream, condition);
+  return is_post_norm ? stream.sum : outer_norm_(graph, stream, condition);
 }
 
 AttentionInputs sequence_inputs(Builder& graph, int64_t length, bool causal) {
@@ -81,6 +85,10 @@ void fill_one_sequence(Inputs& inputs, int64_t example, int64_t first, int64_t e
     bounds[2 * row] = static_cast<int32_t>(first);
     bounds[2 * row + 1] = static_cast<int32_t>(end);
   }
+}
+
+Tensor first_row_ids(Builder& graph, const std::string& name, const Tensor& like) {
+  return graph.batch_input(name, DType::i32, {graph.info(like).example_rows, 1});
 }
 
 layers::Linear output_layer(const ParameterScope& scope, const ModelConfig& config, int64_t outputs) {

@@ -42,8 +42,7 @@ void Evaluator::finish(const Split& split, EvaluationPass& pass, FunctionRef<voi
 Evaluation evaluate_split(const Objective& objective, Weights& weights, const Dataset& dataset,
                           const Split& split) {
   const int64_t examples = objective.scored_examples(split);
-  const int64_t batch =
-      std::max<int64_t>(1, std::min(scoring_batch(objective.tokens_per_example()), examples));
+  const int64_t batch = std::max<int64_t>(1, std::min(objective.examples_per_scoring(), examples));
   Evaluator evaluator(objective, weights, batch);
   Progress progress({.label = "scoring", .unit = "windows", .total = examples});
   Evaluation result = evaluator.evaluate(split, [&](int64_t count) { progress.advance(count); });

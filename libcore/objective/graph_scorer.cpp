@@ -16,6 +16,14 @@ Graph GraphScorer::build(Weights& weights, int64_t batch) {
   return graph.finish();
 }
 
+void GraphScorer::add(std::span<const Example> examples, Evaluation& totals) {
+  while (!examples.empty()) {
+    const MicroBatch packed = objective_.pack(inputs_, examples);
+    add_batch(packed.slots, packed.tally, totals);
+    examples = examples.subspan(packed.examples);
+  }
+}
+
 void GraphScorer::add_batch(int64_t batch_size, const Tally& tally, Evaluation& totals) {
   executor_.run(inputs_, batch_size);
   totals.tally += tally;

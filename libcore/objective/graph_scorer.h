@@ -11,9 +11,7 @@ class GraphScorer final : public Scorer {
  public:
   GraphScorer(const Objective& objective, Weights& weights, int64_t batch);
 
-  void add(std::span<const Example> examples, Evaluation& totals) override {
-    add_batch(std::ssize(examples), objective_.fill(inputs_, examples), totals);
-  }
+  void add(std::span<const Example> examples, Evaluation& totals) override;
 
   /// For examples that come from no split: fill the first `batch_size` examples of inputs(), then call this.
   void add_batch(int64_t batch_size, const Tally& tally, Evaluation& totals);

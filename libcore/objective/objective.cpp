@@ -11,10 +11,23 @@ Tensor LossTerm::declare_scale(Builder& graph) const {
   return graph.options().training ? graph.fixed_input(scale_input(), DType::f32, {1, 1}) : Tensor{};
 }
 
+void LossTerm::defer(Builder& graph, const Tensor& values) {
+  const int64_t rows = graph.info(values).example_rows;
+  outputs = graph.output(values);
+  scores.losses = graph.batch_input(losses_input(), DType::f32, {rows, 1});
+  declare_scale(graph);
+  graph.add_gradient(values, graph.batch_input(gradient_input(), DType::f32, {rows, values.cols}));
+}
+
 layers::Targets LossTerm::declare_targets(Builder& graph, DType dtype, int64_t length, int64_t width) const {
   return {.values = graph.batch_input(targets_input(), dtype, {length, width}),
           .weights = graph.batch_input(weights_input(), DType::f32, {length, 1}),
           .scale = declare_scale(graph)};
+}
+
+MicroBatch Objective::pack(Inputs& inputs, std::span<const Example> examples) const {
+  const int64_t count = std::min(std::ssize(examples), inputs.batch_size());
+  return {count, count, fill(inputs, examples.first(count))};
 }
 
 std::unique_ptr<Scorer> Objective::make_scorer(Weights& weights, int64_t batch) const {

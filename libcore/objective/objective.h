@@ -36,11 +36,16 @@ struct LossTerm {
   std::string name;
   float weight = 1;
   layers::Scores scores;
-  Tensor outputs;  // optional, f32, and only outside training: passed to Objective::tally_outputs()
+  Tensor outputs;  // optional, f32: passed to Objective::tally_outputs(), or in training to its OutputLoss
 
   std::string scale_input() const { return name + ".scale"; }
   std::string targets_input() const { return name + ".targets"; }
   std::string weights_input() const { return name + ".weights"; }
+  std::string losses_input() const { return name + ".losses"; }
+  std::string gradient_input() const { return name + ".gradient"; }
+  /// Leaves the loss of `values` to an OutputLoss, which fills in those two inputs, with a row for each of
+  /// theirs.
+  void defer(Builder& graph, const Tensor& values);
   /// Absent outside training.
   Tensor declare_scale(Builder& graph) const;
   /// Declares all three inputs, for examples of `length` rows.
@@ -75,6 +80,31 @@ class Scorer {
   virtual void add(std::span<const Example> examples, Evaluation& totals) = 0;
 };
 
+/// Computes the first term's loss from its outputs, between a step's forward and backward passes.
+class OutputLoss {
+ public:
+  virtual ~OutputLoss() = default;
+
+  /// Whether an example's loss depends on all others of the step. If so, every micro-batch of every rank is
+  /// shared before any is differentiated, and all but one run their forward pass twice.
+  virtual bool spans_batch() const { return false; }
+  /// What the others need of a micro-batch.
+  virtual std::string share(Inputs& /*inputs*/, std::span<const float> /*outputs*/) { return {}; }
+  /// All of that, in the batch's order.
+  virtual void receive(std::string_view /*shared*/) {}
+
+  /// Fills the term's inputs of losses and of the scaled gradient. `first` is the place of the micro-batch's
+  /// first example in the whole batch.
+  virtual void differentiate(Inputs& inputs, std::span<const float> outputs, int64_t first) = 0;
+};
+
+/// The examples that one replay of a graph takes.
+struct MicroBatch {
+  int64_t examples = 0;
+  int64_t slots = 0;  // of the graph's batch; fewer than the examples where those are packed
+  Tally tally;
+};
+
 /// How many examples of this many rows are scored at once, outside a run.
 constexpr int64_t scoring_batch(int64_t example_rows) {
   return std::max<int64_t>(1, 2048 / example_rows);
@@ -103,12 +133,25 @@ class Objective {
   virtual std::vector<LossTerm> build(Builder& graph) const = 0;
   /// Fills the first examples.size() slots of each input.
   virtual Tally fill(Inputs& inputs, std::span<const Example> examples) const = 0;
+  /// Fills the inputs with as many of the examples as fit, from the first on. By default each takes a slot.
+  virtual MicroBatch pack(Inputs& inputs, std::span<const Example> examples) const;
+  /// Null unless build() defers its loss. It is for steps of `batch` examples over all ranks.
+  virtual std::unique_ptr<OutputLoss> make_output_loss(Backend& /*backend*/, int64_t /*batch*/) const {
+    return nullptr;
+  }
   /// The default of train.ema if the objective uses the EMA as a teacher, else 0.
   virtual double teacher_decay() const { return 0; }
 
   /// For up to `batch` examples at a time. By default it runs the graph of build(). This objective and the
   /// weights must outlive it.
   virtual std::unique_ptr<Scorer> make_scorer(Weights& weights, int64_t batch) const;
+  /// How many examples a scorer gets at once, outside a run.
+  virtual int64_t examples_per_scoring() const { return scoring_batch(tokens_per_example()); }
+  /// Keys of `objective` that follow from a step's metrics, for its checkpoint's config.
+  virtual std::map<std::string, double> fitted_settings(
+      const std::map<std::string, double>& /*metrics*/) const {
+    return {};
+  }
   /// By default, those of a language model.
   virtual Metrics metrics(const Evaluation& evaluation) const;
   /// Whether checkpoints can be ranked by this metric.

@@ -60,7 +60,8 @@ Json resolved_model(const Checkpoint& base, const DataShape& shape) {
 void check_model(Json given, const Json& base, DataShape data, const std::string& source,
                  const std::string& base_name) {
   // These leave the weights' shapes and meaning alone.
-  constexpr std::array kFree = {"family", "init", "dropout", "rope_theta", "rope_scaling", "vocab_size"};
+  constexpr std::array kFree = {"family",       "init",       "dropout",   "rope_theta",
+                                "rope_scaling", "vocab_size", "image_size"};
   if (!given.is_object()) return;  // reading the config reports this
   given.erase("vocab_size");
   Settings settings(given, source, "model");
@@ -79,7 +80,8 @@ void check_model(Json given, const Json& base, DataShape data, const std::string
     const std::string& key = entry.key();
     const bool is_free =
         std::ranges::count(kFree, key) > 0 || (key == "context" && base["position"] != "learned");
-    if (!is_free) require_same(key, entry.value());
+    if (!is_free || (key == "image_size" && !base.contains("position_grid")))
+      require_same(key, entry.value());
   }
 }
 
@@ -127,7 +129,8 @@ Json inherit_from_base(Json given, const std::string& source, const Mixture& dat
   merge_defaults(given, "model", model);
   check_model(given["model"], model, shape, source, base.path());
   task.inherit_settings(given, base, data, source);
-  if (value_at(given, "/train/lora").is_object()) resolve_base_weights(given["train"], ModelSource(base));
+  if (value_at(given, "/train/lora").is_object())
+    resolve_base_weights(given["train"], ModelSource::trunk_of(base));
   return given;
 }
 
@@ -136,7 +139,7 @@ Checkpoint open_to_start_from(const std::string& name) {
 }
 
 ModelSource open_to_adapt(const std::string& name) {
-  return naming_the_key([&] { return ModelSource(open_full_model(name, /*for_lora=*/true)); });
+  return naming_the_key([&] { return ModelSource::trunk_of(open_full_model(name, /*for_lora=*/true)); });
 }
 
 std::string load_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model,

@@ -21,7 +21,7 @@ Json inherit_from_base(Json given, const std::string& source, const Mixture& dat
 
 /// An adapter is merged into its base.
 Checkpoint open_to_start_from(const std::string& name);
-/// LoRA needs a full language model as its base.
+/// LoRA needs a full model as its base.
 ModelSource open_to_adapt(const std::string& name);
 
 /// Loads the base's weights, as train.base_weights holds them. Returns a note for the user.

@@ -5,7 +5,7 @@
 
 #include "interop/language_model.h"
 #include "io/json/settings.h"
-#include "model/text_transformer.h"
+#include "model/encoders.h"
 
 namespace dew {
 namespace {
@@ -41,7 +41,7 @@ BaseWeights BaseWeights::read(Settings& section, const ModelConfig& model, const
   BaseWeights held{.format = read_format(section, owner + "_weights")};
   if (!section.has(owner + "_exceptions")) return held;
   section.section(owner + "_exceptions", [&](Settings& exceptions) {
-    for (const ParameterSpec& spec : language_model_parameters(model)) {
+    for (const ParameterSpec& spec : trunk_parameters(model)) {
       const std::string key = exception_key(spec);
       const bool is_adapter = model.lora && spec.trainable;
       if (spec.can_be_packed() && !is_adapter && exceptions.has(key))
@@ -72,7 +72,7 @@ void resolve_base_weights(Json& section, const ModelSource& model, const std::st
   if (const Json given = section.value(format_key, Json()); !given.is_null() && given != "auto") return;
   std::vector<std::pair<ParameterSpec, WeightFormat>> matrices;
   std::map<WeightFormat, int64_t> elements;
-  for (const ParameterSpec& spec : language_model_parameters(model.model_config())) {
+  for (const ParameterSpec& spec : trunk_parameters(model.model_config())) {
     if (!spec.can_be_packed()) continue;
     // bf16 takes as little memory as f16.
     const WeightFormat format = stored_format(model.checkpoint(), spec, WeightFormat::bf16);

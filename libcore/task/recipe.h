@@ -22,10 +22,16 @@ struct Recipe {
   double epochs = 0;
   /// The batch size is this times the square root of the number of examples.
   double batch_factor = 0;
+  /// Whether norms and biases take the matrices' rate, and not the head's.
+  bool spares_vectors = false;
+  /// Where `epochs` come to fewer steps than this, there are more of them, up to `max_epochs`.
+  double min_steps = 0;
+  double max_epochs = 0;
+  int64_t min_batch = 1;
 
   int64_t examples_per_step(int64_t examples) const {
-    return std::clamp<int64_t>(std::llround(batch_factor * std::sqrt(static_cast<double>(examples))), 1,
-                               kMaxExamplesPerStep);
+    return std::clamp<int64_t>(std::llround(batch_factor * std::sqrt(static_cast<double>(examples))),
+                               std::min(min_batch, examples), kMaxExamplesPerStep);
   }
 };
 

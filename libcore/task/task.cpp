@@ -58,7 +58,8 @@ void Task::set_scoring(Objective& /*objective*/, const TableScoring& scoring) co
   if (scoring.stride) throw UsageError("--stride: is for text inputs and for a dataset of a table; drop it");
 }
 
-Recipe Task::recipe(const Mixture& /*data*/, FunctionRef<bool()> has_same_objective) const {
+Recipe Task::recipe(const Json& /*given*/, const Mixture& /*data*/,
+                    FunctionRef<bool()> has_same_objective) const {
   // The base is a small model that dew trained. A new objective or new labels need far more change than
   // more data of the same kind.
   return {
@@ -67,10 +68,15 @@ Recipe Task::recipe(const Mixture& /*data*/, FunctionRef<bool()> has_same_object
 
 void Task::refuse_item_objectives(Settings& settings) {
   const Json* kind = settings.raw("kind");
-  if (kind == nullptr || (*kind != "supervised" && *kind != "diffusion" && *kind != "jepa")) return;
-  settings.refuse(
-      "kind", fmt::format("is {}, which needs a dataset from dew-window images{}", kind->get<std::string>(),
-                          *kind == "supervised" ? ", or from dew-window text --label-column" : ""));
+  const std::map<Json, const char*> commands = {
+      {"supervised", "images, or from dew-window text --label-column"},
+      {"diffusion", "images"},
+      {"jepa", "images"},
+      {"contrastive", "pairs"},
+      {"decision", "decisions"}};
+  if (kind == nullptr || !commands.contains(*kind)) return;
+  settings.refuse("kind", fmt::format("is {}, which needs a dataset from dew-window {}",
+                                      kind->get<std::string>(), commands.at(*kind)));
 }
 
 GenerationDefaults Task::read_generation_section(Settings& all, const std::string& source,

@@ -67,7 +67,7 @@ class Task {
   virtual std::string read_base(const Checkpoint& base, const Codec& codec, Weights& weights) const = 0;
   /// The defaults of fine-tuning. `has_same_objective` says whether the base was trained to predict the same
   /// things.
-  virtual Recipe recipe(const Mixture& data, FunctionRef<bool()> has_same_objective) const;
+  virtual Recipe recipe(const Json& given, const Mixture& data, FunctionRef<bool()> has_same_objective) const;
   /// Sets train.pack if the data should be repacked, and then returns its number of examples.
   virtual std::optional<int64_t> choose_packing(Json& /*given*/, const Mixture& /*data*/,
                                                 const Recipe& /*recipe*/, int64_t /*ranks*/) const {

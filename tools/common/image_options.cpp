@@ -50,6 +50,7 @@ ImageOptions ImageArguments::options(const ItemSchema* schema) const {
   ImageOptions options;
   if (schema != nullptr && schema->image) {
     options.framing = framing(schema->image->width, schema->image->height, schema->fit);
+    options.framing->resampling = schema->resampling;
     options.scale = {.follows_model = true, .known = schema->range};
     options.alpha = schema->alpha;
   }

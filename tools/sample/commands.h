@@ -5,6 +5,7 @@
 namespace dew {
 
 void add_chat_command(Command tool);
+void add_decide_command(Command tool);
 void add_embed_command(Command tool);
 void add_generate_command(Command tool);
 void add_logits_command(Command tool);

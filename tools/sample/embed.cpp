@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "base/printable.h"
 #include "base/unit_length.h"
 #include "common/input_options.h"
 #include "common/output_kinds.h"
@@ -31,6 +32,8 @@ struct EmbedArguments {
   InputArguments inputs;
   EmbeddingOptions options;
   std::optional<std::string> pooling;
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_name;
   bool no_normalize = false;
   TableArguments table;
   ImageArguments images;
@@ -65,26 +68,40 @@ void print_lines(LanguageModel& model, DocumentReader& documents, const Embeddin
   });
 }
 
-/// The settings of a sentence-transformers model, overridden by the flags.
-std::optional<SentenceSettings> sentence_settings(const EmbedArguments& arguments, Pooling asked,
-                                                  const ModelSource& source) {
-  std::optional<SentenceSettings> settings =
-      read_sentence_settings(stored_hf_files(parse_json(source.config(), source.name())), source.name());
-  if (!settings) return settings;
+std::string named_prompt(const std::optional<SentenceSettings>& settings, const std::string& name,
+                         const std::string& model) {
+  const std::map<std::string, std::string> prompts =
+      settings ? settings->prompts : std::map<std::string, std::string>();
+  if (const auto found = prompts.find(name); found != prompts.end()) return found->second;
+  throw UsageError("--prompt-name: {} has no prompt {}, but only {}; --prompt gives any text", model,
+                   shown(name), printable(to_line(prompts)));
+}
+
+/// Gives the options a sentence-transformers model's settings, overridden by the flags.
+void follow_model(const EmbedArguments& arguments, const ModelSource& source, EmbeddingOptions& options) {
+  const Json config = parse_json(source.config(), source.name());
+  std::optional<SentenceSettings>& settings = options.sentence = sentence_settings_of(config, source.name());
+  options.prompt = arguments.prompt_name ? named_prompt(settings, *arguments.prompt_name, source.name())
+                                         : arguments.prompt;
+  if (!settings) return;
   if (!settings->unsupported.empty() && !arguments.pooling) {
     throw DataError(
         "{}: its vectors need {}, and dew cannot apply that; --pooling gives the pooled hidden states alone",
         source.name(), settings->unsupported);
   }
-  if (arguments.pooling) settings->poolings = {asked};
-  settings->normalize = (settings->normalize || arguments.options.normalize) && !arguments.no_normalize;
-  return settings;
+  if (arguments.pooling) settings->poolings = {options.pooling};
+  settings->normalize = (settings->normalize || options.normalize) && !arguments.no_normalize;
+  // Every text that a model of items has learnt from ended so.
+  options.add_eos = options.add_eos ||
+                    (source.checkpoint().info().codec.find_items() != nullptr && source.tokenizer().eos());
 }
 
 EmbeddingOptions sequence_options(const EmbedArguments& arguments, Command command) {
   command.refuse({"--fit", "--range", "--alpha", "--layout"}, "is for a model of images");
   EmbeddingOptions options = arguments.options;
-  options.pooling = arguments.pooling == "last" ? Pooling::last : Pooling::mean;
+  options.pooling = arguments.pooling == "last"    ? Pooling::last
+                    : arguments.pooling == "first" ? Pooling::first
+                                                   : Pooling::mean;
   return options;
 }
 
@@ -98,8 +115,9 @@ void embed_text(const EmbedArguments& arguments, Command command, const Checkpoi
   inputs.output = path;
   inputs.table = arguments.table.options();
   DocumentReader documents(inputs);
-  const ModelSource source = arguments.model.source(checkpoint);
-  options.sentence = sentence_settings(arguments, options.pooling, source);
+  const ModelSource source = ModelSource::trunk_of(as_full_model(checkpoint, arguments.model.base),
+                                                   arguments.model.context.extension());
+  follow_model(arguments, source, options);
   OpenModel open(arguments.model, source);
   path.empty() ? print_lines(open.model, documents, options)
                : write_npy(path, open.model, documents, options);
@@ -107,6 +125,9 @@ void embed_text(const EmbedArguments& arguments, Command command, const Checkpoi
 
 void embed_table(const EmbedArguments& arguments, Command command, const Checkpoint& checkpoint) {
   const EmbeddingOptions options = sequence_options(arguments, command);
+  command.refuse({"--prompt", "--prompt-name"}, "is for a model of text");
+  if (options.pooling == Pooling::first)
+    throw UsageError("--pooling: a sequence of events has mean and last");
   arguments.model.refuse_text_options(checkpoint.info().codec);
   if (options.add_eos || options.window || arguments.inputs.has_text_options())
     throw UsageError("--eos, --window, --field and --separator are for text, and {} is a model of a table",
@@ -137,24 +158,34 @@ void embed_table(const EmbedArguments& arguments, Command command, const Checkpo
 void embed_items(const EmbedArguments& arguments, Command command, const Checkpoint& checkpoint) {
   ItemInputs::check_options(command, checkpoint.info().codec, {"--normalize"});
   const std::string path = npy_path(arguments);
-  const std::unique_ptr<Backend> backend = arguments.model.device.open();
-  ItemModel model(checkpoint, *backend);
+  OpenItemModel open(arguments.model, checkpoint);
+  ItemModel& model = open.model;
   std::optional<NpyWriter> writer;
-  ItemStream stream(model, nullptr, [&](const ItemOrigin& origin, std::span<const float> features) {
-    std::vector<float> values(features.begin(), features.end());
-    if (arguments.options.normalize) scale_to_unit_length(values);
-    if (writer) return writer->add(bytes_of(std::span(values)));
-    output::line(R"({{"source":{},"index":{},"embedding":[{}]}})", json_string(origin.source), origin.index,
-                 fmt::join(values, ","));
-  });
-  if (!path.empty()) writer.emplace(path, "<f4", std::vector{model.config.width});
+  ItemStream stream(model, ItemPasses::Output::features,
+                    [&](const ItemOrigin& origin, std::span<const float> features) {
+                      std::vector<float> values(features.begin(), features.end());
+                      if (arguments.options.normalize) scale_to_unit_length(values);
+                      if (writer) return writer->add(bytes_of(std::span(values)));
+                      output::line(R"({{"source":{},"index":{},"embedding":[{}]}})",
+                                   json_string(origin.source), origin.index, fmt::join(values, ","));
+                    });
+  if (!path.empty()) writer.emplace(path, "<f4", std::vector{stream.width()});
   ItemInputs{arguments.inputs, arguments.images, arguments.table, path}.feed(model.schema(), stream);
   if (writer) writer->finish();
 }
 
+/// A classifier gives the vector that its head reads. An encoder or an embedder has a language model's
+/// options.
+void embed_whole_texts(const EmbedArguments& arguments, Command command, const Checkpoint& checkpoint) {
+  const Json objective =
+      hf_file(parse_json(checkpoint.info().config, checkpoint.path().string()), "objective");
+  (objective.value("kind", Json()) == "supervised" ? embed_items : embed_text)(arguments, command,
+                                                                               checkpoint);
+}
+
 ExitStatus embed(const EmbedArguments& arguments, Command command) {
   constexpr PerTask<decltype(&embed_text)> kEmbed{
-      .text = embed_text, .table = embed_table, .images = embed_items, .labelled_text = embed_items};
+      .text = embed_text, .table = embed_table, .images = embed_items, .labelled_text = embed_whole_texts};
   const Checkpoint checkpoint = arguments.model.open();
   kEmbed.of(checkpoint.info().codec)(arguments, command, checkpoint);
   return ExitStatus::done;
@@ -170,8 +201,15 @@ void add_embed_command(Command tool) {
   arguments->inputs.add_to(command, "Texts, tables or images");
   command
       .option("--pooling", arguments->pooling,
-              "The mean over all tokens, or the last token's state (default: the model's, else mean)")
-      .choices({"mean", "last"});
+              "The mean over all tokens, or one token's state (default: the model's, else mean)")
+      .choices({"mean", "first", "last"});
+  const Option prompt = command
+                            .option("--prompt", arguments->prompt,
+                                    "Put this before each text, such as 'query: ' (default: the model's)")
+                            .value_name("TEXT");
+  command.option("--prompt-name", arguments->prompt_name, "The same, by its name in the model's folder")
+      .value_name("NAME")
+      .excludes(prompt);
   const Option normalize =
       command.flag("--normalize", arguments->options.normalize, "Scale each vector to a length of 1");
   command.flag("--no-normalize", arguments->no_normalize, "Do not, even where the model does")

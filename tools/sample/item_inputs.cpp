@@ -66,7 +66,7 @@ void feed_documents(const ItemInputs& given, ItemStream& stream) {
 }  // namespace
 
 void ItemInputs::check_options(Command command, const Codec& codec, std::vector<std::string> own) {
-  own.insert(own.end(), {"--device", "--output", "--json"});
+  own.insert(own.end(), {"--device", "--output", "--json", "--weights", "--activations", "--base"});
   if (codec.items().image) {
     own.insert(own.end(), {"--fit", "--range", "--alpha", "--layout", "--skip-bad"});
   } else {

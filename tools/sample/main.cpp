@@ -6,6 +6,7 @@ void define(dew::Command tool) {
   dew::add_generate_command(tool);
   dew::add_chat_command(tool);
   dew::add_predict_command(tool);
+  dew::add_decide_command(tool);
   dew::add_score_command(tool);
   dew::add_embed_command(tool);
   dew::add_logits_command(tool);
@@ -19,7 +20,7 @@ void define(dew::Command tool) {
 
 int main(int argc, char** argv) {
   return dew::run_tool({.name = "dew-sample",
-                        .summary = "Write, draw, chat, predict, score and embed with a trained model",
+                        .summary = "Write, draw, chat, predict, decide, score and embed with a trained model",
                         .define = define},
                        argc, argv);
 }

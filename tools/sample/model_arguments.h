@@ -7,6 +7,7 @@
 #include "common/context_option.h"
 #include "common/device_option.h"
 #include "common/model_argument.h"
+#include "infer/items/item_model.h"
 #include "interop/adapter.h"
 #include "interop/language_model.h"
 #include "interop/model_folder.h"
@@ -24,7 +25,7 @@ struct ModelArguments {
   bool generates = false;  // text, where other commands give scores or logits
 
   /// This object must outlive the parse.
-  void add_to(Command command) {
+  void add_to(Command command, bool extends_context = true) {
     command.option("MODEL", model, kModelHelp).required();
     add_base_option(command, base);
     command
@@ -38,7 +39,7 @@ struct ModelArguments {
                 "weights")
         .choices({"auto", "exact", "rounded"})
         .show_default();
-    context.add_to(command);
+    if (extends_context) context.add_to(command);
     device.add_to(command);
   }
 
@@ -53,8 +54,8 @@ struct ModelArguments {
         context.extension().kind == RopeScaling::Kind::none)
       return;
     throw UsageError(
-        "--weights, --activations, --base and a longer context are for models of text, and {} is of {}",
-        model, codec.terms().subject);
+        "--weights, --activations, --base and a longer context are not for {}, which is a model of {}", model,
+        codec.terms().subject);
   }
 
   bool rounds_weights() const { return format() >= WeightFormat::bf16; }
@@ -89,6 +90,16 @@ struct OpenModel {
 
   std::unique_ptr<Backend> backend;
   LanguageModel model;
+};
+
+struct OpenItemModel {
+  OpenItemModel(const ModelArguments& arguments, const Checkpoint& checkpoint)
+      : backend(arguments.device.open()), model(checkpoint, *backend, arguments.format(), arguments.base) {
+    if (arguments.rounds_activations(model.weights)) model.weights.round_activations();
+  }
+
+  std::unique_ptr<Backend> backend;
+  ItemModel model;
 };
 
 }  // namespace dew

@@ -4,8 +4,6 @@
 #include <optional>
 
 #include "base/progress.h"
-#include "common/device_option.h"
-#include "common/model_argument.h"
 #include "common/output_kinds.h"
 #include "common/seen_option.h"
 #include "common/sequence_arguments.h"
@@ -14,10 +12,10 @@
 #include "infer/table/forecaster.h"
 #include "infer/table/predictor.h"
 #include "infer/table/sequence_writer.h"
-#include "interop/model_folder.h"
 #include "objective/items/supervised.h"
 #include "sample/commands.h"
 #include "sample/item_inputs.h"
+#include "sample/model_arguments.h"
 #include "task/per_task.h"
 
 namespace dew {
@@ -29,8 +27,7 @@ constexpr size_t kMaxQuantiles = 100;
 constexpr int64_t kMaxTop = 100;
 
 struct PredictArguments {
-  std::string model;
-  DeviceOption device;
+  ModelArguments model;
   InputArguments inputs;
   TableArguments table;
   ImageArguments images;
@@ -75,17 +72,16 @@ PredictionOptions prediction_options(const PredictArguments& arguments) {
 void predict_labels(const PredictArguments& arguments, Command command, const TableDestination& destination,
                     const Checkpoint& checkpoint) {
   ItemInputs::check_options(command, checkpoint.info().codec, {"--probabilities", "--top", "--format"});
-  const std::unique_ptr<Backend> backend = arguments.device.open();
-  ItemModel model(checkpoint, *backend);
-  const auto* objective = model.trained_as<SupervisedObjective>();
-  if (objective == nullptr)
-    throw DataError(
-        "{}: has learnt no labels; train a supervised model, which may start from it with train.init_from",
-        model.name);
+  OpenItemModel open(arguments.model, checkpoint);
+  ItemModel& model = open.model;
+  if (model.trained_as<SupervisedObjective>() == nullptr) {
+    throw DataError("{}: has learnt no labels; dew-train classify --base {} trains it to give some",
+                    model.name, arguments.model.model);
+  }
   LabelWriter writer(destination, model.schema(), {arguments.options.probabilities, arguments.options.top});
-  ItemStream stream(model, &objective->head(), [&](const ItemOrigin& origin, std::span<const float> outputs) {
-    writer.add(origin, outputs);
-  });
+  ItemStream stream(
+      model, ItemPasses::Output::predictions,
+      [&](const ItemOrigin& origin, std::span<const float> outputs) { writer.add(origin, outputs); });
   ItemInputs{arguments.inputs, arguments.images, arguments.table, destination.path}.feed(model.schema(),
                                                                                          stream);
   writer.finish();
@@ -117,7 +113,8 @@ void predict_events(const PredictArguments& arguments, Command command, const Ta
                     const Checkpoint& checkpoint) {
   command.refuse({"--fit", "--range", "--alpha", "--layout", "--field", "--separator"},
                  "is for a model of images or labelled text");
-  const std::unique_ptr<Backend> backend = arguments.device.open();
+  arguments.model.refuse_text_options(checkpoint.info().codec);
+  const std::unique_ptr<Backend> backend = arguments.model.device.open();
   if (is_forecast(checkpoint)) {
     command.refuse({"--exclude-seen", "--include-seen", "--top-k", "--top-p"},
                    "is for labels, and this model forecasts numbers");
@@ -144,7 +141,7 @@ ExitStatus predict(const PredictArguments& arguments, Command command) {
                                                         .labelled_text = predict_labels};
   TableDestination destination = arguments.output.destination();
   if (arguments.json) destination.format = TableFormat::jsonl;
-  const Checkpoint checkpoint = open_model(arguments.model);
+  const Checkpoint checkpoint = arguments.model.open();
   kPredict.of(checkpoint.info().codec)(arguments, command, destination, checkpoint);
   return ExitStatus::done;
 }
@@ -169,7 +166,7 @@ void add_predict_command(Command tool) {
       tool.subcommand("predict", "Predict each sequence's next event, or each image's or text's label");
   auto arguments = std::make_shared<PredictArguments>();
   PredictionOptions& options = arguments->options;
-  command.option("MODEL", arguments->model, kModelHelp).required();
+  arguments->model.add_to(command, /*extends_context=*/false);
   arguments->inputs.add_to(command, "Tables, images or texts");
   arguments->table.add_reading_to(command);
   arguments->images.add_to(command);
@@ -196,7 +193,6 @@ void add_predict_command(Command tool) {
       .range(1, kMaxTop);
   arguments->output.add_to(command);
   command.flag("--json", arguments->json, "The same as --format jsonl");
-  arguments->device.add_to(command);
   guard_output(command, output_kinds::predictions());
   command.examples({"dew-sample predict run new-events.csv > next.csv",
                     "dew-sample predict run new-events.csv --all --probabilities -o next.parquet",

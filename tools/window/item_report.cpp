@@ -30,12 +30,39 @@ void note_if_classes_are_amounts(const ItemSchema& schema) {
     console::note("the labels are taken as classes; if they are amounts, give --label-type number");
 }
 
+std::string label_of(const ItemSchema& schema, const Item& item) {
+  return schema.label == LabelKind::several ? schema.spell(item.labels) : schema.spell(item.label);
+}
+
+/// What follows a pair's anchor or a question's state.
+Json more_texts_of(const ItemSchema& schema, const Item& item) {
+  std::vector<std::string> texts;
+  for (const std::vector<TokenId>& ids : item.more_texts)
+    texts.push_back(schema.tokenizer.value().decode(ids));
+  if (schema.texts == TextKind::questions) {
+    return {{"type", kQuestionTypeNames.at(static_cast<size_t>(item.question))},
+            {"instructions", texts.front()},
+            {"options", std::vector(texts.begin() + 1, texts.end())},
+            {"targets", item.targets}};
+  }
+  Json more = Json::object();
+  for (size_t index = 0; index < texts.size(); ++index)
+    more[index == 0 ? "positive" : "negative"] = texts[index];
+  return more;
+}
+
 Json item_json(const ItemSchema& schema, const Item& item, int64_t index) {
   Json line = {{"index", index}};
   if (schema.label != LabelKind::none)
-    line["label"] = schema.label == LabelKind::number ? Json(item.label) : Json(schema.spell(item.label));
+    line["label"] = schema.label == LabelKind::number ? Json(item.label) : Json(label_of(schema, item));
   if (schema.tokenizer) line.update({{"text", schema.tokenizer->decode(item.ids)}, {"ids", item.ids}});
+  line.update(more_texts_of(schema, item));
   return line;
+}
+
+const char* noun_of(const ItemSchema& schema) {
+  constexpr std::array kOfTexts = {"text", "pair", "question"};
+  return schema.image ? "image" : kOfTexts.at(static_cast<size_t>(schema.texts));
 }
 
 }  // namespace
@@ -48,7 +75,7 @@ void report_items(const ItemManifest& manifest, const ItemDatasetOptions& option
   if (!options.like) note_if_classes_are_amounts(manifest.schema);
   console::note("{}", manifest.schema.describe());
   for (const auto& split : manifest.splits)
-    console::note("{}: {}", split.name, counted(split.items, manifest.schema.image ? "image" : "text"));
+    console::note("{}: {}", split.name, counted(split.items, noun_of(manifest.schema)));
   if (as_json) print_item_summary(manifest, std::nullopt, as_json);
 }
 
@@ -95,8 +122,9 @@ void show_items(const ItemSchema& schema, const ItemSplit& split, std::pair<int6
   for (int64_t index = range.first; index < range.second; ++index) {
     const Item item = split.read(index);
     std::string words = std::to_string(index);
-    if (schema.label != LabelKind::none) words += "\t" + printable(schema.spell(item.label));
+    if (schema.label != LabelKind::none) words += "\t" + printable(label_of(schema, item));
     if (schema.tokenizer) words += "\t" + to_line(schema.tokenizer->decode(item.ids));
+    for (const Json& more : more_texts_of(schema, item)) words += "\t" + to_line(more);
     output::line("{}", as_json ? to_line(item_json(schema, item, index)) : words);
   }
   if (schema.image && !sheet && !as_json) console::note("-o sheet.png draws the images.");

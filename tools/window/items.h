@@ -19,6 +19,10 @@ struct LabelArguments {
                              const std::string& encoding) const;
 };
 
+/// For whole texts, unless --like settles them: the context, if none is given, and BOS, as -t's model has
+/// them.
+void follow_tokenizer_model(const DatasetArguments& dataset, ItemDatasetOptions& options);
+
 /// Of a dataset that has just been written.
 void report_items(const ItemManifest& manifest, const ItemDatasetOptions& options, bool as_json);
 /// Of one split, or else of all.

@@ -1,6 +1,9 @@
+#include "base/console.h"
 #include "data/items/label_files.h"
+#include "interop/model_template.h"
 #include "io/json/json.h"
 #include "task/task.h"
+#include "task/wanted_bos.h"
 #include "window/items.h"
 
 namespace dew {
@@ -39,6 +42,7 @@ LabelType label_type(const std::optional<std::string>& type, const ItemDatasetOp
   if (type == "number") return LabelType::number;
   if (type == "caption") return LabelType::caption;
   const LabelKind kind = options.like ? options.like->label : LabelKind::none;
+  if (type == "several" || kind == LabelKind::several) return LabelType::several;
   if (kind == LabelKind::number) return LabelType::number;
   return !options.classes.empty() || kind == LabelKind::classes ? LabelType::classes : LabelType::inferred;
 }
@@ -46,11 +50,11 @@ LabelType label_type(const std::optional<std::string>& type, const ItemDatasetOp
 }  // namespace
 
 void LabelArguments::add_to(Command command, bool or_captions) {
-  std::vector<std::string> types = {"class", "number"};
+  std::vector<std::string> types = {"class", "number", "several"};
   if (or_captions) types.insert(types.end(), {"caption", "none"});
   command
       .option("--label-type", type,
-              "What the labels are (default: numbers if any has a fraction, else classes)")
+              "What the labels are (default: numbers if any has a fraction, several if lists, else classes)")
       .choices(types);
   const Option names =
       command.option("--classes", classes, "The classes' names in order, or a file with one on each line")
@@ -70,6 +74,21 @@ ItemDatasetOptions LabelArguments::options(const DatasetArguments& dataset, cons
   if (like) options.like = item_schema_like(codec_like(*like), *like);
   options.label_type = label_type(type, options);
   return options;
+}
+
+void follow_tokenizer_model(const DatasetArguments& dataset, ItemDatasetOptions& options) {
+  constexpr int64_t kUsualContext = 512;
+  const std::string& source = dataset.tokenizer.path;
+  if (options.like) {
+    if (options.like->tokenizer && options.tokenizer &&
+        options.like->tokenizer->fingerprint() != options.tokenizer->fingerprint())
+      console::warn("-t is not used, since --like has a tokenizer of its own");
+    return;
+  }
+  if (!options.tokenizer) throw UsageError("--tokenizer is required; see --help");
+  options.add_bos = asks_for_bos(source, *options.tokenizer);
+  if (options.context == 0)
+    options.context = std::min(context_of_model(source).value_or(kUsualContext), kUsualContext);
 }
 
 }  // namespace dew

@@ -6,6 +6,8 @@ void define(dew::Command tool) {
   dew::add_text_command(tool);
   dew::add_chat_command(tool);
   dew::add_preferences_command(tool);
+  dew::add_pairs_command(tool);
+  dew::add_decisions_command(tool);
   dew::add_table_command(tool);
   dew::add_images_command(tool);
   dew::add_merge_command(tool);

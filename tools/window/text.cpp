@@ -100,10 +100,8 @@ ExitStatus write_labelled(const TextArguments& arguments, const std::string& lab
   ItemDatasetOptions options =
       arguments.labelling.options(arguments.dataset, splits, arguments.input.encoding().name());
   if (options.like) command.refuse({"--bos", "--no-bos"}, "is settled by --like");
-  if (options.like && options.like->tokenizer && options.tokenizer &&
-      options.like->tokenizer->fingerprint() != options.tokenizer->fingerprint())
-    console::warn("-t is not used, since --like has a tokenizer of its own");
-  options.add_bos = options.tokenizer && adds_bos(arguments, *options.tokenizer);
+  follow_tokenizer_model(arguments.dataset, options);
+  options.add_bos = arguments.bos || (options.add_bos && !arguments.no_bos);
   LabelledTextOptions texts{.input = table.options(),
                             .text_column = arguments.input.field(),
                             .label_column = label,
@@ -116,12 +114,10 @@ ExitStatus write_labelled(const TextArguments& arguments, const std::string& lab
 
 ExitStatus run(const TextArguments& arguments, Command command) {
   const DatasetArguments& dataset = arguments.dataset;
-  if (!arguments.labelling.like) {
-    if (dataset.tokenizer.path.empty()) throw UsageError("--tokenizer is required; see --help");
-    if (dataset.context == 0) throw UsageError("--context is required; see --help");
-  }
   if (arguments.label) return write_labelled(arguments, *arguments.label, command);
   command.refuse({"--label-type", "--classes", "--like"}, "is for --label-column");
+  if (dataset.tokenizer.path.empty()) throw UsageError("--tokenizer is required; see --help");
+  if (dataset.context == 0) throw UsageError("--context is required; see --help");
   TextDatasetOptions options{.input = arguments.input.options("encoding"),
                              .stride = arguments.stride,
                              .add_eos = !arguments.no_eos,
@@ -180,7 +176,7 @@ void add_text_command(Command tool) {
   arguments->dataset.add_output_to(command);
   command
       .option("--context", arguments->dataset.context,
-              "The tokens that a model sees at once. This and -t are required, except with --like")
+              "The tokens that a model sees at once (with --label-column, default: the model's, up to 512)")
       .range(1, kMaxContext);
   command
       .option("--stride", arguments->stride,
@@ -208,7 +204,7 @@ void add_text_command(Command tool) {
        "dew-window text web/*.jsonl -t tok.json -o data --context 1024 --ratios 0.98,0.01,0.01",
        "dew-window text train.txt --val valid.txt -t tok.json -o data --context 256 --stride 64",
        "dew-window text stories.txt.gz --separator '<|endoftext|>' -t tok.json -o data --context 512",
-       "dew-window text reviews.jsonl --label-column stars -t base/ -o data --context 128",
+       "dew-window text reviews.jsonl --label-column stars -t base/ -o data",
        "dew-window text web/ -t tok.json -o shards/3 --context 1024 --shard 3/8"});
   command.on_run([arguments, command] { return run(*arguments, command); });
 }

@@ -99,7 +99,8 @@ void run(const op::Dropout& op, const Context& /*context*/) {
       const std::array<float, 2> factors{0, 1 / (1 - op.rate)};  // a branch would be mispredicted
       const uint32_t threshold = op.threshold();
       for (int64_t row = begin; row < end; ++row) {
-        const Random stream = op.row_stream(noise[0], noise[1], row);
+        const Random stream =
+            op.row_stream(noise[0], noise[1], op.places ? op.places.as<int32_t>()[row] : row);
         const T* x = rows_of<T>(op.x)[row];
         T* out = rows_of<T>(op.out)[row];
         uint64_t fields = 0;

@@ -29,7 +29,9 @@ HWY_INLINE void row_statistics(const op::Norm& op, int64_t row) {
   });
   float* stats = rows_of(op.stats)[row];
   stats[0] = mean;
-  stats[1] = 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + op.epsilon);
+  stats[1] = op.kind == op::NormKind::none
+                 ? 1
+                 : 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + op.epsilon);
 }
 
 template <class T>
@@ -72,7 +74,7 @@ HWY_INLINE void backward_row(const op::NormBackward& op, int64_t row, float* d_g
 
   const float inverse_width = 1 / static_cast<float>(width);
   const Vec mean_g = splat(op.kind == op::NormKind::layer ? sum_of(sum_g) * inverse_width : 0);
-  const Vec slope = splat(sum_of(sum_gy) * inverse_width) * scale;
+  const Vec slope = splat(op.kind == op::NormKind::none ? 0 : sum_of(sum_gy) * inverse_width) * scale;
   each_vector(width, [&](auto at) {
     const Vec inner =
         hn::NegMulAdd(at.load(x) - mean, slope, hn::MulSub(at.load(d_out), at.load(gain), mean_g));

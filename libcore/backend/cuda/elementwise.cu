@@ -39,7 +39,8 @@ __global__ void dropout(op::Dropout op) {
   const auto x = fetch<N>(op.x.as<T>() + index);
   const int64_t row = index / op.x.cols;
   const uint64_t col = index - row * op.x.cols;
-  const Random stream = op.row_stream(op.noise.as<uint64_t>()[0], op.noise.as<uint64_t>()[1], row);
+  const int64_t place = op.places ? op.places.as<int32_t>()[row] : row;
+  const Random stream = op.row_stream(op.noise.as<uint64_t>()[0], op.noise.as<uint64_t>()[1], place);
   const float kept = 1 / (1 - op.rate);
   Floats<N> factors;
   uint64_t fields = 0;

@@ -71,9 +71,11 @@ __global__ void __launch_bounds__(kMaxRowThreads, 1) norm(op::Norm op, int threa
     slice.each([&](int /*col*/, const Floats<N>& x) { sum += term(x).sum(); });
     return (threads == kWarpThreads ? warp_sum(sum) : block_sum(sum)) / static_cast<float>(op.x.cols);
   };
-  const float mean = op.kind == op::NormKind::rms ? 0 : mean_of([](const Floats<N>& x) { return x; });
+  const float mean = op.kind == op::NormKind::layer ? mean_of([](const Floats<N>& x) { return x; }) : 0;
   const float inverse =
-      rsqrtf(mean_of([&](const Floats<N>& x) { return (x - mean) * (x - mean); }) + op.epsilon);
+      op.kind == op::NormKind::none
+          ? 1
+          : rsqrtf(mean_of([&](const Floats<N>& x) { return (x - mean) * (x - mean); }) + op.epsilon);
   slice.each([&](int col, const Floats<N>& x) {
     const Floats<N> gain = load<N>(op.gain.as<float>() + col);
     const Floats<N> shift = fetch_if<N>(bool{op.shift}, op.shift.as<float>(), col).unpack();
@@ -127,7 +129,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     d_gain += d_out.unpack() * normed;
     d_shift += d_out.unpack();
     const Floats<2> means = block_sums(sums + row_terms(normed, d_normed)) * inverse_width;
-    const Floats<N> d_centred = d_normed - (op.kind == op::NormKind::rms ? 0 : means[0]) - normed * means[1];
+    const Floats<N> d_centred = d_normed - (op.kind == op::NormKind::layer ? means[0] : 0) -
+                                normed * (op.kind == op::NormKind::none ? 0 : means[1]);
     if (inside) store(op.d_x.as<T>() + start + col, d_centred * inverse + d_sum.unpack());
   }
   if (inside && op.d_gain) store(d_gains + int64_t{blockIdx.x} * width + col, d_gain);

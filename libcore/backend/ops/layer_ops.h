@@ -109,10 +109,10 @@ struct ScatterAdd {
   void operands(const Operands& op) { op.reads(x, ids).updates(table); }
 };
 
-enum class NormKind : uint8_t { layer, rms };
+enum class NormKind : uint8_t { layer, rms, none };
 
 /// sum = x + residual; out = (sum - mean) / sqrt(variance + epsilon) * gain + shift, row by row.
-/// An RMS norm takes the mean as 0.
+/// An RMS norm takes the mean as 0. `none` only applies the gain and the shift, as layer scale does.
 struct Norm {
   static constexpr auto kName = "norm";
   Tensor x;         // [rows, width]
@@ -163,18 +163,19 @@ struct Dropout {
   static constexpr auto kName = "dropout";
   Tensor x;      // [rows, width]
   Tensor noise;  // u64 [1, 2]: this step's random key, and the micro-batch's first example in the whole batch
+  Tensor places;  // optional i32 [rows, 1]: where each row would be if the examples were not packed
   Tensor out;
   float rate = 0;
   uint64_t site = 0;  // tells the dropout layers of a model apart
   int64_t example_rows = 1;
 
-  /// Row r's stream. Column c is kept where 16-bit field c % 4 (lowest first) of its draw c / 4 is at
-  /// least threshold().
-  constexpr Random row_stream(uint64_t key, uint64_t first_example, int64_t row) const {
-    return Random(key).fork(site).fork(first_example * example_rows + row);
+  /// The stream of the row at a place. Column c is kept where 16-bit field c % 4 (lowest first) of its draw c
+  /// / 4 is at least threshold().
+  constexpr Random row_stream(uint64_t key, uint64_t first_example, int64_t place) const {
+    return Random(key).fork(site).fork(first_example * example_rows + place);
   }
   constexpr uint32_t threshold() const { return static_cast<uint32_t>(rate * 65536); }
-  void operands(const Operands& op) { op.reads(x, noise).writes(out); }
+  void operands(const Operands& op) { op.reads(x, noise, places).writes(out); }
 };
 
 /// The layout of a packed row: all query heads, then all key heads, then all value heads.

@@ -155,6 +155,7 @@ void check(const ActivateBackward& op, const Checker& need) {
 void check(const Dropout& op, const Checker& need) {
   need.that(op.rate >= 0 && op.rate < 1, "the rate must be in [0, 1)");
   need.is("noise", op.noise, DType::u64, {1, 2});
+  need.maybe("places", op.places, kI32, {op.x.rows, 1});
   need.like("out", op.out, op.x);
 }
 

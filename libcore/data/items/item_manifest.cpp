@@ -15,7 +15,7 @@ ItemManifest::SplitEntry parse_item_split(const ManifestFields& fields, const st
   ItemManifest::SplitEntry split{.name = name, .items = fields.number(entry, "items", 1)};
   for (const auto& [array, form] : array_forms(schema)) {
     split.arrays[array] = fields.array(entry.at("arrays").at(array), {form.number_bytes}, form.element);
-    fields.require(array == "ids" || split.arrays[array].elements == split.items, "items");
+    fields.require(!form.is_per_item || split.arrays[array].elements == split.items, "items");
   }
   return split;
 }
@@ -39,6 +39,15 @@ ItemManifest parse_item_manifest(const ManifestFields& fields, const Json& root,
 
 }  // namespace
 
+bool is_item_kind(const Json& kind) {
+  return kind == kImagesKind || kind == kLabelledTextKind || kind == kPairsKind || kind == kDecisionsKind;
+}
+
+const char* ItemManifest::kind() const {
+  constexpr std::array kOfTexts = {kLabelledTextKind, kPairsKind, kDecisionsKind};
+  return schema.image ? kImagesKind : kOfTexts.at(static_cast<size_t>(schema.texts));
+}
+
 int64_t ItemManifest::SplitEntry::bytes() const {
   int64_t total = 0;
   for (const auto& [array_name, array] : arrays) total += array.bytes();
@@ -58,7 +67,15 @@ std::string ItemManifest::fingerprint() const {
 std::map<std::string, ArrayForm> array_forms(const ItemSchema& schema) {
   std::map<std::string, ArrayForm> forms;
   if (schema.image) forms["pixels"] = {1, {.columns = schema.image->size()}};
-  if (schema.tokenizer) forms.insert({{"ids", {sizeof(TokenId)}}, {"text_ends", {sizeof(int64_t)}}});
+  const auto ragged = [](int64_t bytes, NpyItem element = {}) { return ArrayForm{bytes, element, false}; };
+  const bool has_more_texts = schema.texts != TextKind::single;
+  if (schema.tokenizer)
+    forms.insert({{"ids", ragged(sizeof(TokenId))}, {"text_ends", {sizeof(int64_t), {}, !has_more_texts}}});
+  if (has_more_texts) forms["item_ends"] = {sizeof(int64_t)};
+  if (schema.texts == TextKind::questions)
+    forms.insert({{"question_types", {1}}, {"targets", ragged(sizeof(float), {.kind = 'f'})}});
+  if (schema.label == LabelKind::several)
+    forms.insert({{"labels", ragged(sizeof(uint32_t))}, {"label_ends", {sizeof(int64_t)}}});
   if (schema.label == LabelKind::classes) forms["labels"] = {sizeof(uint32_t)};
   if (schema.label == LabelKind::number) forms["labels"] = {sizeof(double), {.kind = 'f'}};
   return forms;
@@ -80,7 +97,7 @@ std::string serialize(const ItemManifest& manifest) {
 
 ItemManifest read_item_manifest(const Path& folder) {
   const Json root = open_manifest(folder);
-  if (const Json kind = root.value("kind", Json()); kind != kImagesKind && kind != kLabelledTextKind)
+  if (const Json kind = root.value("kind", Json()); !is_item_kind(kind))
     throw DataError("{}: holds data of the kind {}, where images or labelled text are needed",
                     folder.string(), to_line(kind));
   const ManifestFields fields(folder / kManifestFile);

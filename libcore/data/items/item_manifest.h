@@ -9,13 +9,17 @@ namespace dew {
 
 constexpr const char* kImagesKind = "images";
 constexpr const char* kLabelledTextKind = "labelled-text";
+constexpr const char* kPairsKind = "pairs";
+constexpr const char* kDecisionsKind = "decisions";
+
+bool is_item_kind(const Json& kind);
 
 /// The manifest.json of a dataset of items, as docs/formats.md describes it.
 struct ItemManifest {
   struct SplitEntry {
     std::string name;
     int64_t items = 0;
-    /// Whichever of pixels, ids, text_ends and labels the schema needs.
+    /// Those of array_forms().
     std::map<std::string, StoredArray> arrays;
 
     int64_t bytes() const;
@@ -29,7 +33,7 @@ struct ItemManifest {
   int64_t skipped = 0;
   int64_t texts_cut = 0;
 
-  const char* kind() const { return schema.image ? kImagesKind : kLabelledTextKind; }
+  const char* kind() const;
   /// Sixteen hex digits of a hash of the items and the schema.
   std::string fingerprint() const;
 };
@@ -37,6 +41,7 @@ struct ItemManifest {
 struct ArrayForm {
   int64_t number_bytes = 0;
   NpyItem element;
+  bool is_per_item = true;  // or else items have any number of its elements
 };
 
 /// By name, the arrays that each split has.

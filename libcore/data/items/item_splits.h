@@ -17,7 +17,8 @@ struct PendingItem {
   double number = 0;
   uint32_t class_index = 0;  // 0 where there are no classes
   uint32_t text_bytes = 0;
-  uint8_t split = 0;  // in kSplitNames, or kLeftOut
+  uint32_t extra_bytes = 0;  // of what only some kinds of item have
+  uint8_t split = 0;         // in kSplitNames, or kLeftOut
   uint8_t channels = 0;
   bool is_in_array = false;
 };

@@ -2,6 +2,7 @@
 
 #include "data/items/item_writer.h"
 #include "data/items/label_files.h"
+#include "io/documents/documents.h"
 
 namespace dew {
 
@@ -17,5 +18,17 @@ struct LabelledTextOptions {
 };
 
 ItemManifest write_labelled_text_dataset(const LabelledTextOptions& texts, const ItemDatasetOptions& options);
+
+/// A column that is not named is looked for under its usual names.
+struct PairOptions {
+  TableOptions input;
+  std::optional<std::string> anchor, positive, negative;
+  bool skip_bad = false;
+};
+
+ItemManifest write_pair_dataset(const PairOptions& pairs, const ItemDatasetOptions& options);
+
+/// An item for each question that has an answer. The options must give a tokenizer.
+ItemManifest write_decision_dataset(const InputOptions& input, const ItemDatasetOptions& options);
 
 }  // namespace dew

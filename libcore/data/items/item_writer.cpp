@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/progress.h"
+#include "data/items/questions.h"
 #include "data/scaling.h"
 #include "data/store/array_writer.h"
 #include "data/text/windows.h"
@@ -38,9 +40,16 @@ class SplitArrays {
   void add(const Item& item, const ItemSchema& schema) {
     ++entry_.items;
     if (schema.image) writers_.at("pixels").append(bytes_of(std::span(item.image.bytes)));
-    if (schema.tokenizer) {
-      writers_.at("ids").append(bytes_of(std::span(item.ids)));
-      append("text_ends", writers_.at("ids").elements());
+    if (schema.tokenizer) add_text(item.ids);
+    for (const std::vector<TokenId>& ids : item.more_texts) add_text(ids);
+    if (schema.texts != TextKind::single) append("item_ends", writers_.at("text_ends").elements());
+    if (schema.texts == TextKind::questions) {
+      append("question_types", item.question);
+      writers_.at("targets").append(bytes_of(std::span(item.targets)));
+    }
+    if (schema.label == LabelKind::several) {
+      writers_.at("labels").append(bytes_of(std::span(item.labels)));
+      append("label_ends", writers_.at("labels").elements());
     }
     if (schema.label == LabelKind::classes) append("labels", static_cast<uint32_t>(item.label));
     if (schema.label == LabelKind::number) append("labels", item.label);
@@ -52,6 +61,11 @@ class SplitArrays {
   }
 
  private:
+  void add_text(std::span<const TokenId> ids) {
+    writers_.at("ids").append(bytes_of(ids));
+    append("text_ends", writers_.at("ids").elements());
+  }
+
   template <class Value>
   void append(const char* array, const Value& value) {
     writers_.at(array).append(bytes_of(std::span(&value, 1)));
@@ -105,15 +119,23 @@ void ItemWriter::add(size_t split, const Image& image, const Annotation& annotat
     split = options_.ratios.split_of(digest);
     for (size_t byte = 0; byte < sizeof key; ++byte) key = key << 8 | digest[byte];
   }
-  items_.push_back({.key = key,
-                    .number = annotation.number.value_or(0),
-                    .class_index = annotation.has_label() ? labels_.add(annotation, name) : 0,
-                    .text_bytes = static_cast<uint32_t>(text.size()),
-                    .split = static_cast<uint8_t>(split),
-                    .channels = static_cast<uint8_t>(image.shape.channels),
-                    .is_in_array = is_in_array});
+  std::vector<uint32_t> several;
+  for (const std::string& label : annotation.names.value_or(std::vector<std::string>()))
+    several.push_back(labels_.add({.name = label}, name));
+  std::string extras;
+  if (annotation.names || !annotation.more_texts.empty())
+    extras = to_line(Json::array({several, annotation.more_texts, annotation.question, annotation.targets}));
+  items_.push_back(
+      {.key = key,
+       .number = annotation.number.value_or(0),
+       .class_index = annotation.has_label() && !annotation.names ? labels_.add(annotation, name) : 0,
+       .text_bytes = static_cast<uint32_t>(text.size()),
+       .extra_bytes = static_cast<uint32_t>(extras.size()),
+       .split = static_cast<uint8_t>(split),
+       .channels = static_cast<uint8_t>(image.shape.channels),
+       .is_in_array = is_in_array});
   pixels_.push(pixels);
-  texts_.push(text);
+  texts_.push(text + extras);
 }
 
 void ItemWriter::resolve_classes(ItemSchema& schema) {
@@ -124,8 +146,10 @@ void ItemWriter::resolve_classes(ItemSchema& schema) {
     return;
   }
   LabelSet::Classes classes = labels_.classes();
-  for (PendingItem& item : items_) item.class_index = classes.places[item.class_index];
-  schema.label = LabelKind::classes;
+  if (classes.names.empty()) throw DataError("no item has a label; name their column with --label-column");
+  class_places_ = std::move(classes.places);
+  for (PendingItem& item : items_) item.class_index = first_.names ? 0 : class_places_[item.class_index];
+  schema.label = first_.names ? LabelKind::several : LabelKind::classes;
   schema.classes = std::move(classes.names);
 }
 
@@ -167,9 +191,9 @@ Tokenizer ItemWriter::learn_tokenizer() {
   File file = folder_.files().create(corpus.filename());
   std::string lines;
   for (const PendingItem& item : items_) {
-    const std::string text = texts_.pop(item.text_bytes);
-    texts_.push(text);
-    lines += text + "\n";
+    const std::string spooled = texts_.pop(item.text_bytes + item.extra_bytes);
+    texts_.push(spooled);
+    lines += spooled.substr(0, item.text_bytes) + "\n";
     if (std::ssize(lines) > kSpoolMemory) file.write(std::exchange(lines, {}));
   }
   file.write(lines);
@@ -194,19 +218,50 @@ void ItemWriter::resolve_schema(ItemSchema& schema) {
     if (!schema.tokenizer) schema.tokenizer = learn_tokenizer();
     const int64_t context = options_.context > 0 ? options_.context : kMaxContext;
     schema.text_length = like && like->tokenizer ? like->text_length : context;
+    schema.texts = options_.texts;
     schema.add_bos = like ? like->add_bos : options_.add_bos;
     if (schema.add_bos && !schema.tokenizer.value().bos())
       throw UsageError("--bos: the tokenizer has no such token that dew knows; name it with --bos-token");
     if (!like && context <= (schema.add_bos ? 1 : 0) + (schema.tokenizer.value().eos() ? 1 : 0))
       throw UsageError("--context: {} leaves no room for text beside BOS and EOS", context);
   }
-  if (schema.label == LabelKind::classes && !like)
+  // A pretrained encoder has no labels, and gives only the form of its inputs.
+  const bool has_own_labels = !like || like->label == LabelKind::none;
+  if (schema.label == LabelKind::classes && has_own_labels)
     check_held_out_classes(items_, schema.classes, !options_.classes.empty() || !options_.has_split_inputs());
   if (labels_.are_numbers()) fit_label_scale(schema);
   if (!like) return;
-  std::tie(schema.mean, schema.deviation) = std::tie(like->mean, like->deviation);
-  if (schema.fingerprint() == like->fingerprint()) return;
+  if (!has_own_labels) std::tie(schema.mean, schema.deviation) = std::tie(like->mean, like->deviation);
+  const bool has_like_inputs =
+      schema.image == like->image && schema.tokenizer.has_value() == like->tokenizer.has_value();
+  if (has_own_labels ? has_like_inputs : schema.fingerprint() == like->fingerprint()) return;
   throw DataError("--like: has {}, but the inputs are {}", like->describe(), schema.describe());
+}
+
+std::pair<Item, int64_t> ItemWriter::encode(const PendingItem& waiting, std::string_view text,
+                                            std::string_view extras, const ItemSchema& schema) const {
+  Item item{.label = schema.label == LabelKind::classes ? waiting.class_index : waiting.number};
+  int64_t cut = 0;
+  const auto ids_of = [&](std::string_view one) {
+    auto [ids, is_cut] = schema.encode(one);
+    cut += is_cut ? 1 : 0;
+    return std::move(ids);
+  };
+  if (schema.tokenizer) item.ids = ids_of(text);
+  if (extras.empty()) return {std::move(item), cut};
+  const Json parts = parse_json(extras, "an item");
+  for (const Json& label : parts[0]) item.labels.push_back(class_places_[label.get<size_t>()]);
+  std::ranges::sort(item.labels);
+  item.labels.erase(std::unique(item.labels.begin(), item.labels.end()), item.labels.end());
+  for (const Json& more : parts[1]) item.more_texts.push_back(ids_of(more.get_ref<const std::string&>()));
+  item.question = parts[2].get<QuestionType>();
+  item.targets = parts[3].get<std::vector<float>>();
+  if (const int64_t room = schema.text_length - tokens_beside_state(item);
+      schema.texts == TextKind::questions && std::ssize(item.ids) > room) {
+    item.ids.resize(room);
+    cut = 1;
+  }
+  return {std::move(item), cut};
 }
 
 void ItemWriter::write_arrays(ItemManifest& manifest) {
@@ -217,15 +272,18 @@ void ItemWriter::write_arrays(ItemManifest& manifest) {
   for (size_t first = 0; first < items_.size(); first += kTextsAtOnce) {
     const auto batch = std::span(items_).subspan(first, std::min(kTextsAtOnce, items_.size() - first));
     std::vector<std::string> texts;
-    for (const PendingItem& waiting : batch) texts.push_back(texts_.pop(waiting.text_bytes));
-    std::vector<std::pair<std::vector<TokenId>, bool>> encoded(batch.size());
-    if (schema.tokenizer)
-      parallel_for(std::ssize(batch), [&](int64_t index) { encoded[index] = schema.encode(texts[index]); });
+    for (const PendingItem& waiting : batch)
+      texts.push_back(texts_.pop(waiting.text_bytes + waiting.extra_bytes));
+    std::vector<std::pair<Item, int64_t>> encoded(batch.size());
+    parallel_for(std::ssize(batch), [&](int64_t index) {
+      const std::string_view spooled = texts[index];
+      const size_t end = batch[index].text_bytes;
+      encoded[index] = encode(batch[index], spooled.substr(0, end), spooled.substr(end), schema);
+    });
 
     for (size_t index = 0; index < batch.size(); ++index) {
       const PendingItem& waiting = batch[index];
-      Item item{.ids = std::move(encoded[index].first),
-                .label = schema.label == LabelKind::classes ? waiting.class_index : waiting.number};
+      Item item = std::move(encoded[index].first);
       if (schema.image) {
         Image image({shape_.frames, shape_.height, shape_.width, waiting.channels});
         std::ranges::copy(pixels_.pop(image.shape.size()), image.bytes.begin());
@@ -233,7 +291,7 @@ void ItemWriter::write_arrays(ItemManifest& manifest) {
       }
       if (waiting.split == PendingItem::kLeftOut) continue;
       longest = std::max(longest, std::ssize(item.ids));
-      manifest.texts_cut += encoded[index].second ? 1 : 0;
+      manifest.texts_cut += encoded[index].second;
       splits.try_emplace(waiting.split, folder_.files(), kSplitNames[waiting.split], schema)
           .first->second.add(item, schema);
     }

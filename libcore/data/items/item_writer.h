@@ -27,6 +27,7 @@ struct ItemDatasetOptions {
   /// The maximum ids of a text. With 0, captions are not truncated.
   int64_t context = 0;
   bool add_bos = false;
+  TextKind texts = TextKind::single;
   LabelType label_type = LabelType::inferred;
   /// The class names in order. A label may also be an index into them.
   std::vector<std::string> classes;
@@ -49,7 +50,7 @@ class ItemWriter {
   /// Every item must have the same fields and size as the first.
   void add(size_t split, const Image& image, const Annotation& annotation, const std::string& name,
            bool is_in_array = false);
-  /// `manifest` must have the sources, the number skipped, and its schema's fit, range and alpha.
+  /// `manifest` must have the sources, the number skipped, and its images' preprocessing.
   ItemManifest finish(ItemManifest manifest);
 
  private:
@@ -59,6 +60,9 @@ class ItemWriter {
   void fit_label_scale(ItemSchema& schema) const;
   Tokenizer learn_tokenizer();
   void resolve_schema(ItemSchema& schema);
+  /// And how many of its texts were cut.
+  std::pair<Item, int64_t> encode(const PendingItem& waiting, std::string_view text, std::string_view extras,
+                                  const ItemSchema& schema) const;
   void write_arrays(ItemManifest& manifest);
 
   const ItemDatasetOptions& options_;
@@ -67,6 +71,7 @@ class ItemWriter {
   Spool texts_;
   std::vector<PendingItem> items_;
   LabelSet labels_;
+  std::vector<uint32_t> class_places_;  // by provisional index
   // Of the first item.
   std::string first_name_;
   ImageShape shape_;

@@ -5,6 +5,10 @@
 namespace dew {
 
 LabelColumn::LabelColumn(TableReader& reader, const std::string& name, LabelType type) : type_(type) {
+  if (type == LabelType::several) {
+    reading_.type = ColumnType::text;
+    return;
+  }
   const Expected expected = type == LabelType::number    ? Expected::number
                             : type == LabelType::classes ? Expected::label
                                                          : Expected::anything;
@@ -14,6 +18,10 @@ LabelColumn::LabelColumn(TableReader& reader, const std::string& name, LabelType
 }
 
 bool LabelColumn::read(const TableCell& cell, Annotation& annotation) const {
+  if (type_ == LabelType::several) {
+    annotation.names = split_labels(cell.text);  // an empty cell is an item with no label that applies
+    return true;
+  }
   if (is_missing(cell, reading_.type)) return false;
   if (type_ == LabelType::number || reading_.type == ColumnType::real) {
     const std::optional<double> value = reading_.real(cell);

@@ -244,7 +244,7 @@ void LabelFiles::add_named(const Path& folder, std::string key, const Annotation
   }
   Entry& entry = entries_[known->second];
   if (const Annotation& first = entry.annotations.front();
-      first.name != annotation.name || first.number != annotation.number) {
+      first.name != annotation.name || first.number != annotation.number || first.names != annotation.names) {
     throw DataError("{}: gives {} a second label, and an image has one", place, shown(key));
   }
   if (std::ranges::count(entry.annotations, annotation) == 0) entry.annotations.push_back(annotation);

@@ -39,6 +39,25 @@ std::optional<double> parse_label_number(std::string_view text) {
   return is_number ? std::optional(number) : std::nullopt;
 }
 
+std::vector<std::string> split_labels(std::string_view cell) {
+  const bool is_list = cell.starts_with('[') && cell.ends_with(']');
+  if (is_list) cell = cell.substr(1, cell.size() - 2);
+  const char separator = is_list                                    ? ','
+                         : cell.find('|') != std::string_view::npos ? '|'
+                         : cell.find(';') != std::string_view::npos ? ';'
+                                                                    : ',';
+  std::vector<std::string> names;
+  while (true) {
+    cell.remove_prefix(std::min(cell.find_first_not_of(std::string{' ', '\t', separator}), cell.size()));
+    if (cell.empty()) return names;
+    const bool is_quoted = is_list && (cell.front() == '"' || cell.front() == '\'');
+    const size_t end = std::min(is_quoted ? cell.find(cell.front(), 1) : cell.find(separator), cell.size());
+    const std::string_view name = is_quoted ? cell.substr(1, end - 1) : cell.substr(0, end);
+    if (!name.empty()) names.emplace_back(name.substr(0, name.find_last_not_of(" \t") + 1));
+    cell.remove_prefix(std::min(end + 1, cell.size()));
+  }
+}
+
 void Annotation::set_number(double value, LabelType type) {
   const bool is_whole = value == std::floor(value) && std::abs(value) < 0x1p53;
   if (type != LabelType::classes) number = value;

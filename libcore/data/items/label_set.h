@@ -12,7 +12,7 @@ namespace dew {
 /// With more distinct integer labels than this, they may be quantities and not classes.
 constexpr int64_t kMaxUsualClasses = 20;
 
-enum class LabelType : uint8_t { inferred, classes, number, caption };
+enum class LabelType : uint8_t { inferred, classes, number, caption, several };
 
 /// A label and a text; either may be absent. A whole number is both a name and a number until all the labels
 /// have been seen.
@@ -20,12 +20,20 @@ struct Annotation {
   std::optional<std::string> name;
   std::optional<double> number;
   std::optional<std::string> text;
+  std::optional<std::vector<std::string>> names;  // of several classes
+  // As in an Item.
+  std::vector<std::string> more_texts;
+  uint8_t question = 0;
+  std::vector<float> targets;
 
-  bool has_label() const { return name || number; }
+  bool has_label() const { return name || number || names; }
   /// 1 and 1.0 get the same name.
   void set_number(double value, LabelType type);
   bool operator==(const Annotation&) const = default;
 };
+
+/// The labels in a cell, which has |, ; or a comma between them, or is a list as JSON or Python writes it.
+std::vector<std::string> split_labels(std::string_view cell);
 
 /// Parses all of `text` as a finite number.
 std::optional<double> parse_label_number(std::string_view text);

@@ -23,8 +23,10 @@ struct Window {
 };
 
 SentenceSettings settings_of(const EmbeddingOptions& options) {
-  return options.sentence.value_or(
+  SentenceSettings settings = options.sentence.value_or(
       SentenceSettings{.poolings = {options.pooling}, .normalize = options.normalize});
+  settings.prompt = options.prompt.value_or(settings.prompt);
+  return settings;
 }
 
 int64_t dimensions_of(const SentenceSettings& settings, int64_t width) {
@@ -132,6 +134,7 @@ enum class Overflow : uint8_t { all, start, end };
 
 Overflow overflow_of(const EmbeddingOptions& options) {
   if (options.sentence) return options.sentence->keeps_end ? Overflow::end : Overflow::start;
+  if (options.pooling == Pooling::first) return Overflow::start;
   return options.pooling == Pooling::mean ? Overflow::all : Overflow::end;
 }
 

@@ -13,12 +13,13 @@
 namespace dew {
 
 struct EmbeddingOptions {
-  Pooling pooling = Pooling::mean;  // mean or last
+  Pooling pooling = Pooling::mean;  // mean, first or last
   bool normalize = false;           // to unit length
   bool add_eos = false;
   std::optional<int64_t> window;  // unset, the model's context
   /// A sentence-transformers model's settings, which override `pooling` and `normalize`.
   std::optional<SentenceSettings> sentence;
+  std::optional<std::string> prompt;  // in place of that model's
 };
 
 struct Embedding {

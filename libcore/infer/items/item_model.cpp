@@ -18,19 +18,31 @@ std::unique_ptr<ItemObjective> stored_objective(const Checkpoint& checkpoint, co
   return objective;
 }
 
+Weights read_weights(const Checkpoint& whole, const Objective& objective, Backend& backend,
+                     std::optional<WeightFormat> format) {
+  if (format) return load_weights(whole, objective.parameters(), backend, *format);
+  Weights weights(backend, objective.parameters());
+  read_masters(whole, weights);
+  return weights;
+}
+
 }  // namespace
 
-ItemModel::ItemModel(const Checkpoint& checkpoint, Backend& backend)
+ItemModel::ItemModel(const Checkpoint& checkpoint, Backend& backend, std::optional<WeightFormat> format,
+                     const std::string& base)
     : name(checkpoint.path().string()),
       config(
           stored_model_config(checkpoint.info().config, name, data_shape(checkpoint.info().codec.items()))),
       objective(stored_objective(checkpoint, config)),
-      weights(backend, objective->parameters()) {
-  read_masters(as_full_model(checkpoint, ""), weights);
-}
+      weights(read_weights(as_full_model(checkpoint, base), *objective, backend, format)) {}
 
-ItemStream::ItemStream(ItemModel& model, const layers::Linear* head, Receiver receive)
-    : model_(model), passes_(*model.objective, model.weights, head), receive_(std::move(receive)) {}
+ItemStream::ItemStream(ItemModel& model, ItemPasses::Output output, Receiver receive)
+    : model_(model),
+      passes_(*model.objective, model.weights, output),
+      width_(output == ItemPasses::Output::features
+                 ? passes_.width()
+                 : std::max<int64_t>(std::ssize(model.schema().classes), 1)),
+      receive_(std::move(receive)) {}
 
 void ItemStream::add_image(const ItemOrigin& origin, Image image) {
   const ImageShape& wanted = model_.schema().image.value();
@@ -55,11 +67,11 @@ void ItemStream::add(const ItemOrigin& origin, Item item) {
 }
 
 void ItemStream::flush() {
-  const std::vector<float> values = passes_.run(items_);
-  if (!is_finite(values))
-    throw DataError("{}: its outputs hold NaN or infinity; use an earlier checkpoint", model_.name);
-  for (size_t item = 0; item < items_.size(); ++item)
-    receive_(origins_[item], std::span(values).subspan(item * passes_.width(), passes_.width()));
+  passes_.each(items_, [&](size_t item, std::span<const float> rows) {
+    if (!is_finite(rows.first(width_)))
+      throw DataError("{}: its outputs hold NaN or infinity; use an earlier checkpoint", model_.name);
+    receive_(origins_[item], rows.first(width_));
+  });
   origins_.clear();
   items_.clear();
 }

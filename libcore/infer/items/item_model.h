@@ -1,13 +1,16 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
+#include "model/weight_format.h"
 #include "objective/items/item_objective.h"
 
 namespace dew {
 
 /// A trained model of images or labelled text. The back end must outlive it.
 struct ItemModel {
-  ItemModel(const Checkpoint& checkpoint, Backend& backend);
+  /// Without a format, the matrices stay dense. `base` is as for as_full_model().
+  ItemModel(const Checkpoint& checkpoint, Backend& backend, std::optional<WeightFormat> format = std::nullopt,
+            const std::string& base = "");
 
   const ItemSchema& schema() const { return objective->schema(); }
   /// Null where it was trained by another objective.
@@ -27,14 +30,16 @@ struct ItemOrigin {
   int64_t index = 0;   // among the images or texts in it
 };
 
-/// Runs items in batches, and delivers each one's features, or the outputs of `head`, in order.
+/// Runs items in batches, and delivers each one's features or predictions in order.
 class ItemStream {
  public:
   using Receiver = std::function<void(const ItemOrigin&, std::span<const float>)>;
 
   /// The model must outlive it.
-  ItemStream(ItemModel& model, const layers::Linear* head, Receiver receive);
+  ItemStream(ItemModel& model, ItemPasses::Output output, Receiver receive);
 
+  /// Of what is delivered for an item.
+  int64_t width() const { return width_; }
   /// It must have the model's size. Its channels may differ.
   void add_image(const ItemOrigin& origin, Image image);
   void add_text(const ItemOrigin& origin, std::string_view text);
@@ -46,6 +51,7 @@ class ItemStream {
 
   const ItemModel& model_;
   ItemPasses passes_;
+  int64_t width_;
   Receiver receive_;
   std::vector<ItemOrigin> origins_;
   std::vector<Item> items_;

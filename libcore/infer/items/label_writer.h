@@ -5,7 +5,7 @@
 
 namespace dew {
 
-/// Writes a row for each item: where it came from, and the class or the number that a model gives it.
+/// Writes a row for each item: where it came from, and the class, classes or number that a model gives it.
 class LabelWriter {
  public:
   struct Details {

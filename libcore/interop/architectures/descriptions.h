@@ -1,6 +1,6 @@
 #pragma once
 
-#include "interop/architecture.h"
+#include "interop/encoder_architecture.h"
 #include "interop/gguf/gguf_mapper.h"
 #include "interop/hf/hf_mapper.h"
 
@@ -22,5 +22,10 @@ Architecture describe_qwen2();
 Architecture describe_qwen3();
 Architecture describe_smollm3();
 Architecture describe_starcoder2();
+
+EncoderArchitecture describe_bert();
+EncoderArchitecture describe_distilbert();
+EncoderArchitecture describe_dinov2();
+EncoderArchitecture describe_vit();
 
 }  // namespace dew

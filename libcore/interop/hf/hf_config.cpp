@@ -18,8 +18,10 @@ const Architecture& read_model_type(Settings& settings) {
     names.emplace_back(known.name);
     if (!known.multimodal_name.empty()) names.emplace_back(known.multimodal_name);
   }
+  for (const Architecture& known : encoder_architectures()) names.emplace_back(known.name);
   std::ranges::sort(names);
   const std::string name = settings.word("model_type", "", names);
+  if (const Architecture* encoder = find_encoder_architecture(name)) return *encoder;
   return *std::ranges::find_if(architectures(), [&](const Architecture& known) {
     return known.name == name || known.multimodal_name == name;
   });
@@ -38,7 +40,8 @@ void refuse_own_code(Settings& settings, const Architecture& architecture) {
 ModelConfig read_hf_model(Settings& settings, const Json& object, const Architecture& architecture) {
   require_usual(settings, "pruned_heads", Json::object(), "pruned heads");
   require_usual(settings, "add_cross_attention", false, "cross-attention");
-  require_usual(settings, "is_causal", true, "attention in both directions");
+  if (find_encoder_architecture(architecture.name) == nullptr)
+    require_usual(settings, "is_causal", true, "attention in both directions");
   ModelConfig model = architecture.with_block({});
   HfMapper keys(settings, object);
   architecture.hf_keys(keys, model);
@@ -70,6 +73,11 @@ DescribedModel read_hf_config(const Json& config, const std::string& source) {
     model.config.tie_embeddings = settings.boolean("tie_word_embeddings", model.config.tie_embeddings);
   });
   return model;
+}
+
+const EncoderArchitecture* encoder_of_hf_config(const Json& config) {
+  const Json name = config.is_object() ? config.value("model_type", Json()) : Json();
+  return name.is_string() ? find_encoder_architecture(name.get<std::string>()) : nullptr;
 }
 
 std::vector<std::string> write_hf_config(const DescribedModel& model, Json& config) {

@@ -27,7 +27,7 @@ bool entry_exists(const Path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-std::set<Path> weight_files(const Path& folder, const Json& config) {
+std::set<Path> listed_weight_files(const Path& folder, const Json& config) {
   Path index = folder / "model.safetensors.index.json";
   if (const Json named = config.value("transformers_weights", Json()); named.is_string()) {
     index = listed_file(folder / "config.json", named.get<std::string>());
@@ -126,23 +126,29 @@ Tokenizer read_hf_tokenizer(const Path& file) {
                           tokenizer.marker_names());
 }
 
+std::set<Path> hf_weight_files(const Path& folder, const Json& config) {
+  std::set<Path> files = listed_weight_files(folder, config);
+  if (!entry_exists(folder / "adapter_config.json")) return files;
+  throw DataError(
+      "{}: holds both a model and a PEFT adapter, which transformers would apply to it; merge them with "
+      "PEFT's merge_and_unload, or move adapter_config.json out to use the model alone",
+      folder.string());
+}
+
+Tokenizer read_hf_folder_tokenizer(const Path& folder) {
+  if (const std::optional<Path> file = find_tokenizer_file(folder)) return read_hf_tokenizer(*file);
+  throw DataError(
+      "{}: has no tokenizer.json, nor a vocab.txt, nor a vocab.json and a merges.txt; save the model's "
+      "tokenizer "
+      "there with transformers",
+      folder.string());
+}
+
 ForeignModel read_hf_folder(const Path& folder, const Json& config) {
+  if (encoder_of_hf_config(config) != nullptr) return read_hf_encoder(folder, config);
   DescribedModel described = read_hf_config(config, folder / "config.json");
-  const std::set<Path> weights = weight_files(folder, config);
-  if (entry_exists(folder / "adapter_config.json")) {
-    throw DataError(
-        "{}: holds both a model and a PEFT adapter, which transformers would apply to it; merge them with "
-        "PEFT's merge_and_unload, or move adapter_config.json out to use the model alone",
-        folder.string());
-  }
-  const std::optional<Path> tokenizer_file = find_tokenizer_file(folder);
-  if (!tokenizer_file) {
-    throw DataError(
-        "{}: has no tokenizer.json, nor a vocab.json and a merges.txt; save the model's tokenizer there with "
-        "transformers",
-        folder.string());
-  }
-  const Tokenizer tokenizer = read_hf_tokenizer(*tokenizer_file);
+  const std::set<Path> weights = hf_weight_files(folder, config);
+  const Tokenizer tokenizer = read_hf_folder_tokenizer(folder);
   const Naming& naming = described.architecture->hf_names;
   const bool is_multimodal = config["model_type"] != described.architecture->name;
   ForeignTensors tensors;

@@ -26,7 +26,15 @@ std::optional<std::string> name_in_text_model(std::string name) {
   return name.starts_with("language_model.") ? name.substr(name.find('.') + 1) : name;
 }
 
-/// torch.compile, DataParallel, FSDP and activation checkpointing each insert a wrapper into tensor names.
+/// A model saved without its head omits the base from its names.
+std::string whole_name(const std::string& name, const Naming& naming) {
+  if (name == "lm_head.weight" || name == head_name(naming)) return head_name(naming);
+  return name.starts_with(naming.base) || name.starts_with("lm_head.") ? name
+                                                                       : std::string(naming.base) + name;
+}
+
+}  // namespace
+
 std::string without_wrappers(const std::string& name) {
   std::string path = "." + name;
   for (const std::string_view wrapper :
@@ -36,15 +44,6 @@ std::string without_wrappers(const std::string& name) {
   }
   return path.substr(1);
 }
-
-/// A model saved without its head omits the base from its names.
-std::string whole_name(const std::string& name, const Naming& naming) {
-  if (name == "lm_head.weight" || name == head_name(naming)) return head_name(naming);
-  return name.starts_with(naming.base) || name.starts_with("lm_head.") ? name
-                                                                       : std::string(naming.base) + name;
-}
-
-}  // namespace
 
 ForeignTensors read_safetensors_tensors(const Path& path) {
   const auto file = std::make_shared<File>(File::open_to_read(path));

@@ -8,6 +8,9 @@
 // The tensors that transformers and PEFT save.
 namespace dew {
 
+/// torch.compile, DataParallel, FSDP and activation checkpointing each insert a wrapper into tensor names.
+std::string without_wrappers(const std::string& name);
+
 /// Under the names that the file has.
 ForeignTensors read_safetensors_tensors(const Path& path);
 

@@ -88,7 +88,27 @@ std::optional<SentenceSettings> read_sentence_settings(const Json& files, const 
 
   const Json whole = hf_file(files, "config_sentence_transformers.json");
   settings.prompt = text_at(hf_file(whole, "prompts"), text_at(whole, "default_prompt_name"));
+  const Json prompts = hf_file(whole, "prompts");
+  for (const auto& entry : prompts.items()) settings.prompts[entry.key()] = text_at(prompts, entry.key());
   settings.dimensions = positive_count(whole, "truncate_dim");
+  return settings;
+}
+
+std::optional<SentenceSettings> sentence_settings_of(const Json& config, const std::string& model) {
+  std::optional<SentenceSettings> published = read_sentence_settings(stored_hf_files(config), model);
+  const Json objective = hf_file(config, "objective");
+  if (text_at(objective, "kind") != "contrastive") return published;
+  SentenceSettings settings = published.value_or(SentenceSettings{});
+  const std::string pooling = text_at(objective, "pooling");
+  settings.poolings = {pooling == "first"  ? Pooling::first
+                       : pooling == "last" ? Pooling::last
+                                           : Pooling::mean};
+  settings.normalize = true;
+  settings.prompt = text_at(objective, "prompt");
+  settings.pools_prompt =
+      settings.prompt.empty() ? settings.pools_prompt : objective.value("pools_prompt", Json()) != false;
+  settings.dimensions.reset();
+  settings.unsupported.clear();
   return settings;
 }
 

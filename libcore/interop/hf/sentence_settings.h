@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,9 +16,10 @@ enum class Pooling : uint8_t { mean, last, first, max, mean_sqrt_length, weighte
 struct SentenceSettings {
   std::vector<Pooling> poolings;  // their results are concatenated
   bool normalize = false;
-  std::optional<int64_t> max_tokens;  // a longer text is cut
-  bool keeps_end = false;             // truncate from the left
-  std::string prompt;                 // goes before every text
+  std::optional<int64_t> max_tokens;           // a longer text is cut
+  bool keeps_end = false;                      // truncate from the left
+  std::string prompt;                          // goes before every text
+  std::map<std::string, std::string> prompts;  // others, by name
   bool pools_prompt = true;
   std::optional<int64_t> dimensions;  // the final truncation of the vector
   std::string unsupported;            // a module that dew lacks, if any
@@ -25,5 +27,9 @@ struct SentenceSettings {
 
 /// From stored_hf_files(). Nothing if they configure no pooling. Throws a DataError.
 std::optional<SentenceSettings> read_sentence_settings(const Json& files, const std::string& model);
+
+/// The same from a checkpoint's whole config. An embedder that dew has tuned pools as it was trained to, and
+/// gives vectors of unit length.
+std::optional<SentenceSettings> sentence_settings_of(const Json& config, const std::string& model);
 
 }  // namespace dew

@@ -138,7 +138,7 @@ class GraphWalker {
     OnnxValue x = get(op.x);
     if (op.residual) set(op.sum, x = x + get(op.residual));
     if (op.kind == op::NormKind::layer) x = x - x.reduce("ReduceMean");
-    x = rms_normalized(x, get(op.gain), op.epsilon);
+    x = op.kind == op::NormKind::none ? x * get(op.gain) : rms_normalized(x, get(op.gain), op.epsilon);
     set(op.out, op.shift ? x + get(op.shift) : x);
   }
 

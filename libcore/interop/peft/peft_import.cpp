@@ -140,7 +140,7 @@ Checkpoint open_peft_folder(const Path& folder, const std::string& base_place) {
   // As a merged model of dew's own has it, so that the tools take this for one.
   whole["train"] = {{"lora", {{"rank", config.rank()}, {"alpha", config.alpha()}}}};
 
-  std::vector<TensorEntry> entries = converted_entries(edits.model);
+  std::vector<TensorEntry> entries = converted_entries(language_model_parameters(edits.model));
   const int64_t file_bytes = base.checkpoint().file_bytes() + File::open_to_read(weights).size();
   return {folder,
           {.config = to_line(whole), .codec = tokenizer},

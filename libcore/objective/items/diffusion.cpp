@@ -43,7 +43,7 @@ std::vector<float> patch_noise(const PatchGrid& grid, Random random) {
 }
 
 DiffusionObjective::DiffusionObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema)
-    : ItemObjective(settings, schema),
+    : ImageObjective(settings, schema),
       guide_(read_guide(settings, schema)),
       label_dropout_(guide_ == Guide::none ? 0 : settings.number("label_dropout", 0.1, Settings::kBelowOne)),
       denoiser_(scope(), model, read_conditioning(settings, schema, guide_)),

@@ -10,7 +10,7 @@ namespace dew {
 std::vector<float> patch_noise(const PatchGrid& grid, Random random);
 
 /// Learns to denoise images, conditioned on their class or caption except under label dropout.
-class DiffusionObjective final : public ItemObjective {
+class DiffusionObjective final : public ImageObjective {
  public:
   enum class Guide : uint8_t { none, label, caption };
 

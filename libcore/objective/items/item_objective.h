@@ -6,30 +6,34 @@
 
 namespace dew {
 
-/// What the objectives of images and labelled texts share: an example is one item, augmented in training.
+/// The items that a batch took, which are the first of those offered.
+struct FilledItems {
+  std::vector<int64_t> rows;  // of each one's first vector
+  int64_t slots = 0;
+  int64_t tokens = 0;
+};
+
+/// What the objectives of images and whole texts share: an example is one item, augmented in training.
 class ItemObjective : public Objective {
  public:
   const ItemSchema& schema() const { return schema_; }
   int64_t examples(const Split& split) const override { return split.as<ItemSplit>().count(); }
-  Tally fill(Inputs& inputs, std::span<const Example> examples) const override;
   Metrics metrics(const Evaluation& evaluation) const override;
   bool can_rank_by(std::string_view metric) const override { return metric == "loss"; }
 
-  /// Several threads call it at once, each with its own `slot`.
-  virtual Tally fill_example(Inputs& inputs, int64_t slot, const Item& item, Random random) const = 0;
-
-  /// One feature vector per item, [examples, width], from inputs of its own. Absent if the model has none.
+  /// The items' feature vectors, from inputs of their own. Absent if the model has none.
   virtual Tensor build_features(Builder& /*graph*/) const { return {}; }
-  /// Returns how many positions it filled.
-  virtual int64_t fill_features(Inputs& /*inputs*/, int64_t /*slot*/, const Item& /*item*/) const {
-    return 0;
-  }
+  /// What the model predicts, in the same rows, from the same inputs. Absent if it predicts nothing.
+  virtual Tensor build_predictions(Builder& /*graph*/) const { return {}; }
+  virtual FilledItems fill_features(Inputs& /*inputs*/, std::span<const Item> /*items*/) const { return {}; }
 
-  /// The batch size outside training.
-  int64_t inference_batch() const;
+  /// The slots of a batch outside training.
+  virtual int64_t inference_batch() const { return scoring_batch(tokens_per_example()); }
 
  protected:
   ItemObjective(Settings& settings, ItemSchema schema);
+
+  Item read(const Example& example) const;
 
  private:
   Image augmented(const Image& image, Random random) const;
@@ -39,22 +43,40 @@ class ItemObjective : public Objective {
   int64_t shift_ = 0;
 };
 
-/// Runs items through build_features(), and then through `head` if there is one. The arguments must outlive
-/// it.
+/// One whose every example has a slot of the batch to itself.
+class ImageObjective : public ItemObjective {
+ public:
+  Tally fill(Inputs& inputs, std::span<const Example> examples) const override;
+  /// Several threads call it at once, each with its own `slot`.
+  virtual Tally fill_example(Inputs& inputs, int64_t slot, const Item& item, Random random) const = 0;
+
+ protected:
+  using ItemObjective::ItemObjective;
+};
+
+/// Runs items through a model. The arguments must outlive it.
 class ItemPasses {
  public:
-  ItemPasses(const ItemObjective& objective, Weights& weights, const layers::Linear* head = nullptr);
+  enum class Output : uint8_t { features, predictions };
 
-  int64_t batch() const { return stage_->executor.graph().batch_size; }
-  int64_t width() const { return width_; }
-  /// [items, width()], of up to batch() items.
+  ItemPasses(const ItemObjective& objective, Weights& weights, Output output = Output::features);
+
+  /// Enough items to keep its batches full.
+  int64_t batch() const;
+  /// Of a row, with any padding.
+  int64_t width() const { return stage_->output.cols; }
+  /// Calls `visit(index, rows)` in order, with the batch's rows from that item's first on.
+  void each(std::span<const Item> items, FunctionRef<void(size_t, std::span<const float>)> visit);
+  /// [items, width()]: the first row of each.
   std::vector<float> run(std::span<const Item> items);
 
  private:
   const ItemObjective& objective_;
   std::unique_ptr<Stage> stage_;
-  int64_t width_ = 0;
 };
+
+/// The default of objective.kind.
+const char* usual_objective(const ItemSchema& schema);
 
 /// What the schema decides about the model.
 DataShape data_shape(const ItemSchema& schema, int64_t context = 0);

@@ -1,6 +1,7 @@
 #include "objective/items/jepa.h"
 
 #include "io/json/settings.h"
+#include "objective/items/item_encoder.h"
 #include "objective/items/probes.h"
 
 namespace dew {
@@ -81,7 +82,7 @@ Tensor JepaPredictor::operator()(Builder& graph, const Tensor& encoded, int64_t 
 }
 
 JepaObjective::JepaObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema)
-    : ItemObjective(settings, schema),
+    : ImageObjective(settings, schema),
       masking_(BlockMasking::read(settings, model.grid.value())),
       encoder_(scope(), model),
       predictor_(scope() / "predictor", read_predictor(settings, model), model.width),
@@ -132,9 +133,9 @@ Tensor JepaObjective::build_features(Builder& graph) const {
   return encoder_.pooled(graph);
 }
 
-int64_t JepaObjective::fill_features(Inputs& inputs, int64_t slot, const Item& item) const {
-  encoder_.fill(inputs, slot, encoder_.all_patches(), encoder_.grid().cut(item.image));
-  return encoder_.length();
+FilledItems JepaObjective::fill_features(Inputs& inputs, std::span<const Item> items) const {
+  return fill_images(encoder_, inputs, std::ssize(items),
+                     [&](int64_t index) -> const Item& { return items[index]; });
 }
 
 Tally JepaObjective::probe(const EvalContext& context, const Split& split, int64_t count) const {

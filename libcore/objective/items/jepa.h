@@ -35,7 +35,7 @@ class JepaPredictor {
 
 /// An encoder sees the visible patches. From its features, a predictor estimates those that a teacher, the
 /// encoder's EMA, gives the masked patches.
-class JepaObjective final : public ItemObjective {
+class JepaObjective final : public ImageObjective {
  public:
   JepaObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
 
@@ -45,7 +45,7 @@ class JepaObjective final : public ItemObjective {
   Tally fill_example(Inputs& inputs, int64_t slot, const Item& item, Random random) const override;
   Tally fill_masked(Inputs& inputs, int64_t slot, const Item& item, std::span<const int32_t> visible) const;
   Tensor build_features(Builder& graph) const override;
-  int64_t fill_features(Inputs& inputs, int64_t slot, const Item& item) const override;
+  FilledItems fill_features(Inputs& inputs, std::span<const Item> items) const override;
 
   Tally probe(const EvalContext& context, const Split& split, int64_t count) const override;
   Metrics metrics(const Evaluation& evaluation) const override;

@@ -1,25 +1,49 @@
 #pragma once
 
-#include "model/encoders.h"
-#include "objective/items/item_objective.h"
+#include "objective/items/item_encoder.h"
 
 namespace dew {
 
-/// Classification or regression of an image or a text, from its pooled hidden states.
-class SupervisedObjective final : public ItemObjective {
+/// An encoder of images or texts, with whatever head it has. As `features`, it is a published model without
+/// labels, which can be run and started from, but has no loss.
+class FeatureObjective : public ItemObjective {
+ public:
+  FeatureObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema,
+                   int64_t outputs = 0);
+
+  const ItemEncoder& encoder() const { return encoder_; }
+  const LabelHead& head() const { return head_; }
+
+  void prepare(const Split& split) override;
+  int64_t tokens_per_example() const override { return encoder_.length(); }
+  int64_t inference_batch() const override { return encoder_.inference_batch(); }
+  std::vector<LossTerm> build(Builder& /*graph*/) const override { return {}; }
+  Tally fill(Inputs& inputs, std::span<const Example> examples) const override {
+    return pack(inputs, examples).tally;
+  }
+  MicroBatch pack(Inputs& /*inputs*/, std::span<const Example> /*examples*/) const override { return {}; }
+  Tensor build_features(Builder& graph) const override { return encoder_(graph); }
+  FilledItems fill_features(Inputs& inputs, std::span<const Item> items) const override;
+
+ protected:
+  LabelHead::Options options_;
+  ItemEncoder encoder_;
+  LabelHead head_;
+};
+
+/// A class, several classes or a number for an image or a text, from its pooled hidden states.
+class SupervisedObjective final : public FeatureObjective {
  public:
   SupervisedObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
 
-  const layers::Linear& head() const { return head_.value(); }
-  int64_t tokens_per_example() const override {
-    return patches_ ? patches_->length() : text_.value().length();
-  }
+  void prepare(const Split& split) override { encoder_.prepare(split); }
   std::vector<LossTerm> build(Builder& graph) const override;
-  Tally fill_example(Inputs& inputs, int64_t slot, const Item& item, Random random) const override;
-  Tensor build_features(Builder& graph) const override;
-  int64_t fill_features(Inputs& inputs, int64_t slot, const Item& item) const override;
+  MicroBatch pack(Inputs& inputs, std::span<const Example> examples) const override;
+  Tensor build_predictions(Builder& graph) const override;
 
-  /// The extras are the confusion matrix, with a row for each true class.
+  std::unique_ptr<Scorer> make_scorer(Weights& weights, int64_t batch) const override;
+  int64_t examples_per_scoring() const override;
+  /// For one class, the extras are the confusion matrix, with a row for each true class.
   void tally_outputs(Inputs& inputs, std::span<const float> outputs, int64_t batch_size,
                      Tally& tally) const override;
   Metrics metrics(const Evaluation& evaluation) const override;
@@ -28,10 +52,8 @@ class SupervisedObjective final : public ItemObjective {
  private:
   /// 0 for regression.
   int64_t classes() const { return std::ssize(schema().classes); }
+  void fill_label(Inputs& inputs, int64_t row, const Item& item) const;
 
-  std::optional<PatchEncoder> patches_;
-  std::optional<TextEncoder> text_;
-  std::optional<layers::Linear> head_;
   bool absolute_ = false;
 };
 

@@ -3,10 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "interop/grown_model.h"
+#include "interop/hf/hf_files.h"
 #include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "task/base_model.h"
 #include "task/items/diffusion_model.h"
+#include "task/items/encoder_defaults.h"
 #include "task/wanted_bos.h"
 
 namespace dew {
@@ -21,6 +24,11 @@ std::string describe_inputs(const Codec& codec) {
   if (reads_images(codec)) return codec.items().image->describe() + " images";
   const Tokenizer* tokenizer = codec.find_tokenizer();
   return tokenizer != nullptr ? "text with tokenizer " + tokenizer->fingerprint() : "a table";
+}
+
+/// Whether it is a published model, which takes pictures of any size.
+bool resizes_images(const Checkpoint& model) {
+  return !value_at(parse_json(model.info().config, model.path().string()), "/model/image_size").is_null();
 }
 
 /// A label or caption parameter carries over only if the classes or the tokenizer are the same.
@@ -51,10 +59,40 @@ class ItemTask : public Task {
     return model.codec.items().add_bos;
   }
 
+  std::optional<LoraConfig> read_lora(Settings& train, const ModelConfig& model,
+                                      const Codec& codec) const override {
+    if (train.has("lora") && model.grid && !model.grid->is_published())
+      train.refuse(
+          "lora",
+          "is for models of text, and for published ones of images; drop it to train the whole model");
+    std::optional<LoraConfig> lora = dew::read_lora(train, lora_targets(model), ids_of(codec));
+    if (lora && !lora->tokens.empty())
+      train.refuse("lora.tokens", "is for running text and conversations; drop it");
+    return lora;
+  }
+
+  /// For add_bos, and the files that an export writes back.
+  GenerationDefaults read_generation(Settings& all, const std::string& source, const ModelConfig& /*model*/,
+                                     const Mixture& data) const override {
+    if (const Json* kept = all.raw(kHfSection)) all.record(kHfSection, *kept);
+    return reads_images(data.codec()) ? GenerationDefaults()
+                                      : read_generation_section(all, source, ids_of(data.codec()));
+  }
+
+  void inherit_settings(Json& given, const Checkpoint& base, const Mixture& data,
+                        const std::string& /*source*/) const override {
+    const Json stored = parse_json(base.info().config, base.path().string());
+    given.erase(kHfSection);
+    if (stored.contains(kHfSection)) given[kHfSection] = stored[kHfSection];
+    merge_defaults(given, "objective",
+                   inherited_objective(value_at(given, "/objective/kind"), base, data.codec().items()));
+  }
+
   void check_base(const Checkpoint& base, const std::string& name, const Mixture& data) const override {
     const Codec& own = base.info().codec;
     const std::string read = describe_inputs(own);
     if (read == describe_inputs(data.codec())) return;
+    if (reads_images(data.codec()) && resizes_images(base)) return;
     if (own.get_if<TableSchema>() != nullptr || reads_images(own) != reads_images(data.codec())) {
       throw DataError("{} is a model of {}, and {} holds {}; give another base, or none", name,
                       own.terms().subject, data.main().folder().string(), data.codec().terms().subject);
@@ -93,33 +131,20 @@ class ImageTask final : public ItemTask {
     if (diffusion == nullptr) return Task::make_model(setup, std::move(weights));
     return std::make_unique<DiffusionModel>(*diffusion, std::move(weights));
   }
+
+  Recipe recipe(const Json& given, const Mixture& data,
+                FunctionRef<bool()> has_same_objective) const override {
+    const std::optional<Recipe> own = encoder_recipe(given, data.codec().items());
+    return own ? *own : Task::recipe(given, data, has_same_objective);
+  }
 };
 
 class LabelledTextTask final : public ItemTask {
  public:
-  std::optional<LoraConfig> read_lora(Settings& train, const ModelConfig& model,
-                                      const Codec& codec) const override {
-    std::optional<LoraConfig> lora =
-        dew::read_lora(train, lora_targets(model), codec.tokenizer().vocab_size());
-    if (lora && !lora->tokens.empty())
-      train.refuse("lora.tokens", "is for running text and conversations; drop it");
-    return lora;
-  }
-
-  /// For add_bos.
-  GenerationDefaults read_generation(Settings& all, const std::string& source, const ModelConfig& /*model*/,
-                                     const Mixture& data) const override {
-    return read_generation_section(all, source, data.codec().tokenizer().vocab_size());
-  }
-
   /// Text must be read as the base was trained: with the same BOS and the same attention mask.
   void inherit_settings(Json& given, const Checkpoint& base, const Mixture& data,
-                        const std::string& /*source*/) const override {
+                        const std::string& source) const override {
     const std::string name = given["train"]["init_from"];
-    if (value_at(given, "/train/lora").is_object() && base.info().codec.get_if<Tokenizer>() == nullptr) {
-      throw DataError("train.init_from: {} is a classifier, and LoRA needs a language model; drop train.lora",
-                      name);
-    }
     if (!data.codec().items().add_bos && value_at(given, "/generation/add_bos") != false &&
         asks_for_bos(name, data.codec().tokenizer())) {
       throw DataError(
@@ -127,15 +152,14 @@ class LabelledTextTask final : public ItemTask {
           "or train without by --set generation.add_bos=false",
           name, data.main().folder().string());
     }
-    const Json stored = parse_json(base.info().config, name);
-    const Json kind = value_at(stored, "/objective/kind");
-    merge_defaults(
-        given, "objective",
-        {{"causal", kind == "supervised" ? value_at(stored, "/objective/causal") : Json(kind != "masked")}});
+    ItemTask::inherit_settings(given, base, data, source);
   }
 
-  Recipe recipe(const Mixture& /*data*/, FunctionRef<bool()> /*has_same_objective*/) const override {
-    return {.full_lr = 1e-4, .lora_lr = 5e-4, .head_lr = 3e-3, .epochs = 3, .batch_factor = 0.5};
+  Recipe recipe(const Json& given, const Mixture& data,
+                FunctionRef<bool()> /*has_same_objective*/) const override {
+    return encoder_recipe(given, data.codec().items())
+        .value_or(
+            Recipe{.full_lr = 1e-4, .lora_lr = 5e-4, .head_lr = 3e-3, .epochs = 3, .batch_factor = 0.5});
   }
 };
 

@@ -161,7 +161,8 @@ class TextTask final : public Task {
            (gained > 0 ? ", with " + counted(gained, "new special token") : "");
   }
 
-  Recipe recipe(const Mixture& data, FunctionRef<bool()> /*has_same_objective*/) const override {
+  Recipe recipe(const Json& /*given*/, const Mixture& data,
+                FunctionRef<bool()> /*has_same_objective*/) const override {
     if (holds_pairs(data.main())) return {.full_lr = 1e-5, .lora_lr = 1e-4, .epochs = 2, .batch_factor = 0.4};
     if (data.chat_template()) return {.full_lr = 7e-5, .lora_lr = 2e-4, .epochs = 3, .batch_factor = 0.4};
     return {.full_lr = 7e-5, .lora_lr = 2e-4, .epochs = 2, .batch_factor = 0.25};

@@ -62,6 +62,7 @@ Json optimizer_for(const Json& given, const Recipe& recipe, const ModelConfig& m
   if (recipe.head_lr > 0 && given_lr != 0) {
     optimizer["adamw_lr"] = recipe.head_lr;
     optimizer["embedding_lr"] = muon || !given_lr.is_number() ? Json(adamw_lr) : given_lr;
+    if (recipe.spares_vectors) optimizer["vector_lr"] = optimizer["embedding_lr"];
   }
   return optimizer;
 }
@@ -80,7 +81,7 @@ Json without_pretraining(Json shipped) {
 
 Json with_fine_tuning_defaults(Json given, const std::string& source, const Mixture& data, int64_t ranks) {
   const Task& task = task_of(data.codec());
-  const Recipe recipe = task.recipe(data, [&] { return has_objective_of_base(given, source, data); });
+  const Recipe recipe = task.recipe(given, data, [&] { return has_objective_of_base(given, source, data); });
   const auto is_unset = [&](const char* pointer) { return value_at(given, pointer).is_null(); };
 
   // A given batch counts the dataset's own windows.
@@ -91,12 +92,15 @@ Json with_fine_tuning_defaults(Json given, const std::string& source, const Mixt
   const std::vector<int64_t> counts = plain.examples(data);
   const int64_t windows = std::reduce(counts.begin(), counts.end());
   const int64_t all = examples.value_or(windows);
-  const int64_t inference_batch = (recipe.examples_per_step(all) * windows + all / 2) / all;
-  const int64_t batch = is_unset("/train/batch") ? std::max(inference_batch, ranks) : plain.train.batch;
+  const int64_t own_batch = (recipe.examples_per_step(all) * windows + all / 2) / all;
+  const int64_t batch = is_unset("/train/batch") ? std::max(own_batch, ranks) : plain.train.batch;
   merge_defaults(given, "train", {{"batch", batch}});
   if (is_unset("/train/steps") && is_unset("/train/tokens")) {
-    const double enough = std::ceil(kEnoughSteps * static_cast<double>(batch) / static_cast<double>(windows));
-    merge_defaults(given, "train", {{"epochs", std::min(recipe.epochs, enough)}});
+    const auto epochs_for = [&](double steps) {
+      return std::ceil(steps * static_cast<double>(batch) / static_cast<double>(windows));
+    };
+    const double wanted = std::max(recipe.epochs, std::min(epochs_for(recipe.min_steps), recipe.max_epochs));
+    merge_defaults(given, "train", {{"epochs", std::min(wanted, epochs_for(kEnoughSteps))}});
   }
 
   const int64_t steps = read_train_config(given, source, data).train.steps;

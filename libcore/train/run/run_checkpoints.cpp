@@ -102,8 +102,11 @@ RunState RunCheckpoints::load(int64_t step) {
 }
 
 RunCheckpoints::Write RunCheckpoints::prepare(const Path& path, const RunState& state) const {
+  Json config = *parts_.config.resolved;
+  for (const auto& [key, value] : parts_.config.objective->fitted_settings(state.metrics))
+    config["objective"][key] = value;
   return {.path = path,
-          .info = {.config = to_line(*parts_.config.resolved),
+          .info = {.config = to_line(config),
                    .codec = parts_.data.codec(),
                    .step = state.step,
                    .state = serialize(state, parts_.data.fingerprint(), parts_.choices.get())}};

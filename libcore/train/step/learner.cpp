@@ -1,5 +1,7 @@
 #include "train/step/learner.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -38,12 +40,13 @@ Learner::Learner(const Objective& objective, Weights& weights, const StepOptions
       graphs_(objective, weights, options),
       pass_(std::move(graphs_.micro_batch), weights.memory()),
       update_(std::move(graphs_.update), weights.memory()),
+      output_loss_(objective.make_output_loss(weights.backend(), options.batch)),
       update_inputs_(update_.graph()),
       collectives_(ranks.connect(weights.backend())) {}
 
-void Learner::run(int64_t step, Executor& executor, const Inputs& inputs, int64_t batch_size,
+void Learner::run(int64_t step, Executor& executor, const Inputs& inputs, int64_t batch_size, Range range,
                   std::span<const Transfer> transfers) {
-  int64_t done = 0;
+  int64_t done = range.begin;
   const auto run_until = [&](int64_t end) {
     const Range ops{std::exchange(done, end), end};
     if (ops.empty()) return;
@@ -52,11 +55,11 @@ void Learner::run(int64_t step, Executor& executor, const Inputs& inputs, int64_
     executor.run(inputs, batch_size, ops);
   };
   for (const Transfer& transfer : transfers) {
-    run_until(transfer.after_ops);
+    run_until(std::max(transfer.after_ops, done));
     start(transfer);
     if (transfer.is_awaited) collectives_->join();
   }
-  run_until(std::ssize(executor.graph().ops));
+  run_until(std::min(range.end, std::ssize(executor.graph().ops)));
 }
 
 void Learner::start(const Transfer& transfer) {
@@ -70,25 +73,25 @@ void Learner::start(const Transfer& transfer) {
                                           : collectives_->start_broadcast(buckets);
 }
 
-int64_t Learner::examples_in(size_t micro_batch, std::span<const Example> batch) const {
-  return std::min(options_.micro_batch,
-                  std::ssize(batch) - static_cast<int64_t>(micro_batch) * options_.micro_batch);
-}
-
 /// All micro-batches are filled before any runs, since each one's scale needs the counts of the whole batch.
 void Learner::fill(int64_t step, std::span<const Example> batch, int64_t first) {
-  const auto count = static_cast<size_t>(divide_up(std::ssize(batch), options_.micro_batch));
-  if (micro_batches_.size() != count) micro_batches_.assign(count, Inputs(pass_.graph()));
   tally_ = {};
-  for (size_t index = 0; index < count; ++index) {
-    Inputs& inputs = micro_batches_[index];
-    const size_t done = index * options_.micro_batch;
-    tally_ += objective_.fill(inputs, batch.subspan(done, examples_in(index, batch)));
-    if (!inputs.has(Builder::kNoiseInput)) continue;
-    const std::span<uint64_t> noise = inputs.get<uint64_t>(Builder::kNoiseInput);
-    noise[0] = Random(options_.seed).fork("noise").bits(step);
-    noise[1] = first + done;
+  passes_.clear();
+  while (!batch.empty()) {
+    if (passes_.size() == micro_batches_.size()) micro_batches_.emplace_back(pass_.graph());
+    Inputs& inputs = micro_batches_[passes_.size()];
+    const MicroBatch packed = objective_.pack(inputs, batch);
+    tally_ += packed.tally;
+    passes_.push_back({packed.examples, packed.slots, first});
+    if (inputs.has(Builder::kNoiseInput)) {
+      const std::span<uint64_t> noise = inputs.get<uint64_t>(Builder::kNoiseInput);
+      noise[0] = Random(options_.seed).fork("noise").bits(step);
+      noise[1] = first;
+    }
+    first += packed.examples;
+    batch = batch.subspan(packed.examples);
   }
+  micro_batches_.erase(micro_batches_.begin() + std::ssize(passes_), micro_batches_.end());
   tally_ = total_over(ranks_, tally_);
   if (tally_.counts.size() != graphs_.terms.size())
     throw InternalError("an objective must give a count for each of its loss terms");
@@ -100,12 +103,38 @@ void Learner::fill(int64_t step, std::span<const Example> batch, int64_t first) 
   }
 }
 
+void Learner::run_forward(int64_t step, size_t index) {
+  const Tensor& outputs = graphs_.terms.front().outputs;
+  run(step, pass_, micro_batches_[index], passes_[index].slots, {0, graphs_.forward_ops});
+  outputs_.resize(outputs.size() / options_.micro_batch * passes_[index].slots);
+  pass_.download(outputs, std::span(outputs_));
+}
+
+void Learner::share_outputs(int64_t step) {
+  std::string own;
+  for (size_t index = passes_.size(); index-- > 0;) {
+    run_forward(step, index);
+    own.insert(0, output_loss_->share(micro_batches_[index], outputs_));
+  }
+  output_loss_->receive(fmt::to_string(fmt::join(ranks_.exchange(own), "")));
+}
+
+int64_t Learner::run_output_loss(int64_t step, size_t index) {
+  if (!output_loss_) return 0;
+  output_loss_->spans_batch() && index == 0 ? share_outputs(step) : run_forward(step, index);
+  output_loss_->differentiate(micro_batches_[index], outputs_, passes_[index].first);
+  pass_.upload(micro_batches_[index]);
+  return graphs_.forward_ops;
+}
+
 Tally Learner::accumulate(int64_t step, std::span<const Example> batch, int64_t first) {
   fill(step, batch, first);
-  const size_t last = micro_batches_.size() - 1;
-  for (size_t index = 0; index < last; ++index)
-    run(step, pass_, micro_batches_[index], examples_in(index, batch), {});
-  run(step, pass_, micro_batches_[last], examples_in(last, batch), graphs_.in_last_micro_batch);
+  for (size_t index = 0; index < passes_.size(); ++index) {
+    const Range rest{run_output_loss(step, index), Executor::kAllOps.end};
+    std::span<const Transfer> transfers;
+    if (index + 1 == passes_.size()) transfers = graphs_.in_last_micro_batch;
+    run(step, pass_, micro_batches_[index], passes_[index].slots, rest, transfers);
+  }
   return tally_;
 }
 
@@ -119,7 +148,7 @@ void Learner::update(int64_t step, double rate_scale) {
     set(StepGraphs::kAverageScalarsInput,
         {.rate_scale = static_cast<float>(average_rate(options_.ema, step))});
   for (const TouchedRows& rows : graphs_.touched_rows) rows.fill(micro_batches_, update_inputs_);
-  run(step, update_, update_inputs_, 1, graphs_.in_update);
+  run(step, update_, update_inputs_, 1, Executor::kAllOps, graphs_.in_update);
 }
 
 StepResult Learner::result() {
@@ -149,14 +178,19 @@ std::string Learner::first_bad_value(int64_t step, std::span<const Example> batc
     });
   };
   for (size_t index = 0; index < micro_batches_.size() && found.empty(); ++index) {
-    pass_.trace(micro_batches_[index], examples_in(index, batch), inspect);
+    run_output_loss(step, index);
+    pass_.trace(micro_batches_[index], passes_[index].slots, inspect);
   }
   found = ranks_.first_given(found);
   return found.empty() ? "the gradients' norm" : found;
 }
 
 double Learner::flops_per_example() const {
-  return pass_.graph().flops() / static_cast<double>(options_.micro_batch);
+  Pass all;
+  for (const Pass& pass : passes_) all = {all.examples + pass.examples, all.slots + pass.slots};
+  const double slots =
+      passes_.empty() ? 1 : static_cast<double>(all.slots) / static_cast<double>(all.examples);
+  return pass_.graph().flops() / static_cast<double>(options_.micro_batch) * slots;
 }
 
 }  // namespace dew

@@ -38,17 +38,28 @@ class Learner {
   /// gradients.
   std::string first_bad_value(int64_t step, std::span<const Example> batch, int64_t first = 0);
 
-  /// Of the forward and backward passes over one example, recomputation included.
+  /// Of the forward and backward passes over an example of the last step, recomputation included.
   double flops_per_example() const;
 
   const StepOptions& options() const { return options_; }
 
  private:
-  void run(int64_t step, Executor& executor, const Inputs& inputs, int64_t batch_size,
-           std::span<const Transfer> transfers);
+  struct Pass {
+    int64_t examples = 0;
+    int64_t slots = 0;
+    int64_t first = 0;  // the place of its first example in the whole batch
+  };
+
+  void run(int64_t step, Executor& executor, const Inputs& inputs, int64_t batch_size, Range range,
+           std::span<const Transfer> transfers = {});
   void start(const Transfer& transfer);
   void fill(int64_t step, std::span<const Example> batch, int64_t first);
-  int64_t examples_in(size_t micro_batch, std::span<const Example> batch) const;
+  /// Runs a micro-batch as far as the outputs that the loss reads, and keeps those.
+  void run_forward(int64_t step, size_t index);
+  /// For a loss that spans the batch. The first micro-batch runs last, so its backward pass can follow.
+  void share_outputs(int64_t step);
+  /// Returns the op at which the micro-batch goes on.
+  int64_t run_output_loss(int64_t step, size_t index);
 
   const Objective& objective_;
   Memory& memory_;
@@ -59,6 +70,9 @@ class Learner {
   Executor pass_;
   Executor update_;
   std::vector<Inputs> micro_batches_;
+  std::vector<Pass> passes_;  // one for each of those
+  std::unique_ptr<OutputLoss> output_loss_;
+  std::vector<float> outputs_;
   Inputs update_inputs_;
   Tally tally_;
   std::unique_ptr<Collectives> collectives_;

@@ -190,6 +190,7 @@ OptimizerConfig read_optimizer_config(Settings& settings, const ModelConfig& mod
   const double default_lr =
       std::min(config.adamw_lr * (model.has_unit_embeddings() ? 10 : 1), Settings::kFromZero.most);
   config.embedding_lr = settings.number("embedding_lr", default_lr, Settings::kFromZero);
+  if (settings.has("vector_lr")) config.vector_lr = settings.number("vector_lr", 0, Settings::kFromZero);
   config.momentum = settings.number("momentum", config.momentum, Settings::kBelowOne);
   config.coefficients = settings.choice<MuonCoefficients>(
       "coefficients", "polar_express",
@@ -245,7 +246,8 @@ void build_update(Builder& graph, const OptimizerConfig& config, const Shards& s
   }
   update.adamw("head", {head, embeddings}, config.adamw_lr, config.weight_decay);
   update.adamw("embeddings", {embeddings, vectors}, config.embedding_lr, config.weight_decay);
-  update.adamw("vectors", {vectors, start_of(graph.layout(), Role::sparse_embedding)}, config.adamw_lr, 0);
+  update.adamw("vectors", {vectors, start_of(graph.layout(), Role::sparse_embedding)},
+               config.vector_lr.value_or(config.adamw_lr), 0);
   for (const Parameter& table : sparse_embeddings(graph.layout())) update.sparse_adamw(table);
   for (const Range others : shards.others_in({0, end}))
     graph.emit(op::Fill{.out = gradients_in(graph, others)});

@@ -15,9 +15,10 @@ namespace dew {
 struct OptimizerConfig {
   /// Muon updates the blocks' matrices, and AdamW the rest.
   bool muon = true;
-  double lr = 0.02;            // of the blocks' matrices
-  double adamw_lr = 0.006;     // of the head, gains and biases
-  double embedding_lr = 0.06;  // of embeddings, and so of a tied head
+  double lr = 0.02;                 // of the blocks' matrices
+  double adamw_lr = 0.006;          // of the head, gains and biases
+  double embedding_lr = 0.06;       // of embeddings, and so of a tied head
+  std::optional<double> vector_lr;  // of norms and biases, in place of adamw_lr
   double momentum = 0.9;
   MuonCoefficients coefficients = MuonCoefficients::polar_express;
   double beta1 = 0.8;

@@ -15,6 +15,16 @@ Tensor running_sum(Builder& graph, const LossTerm& term) {
   return kept(graph, term.name + ".running_sum");
 }
 
+int64_t ops_to_compute(const Graph& graph, const Tensor& value) {
+  int64_t count = 0;
+  for (int64_t index = 0; index < std::ssize(graph.ops); ++index) {
+    for_each_operand(graph.ops[index], [&](const Tensor& tensor, op::Access access) {
+      if (access != op::Access::read && graph.owner_of(tensor) == graph.owner_of(value)) count = index + 1;
+    });
+  }
+  return count;
+}
+
 }  // namespace
 
 StepGraphs::StepGraphs(const Objective& objective, const Weights& weights, const StepOptions& options) {
@@ -26,6 +36,7 @@ StepGraphs::StepGraphs(const Objective& objective, const Weights& weights, const
   for (const LossTerm& term : terms)
     pass.emit(op::Reduce{.x = term.scores.losses, .total = running_sum(pass, term)});
   micro_batch = pass.finish();
+  if (const Tensor& outputs = terms.front().outputs) forward_ops = ops_to_compute(micro_batch, outputs);
 
   const Shards shards = shards_for(options.optimizer, weights.layout(), options.world);
   if (options.world.size > 1) in_last_micro_batch = gradient_buckets(micro_batch, weights.layout(), shards);

@@ -29,6 +29,7 @@ struct StepGraphs {
   Graph micro_batch;  // forward and backward: adds to the gradients and to the sums of losses
   Graph update;       // clips, changes the weights, and clears the gradients and the sums
   std::vector<LossTerm> terms;
+  int64_t forward_ops = 0;  // those of `micro_batch` that compute the first term's outputs, if it has any
   /// Inputs of `update`. Empty for several ranks, since none knows which rows the others looked up.
   std::vector<TouchedRows> touched_rows;
 

@@ -99,6 +99,13 @@ void add_activation_cases(OpCases& cases) {
 }
 
 void add_dropout_cases(OpCases& cases) {
+  OpCase& packed = cases.add("packed rows");
+  packed.op = op::Dropout{.x = packed.normal({4, 24}),
+                          .noise = packed.listed(DType::u64, {1, 2}, {77, 3}),
+                          .places = packed.listed(DType::i32, {4, 1}, {0, 1, 8, 0}),
+                          .out = packed.blank({4, 24}),
+                          .rate = 0.5F,
+                          .example_rows = 4};
   for (const Shape shape : kAwkwardShapes) {
     for (const float rate : {0.0F, 0.1F, 0.75F}) {
       OpCase& example = cases.add(fmt::format("{} rate {}", label(shape), rate));

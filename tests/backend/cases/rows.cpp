@@ -36,8 +36,8 @@ void add_norm(OpCases& cases, const NormSetup& setup) {
   const Shape row{1, shape.cols};
   OpCase& forward =
       cases.add(fmt::format("{} {} residual {} shift {} trains gain {} spread {} centre {}", label(shape),
-                            setup.kind == op::NormKind::rms ? "rms" : "layer", setup.residual, setup.shift,
-                            setup.trains_gain, setup.spread, setup.centre));
+                            std::array{"layer", "rms", "none"}.at(static_cast<size_t>(setup.kind)),
+                            setup.residual, setup.shift, setup.trains_gain, setup.spread, setup.centre));
   const op::Norm op{.x = forward.normal(cases.compute, shape, setup.spread, setup.centre),
                     .residual = setup.residual ? forward.normal(shape) : Tensor(),
                     .gain = forward.normal(kF32, row),
@@ -241,6 +241,8 @@ void add_embedding_cases(OpCases& cases) {
 }
 
 void add_norm_cases(OpCases& cases) {
+  for (const Shape shape : {Shape{6, 19}, Shape{70, 384}})
+    add_norm(cases, {.shape = shape, .kind = op::NormKind::none});
   for (const op::NormKind kind : {op::NormKind::layer, op::NormKind::rms}) {
     for (const Shape shape : kAwkwardShapes) {
       const bool layer = kind == op::NormKind::layer;

@@ -218,9 +218,9 @@ void run(const op::Norm& op) {
       at(op.sum, row, col) = x[col] + at(op.residual, row, col);
       x[col] = held_as(op.sum.dtype, at(op.sum, row, col));
     }
-    const Real centre = op.kind == op::NormKind::rms ? 0 : mean(width, [&](int64_t col) { return x[col]; });
+    const Real centre = op.kind == op::NormKind::layer ? mean(width, [&](int64_t col) { return x[col]; }) : 0;
     const Real variance = mean(width, [&](int64_t col) { return (x[col] - centre) * (x[col] - centre); });
-    const Real inverse = 1 / sqrt(variance + op.epsilon);
+    const Real inverse = op.kind == op::NormKind::none ? 1 : 1 / sqrt(variance + op.epsilon);
     at(op.stats, row, 0) = centre;
     at(op.stats, row, 1) = inverse;
     for (int64_t col = 0; col < width; ++col) {
@@ -236,8 +236,10 @@ void run(const op::NormBackward& op) {
   };
   for (int64_t row = 0; row < op.x.rows; ++row) {
     const auto d_normed = [&](int64_t col) { return at(op.d_out, row, col) * at(op.gain, col); };
-    const Real through_mean = op.kind == op::NormKind::rms ? 0 : mean(width, d_normed);
-    const Real through_variance = mean(width, [&](int64_t col) { return d_normed(col) * normed(row, col); });
+    const Real through_mean = op.kind == op::NormKind::layer ? mean(width, d_normed) : 0;
+    const Real through_variance = op.kind == op::NormKind::none ? 0 : mean(width, [&](int64_t col) {
+      return d_normed(col) * normed(row, col);
+    });
     for (int64_t col = 0; col < width; ++col) {
       const Real d_centred = d_normed(col) - through_mean - normed(row, col) * through_variance;
       at(op.d_x, row, col) = d_centred * at(op.stats, row, 1) + zero_or_at(op.d_sum, row * width + col);
@@ -274,7 +276,8 @@ void run(const op::ActivateBackward& op) {
 
 void run(const op::Dropout& op) {
   for (int64_t row = 0; row < op.x.rows; ++row) {
-    const Random stream = op.row_stream(integer_at(op.noise, 0), integer_at(op.noise, 1), row);
+    const Random stream = op.row_stream(integer_at(op.noise, 0), integer_at(op.noise, 1),
+                                        op.places ? integer_at(op.places, row) : row);
     for (int64_t col = 0; col < op.x.cols; ++col) {
       const uint64_t field = (stream.bits(col / 4) >> (16 * (col % 4))) & 0xffffU;
       at(op.out, row, col) = field >= op.threshold() ? at(op.x, row, col) / (1 - Real(op.rate)) : 0;

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "objective/items/in_batch_loss.h"
+#include "objective/items/item_encoder.h"
+
+namespace dew {
+
+/// Pulls each anchor's vector towards its positive's, and away from the other texts of the whole batch. In a
+/// dataset of classes, a text's positive is another of its class, drawn anew each time.
+class ContrastiveObjective final : public ItemObjective {
+ public:
+  /// An evaluation's example is a group of up to this many pairs, so that no score depends on a batch size.
+  static constexpr int64_t kScoredPairs = 64;
+
+  ContrastiveObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
+
+  void prepare(const Split& split) override;
+  int64_t scored_examples(const Split& split) const override {
+    return divide_up(examples(split), kScoredPairs);
+  }
+  int64_t tokens_per_example() const override { return 2 * schema().text_length; }
+  int64_t inference_batch() const override { return encoder_.inference_batch(); }
+
+  std::vector<LossTerm> build(Builder& graph) const override;
+  Tally fill(Inputs& inputs, std::span<const Example> examples) const override {
+    return pack(inputs, examples).tally;
+  }
+  MicroBatch pack(Inputs& inputs, std::span<const Example> examples) const override;
+  std::unique_ptr<OutputLoss> make_output_loss(Backend& backend, int64_t batch) const override;
+  /// A vector of unit length for each text of an item.
+  Tensor build_features(Builder& graph) const override;
+  FilledItems fill_features(Inputs& inputs, std::span<const Item> items) const override;
+
+  std::unique_ptr<Scorer> make_scorer(Weights& weights, int64_t batch) const override;
+  Metrics metrics(const Evaluation& evaluation) const override;
+  bool can_rank_by(std::string_view metric) const override {
+    return metric == "loss" || metric == "accuracy";
+  }
+
+  /// With its positive, and any negative.
+  Item read_pair(const Example& example) const;
+  InBatchLoss::Keys keys_of(const Item& pair) const;
+  InBatchLoss make_loss(Backend& backend, int64_t pairs) const;
+
+ private:
+  PooledSequences sequences_of(const Item& pair) const;
+
+  int64_t width_, context_;
+  float scale_;
+  ItemPooling pooling_;
+  std::vector<TokenId> prompt_;
+  bool pools_prompt_ = true;
+  ItemTextEncoder encoder_;
+  bool has_negatives_ = false;
+  std::map<const Split*, std::vector<std::vector<int64_t>>> members_;  // of each class
+};
+
+}  // namespace dew

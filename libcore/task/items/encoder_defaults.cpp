@@ -1,0 +1,92 @@
+#include "task/items/encoder_defaults.h"
+
+#include <nlohmann/json.hpp>
+
+#include "interop/encoder_architecture.h"
+#include "interop/hf/hf_files.h"
+#include "interop/hf/sentence_settings.h"
+#include "objective/items/item_objective.h"
+#include "task/base_model.h"
+
+namespace dew {
+namespace {
+
+const EncoderArchitecture* published_encoder(const Json& config) {
+  const Json name = hf_file(config, kHfSection).value("model_type", Json());
+  return name.is_string() ? find_encoder_architecture(name.get<std::string>()) : nullptr;
+}
+
+/// A published encoder gets the head that transformers has for it, so that it exports.
+Json inherited_head(const Json& stored) {
+  const EncoderArchitecture* encoder = published_encoder(stored);
+  if (encoder == nullptr) return Json::object();
+  Json keys = {{"pooling", encoder->pooling}};
+  if (encoder->pooler != "none") keys["pooler"] = encoder->pooler;
+  return keys;
+}
+
+/// An embedder pools as its base does.
+Json inherited_pooling(const Json& stored, const std::string& name, bool is_causal) {
+  const std::optional<SentenceSettings> sentence = sentence_settings_of(stored, name);
+  if (!sentence) return {{"pooling", is_causal ? "last" : "mean"}};
+  const Pooling pooling = sentence->poolings.front();
+  Json keys = {{"pooling", pooling == Pooling::first ? "first" : pooling == Pooling::last ? "last" : "mean"}};
+  if (!sentence->prompt.empty())
+    keys.update({{"prompt", sentence->prompt}, {"pools_prompt", sentence->pools_prompt}});
+  return keys;
+}
+
+}  // namespace
+
+Json inherited_objective(const Json& given_kind, const Checkpoint& base, const ItemSchema& data) {
+  const std::string name = base.path();
+  const Json stored = parse_json(base.info().config, name);
+  const Json kind = given_kind.is_null() ? Json(usual_objective(data)) : given_kind;
+  Json keys = kind == "supervised" ? inherited_head(stored) : Json::object();
+  if (data.image) return keys;
+  const bool is_language_model = base.info().codec.find_items() == nullptr;
+  const bool is_causal = is_language_model ? value_at(stored, "/objective/kind") != "masked"
+                                           : value_at(stored, "/objective/causal") == true;
+  keys["causal"] = is_causal;
+  if (kind == "contrastive") keys.update(inherited_pooling(stored, name, is_causal));
+  return keys;
+}
+
+std::optional<Recipe> encoder_recipe(const Json& given, const ItemSchema& data) {
+  const Json given_kind = value_at(given, "/objective/kind");
+  const Json kind = given_kind.is_null() ? Json(usual_objective(data)) : given_kind;
+  Recipe recipe{.head_lr = 1e-3, .spares_vectors = true};
+  if (kind == "contrastive") {
+    recipe = {.full_lr = 6e-5, .lora_lr = 6e-4, .epochs = 4, .batch_factor = 0.7, .min_batch = 16};
+  } else if (kind == "decision") {
+    recipe = {.full_lr = 3e-5,
+              .lora_lr = 3e-4,
+              .head_lr = 1e-3,
+              .epochs = 1,
+              .batch_factor = 0.25,
+              .spares_vectors = true,
+              .min_steps = 300,
+              .max_epochs = 10};
+  } else if (published_encoder(given) == nullptr) {
+    return std::nullopt;
+  } else if (data.image) {
+    recipe = {.full_lr = 1.3e-5,
+              .lora_lr = 3e-4,
+              .head_lr = 1e-3,
+              .epochs = 3,
+              .batch_factor = 0.5,
+              .spares_vectors = true};
+  } else {
+    recipe = {.full_lr = 8e-5,
+              .lora_lr = 1e-3,
+              .head_lr = 2e-3,
+              .epochs = 5,
+              .batch_factor = 0.33,
+              .spares_vectors = true,
+              .min_steps = 300,
+              .max_epochs = 20};
+  }
+  return recipe;
+}
+
+}  // namespace dew
