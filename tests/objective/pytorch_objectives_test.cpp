@@ -9,6 +9,7 @@
 #include "objective/graph_scorer.h"
 #include "objective/items/diffusion.h"
 #include "objective/items/jepa.h"
+#include "objective/items/supervised.h"
 #include "objective/table/event_objective.h"
 #include "objective/table_scores.h"
 #include "objective/text/masked_text.h"
@@ -203,18 +204,21 @@ TEST_CASE("each objective of images and labelled text agrees with PyTorch") {
   read_stored_section(fixture.config, name, "objective", [&](Settings& part) {
     objective = read_item_objective(part, fixture.model, fixture.schema);
   });
-  const Fed fed(*objective, [&](Inputs& inputs, int64_t slot, int64_t example) {
+  const auto fill = [&](Inputs& inputs, int64_t slot, int64_t example) {
     const Item item = fixture.item(example);
     if (const auto* jepa = dynamic_cast<const JepaObjective*>(objective.get()))
       return jepa->fill_masked(inputs, slot, item, fixture.row<int32_t>("visible", example));
-    if (const auto* diffusion = dynamic_cast<const DiffusionObjective*>(objective.get())) {
-      return diffusion->fill_corrupted(
-          inputs, slot, item,
-          {fixture.arrays.at("times")[example], fixture.row<float>("noise", example),
-           fixture.at("dropped", example) == 1});
-    }
-    return objective->fill_example(inputs, slot, item, Random(0));
-  });
+    return dynamic_cast<const DiffusionObjective&>(*objective)
+        .fill_corrupted(inputs, slot, item,
+                        {fixture.arrays.at("times")[example], fixture.row<float>("noise", example),
+                         fixture.at("dropped", example) == 1});
+  };
+  const auto* supervised = dynamic_cast<const SupervisedObjective*>(objective.get());
+  const auto pack = [&](Inputs& inputs, std::span<const Example> examples) {
+    return supervised->pack_items(inputs, std::ssize(examples),
+                                  [&](int64_t index) { return fixture.item(examples[index].index); });
+  };
+  const Fed fed = supervised != nullptr ? Fed(*objective, pack) : Fed(*objective, fill);
   for (const Subject& subject : subjects())
     fixture.check(fed, subject, /*recompute=*/name == "cosine-v" || name == "jepa");
 }

@@ -128,10 +128,14 @@ void SupervisedObjective::fill_label(Inputs& inputs, int64_t row, const Item& it
 }
 
 MicroBatch SupervisedObjective::pack(Inputs& inputs, std::span<const Example> examples) const {
-  std::vector<Item> items(examples.size());
-  const FilledItems filled = encoder_.fill(inputs, std::ssize(examples), [&](int64_t index) -> const Item& {
-    return items[index] = read(examples[index]);
-  });
+  return pack_items(inputs, std::ssize(examples), [&](int64_t index) { return read(examples[index]); });
+}
+
+MicroBatch SupervisedObjective::pack_items(Inputs& inputs, int64_t offered,
+                                           FunctionRef<Item(int64_t)> item_at) const {
+  std::vector<Item> items(offered);
+  const FilledItems filled = encoder_.fill(
+      inputs, offered, [&](int64_t index) -> const Item& { return items[index] = item_at(index); });
   for (size_t index = 0; index < filled.rows.size(); ++index)
     fill_label(inputs, filled.rows[index], items[index]);
   const int64_t count = std::ssize(filled.rows);

@@ -39,6 +39,8 @@ class SupervisedObjective final : public FeatureObjective {
   void prepare(const Split& split) override { encoder_.prepare(split); }
   std::vector<LossTerm> build(Builder& graph) const override;
   MicroBatch pack(Inputs& inputs, std::span<const Example> examples) const override;
+  /// The same for items that come from no split.
+  MicroBatch pack_items(Inputs& inputs, int64_t offered, FunctionRef<Item(int64_t)> item_at) const;
   Tensor build_predictions(Builder& graph) const override;
 
   std::unique_ptr<Scorer> make_scorer(Weights& weights, int64_t batch) const override;
