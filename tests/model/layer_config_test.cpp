@@ -16,6 +16,8 @@ ModelTrial trial_with(const Fixture& fixture, FunctionRef<void(ModelConfig&)> ch
   change(model);
   Arrays weights = changed;
   weights.insert(fixture.initial.begin(), fixture.initial.end());
+  if (model.norm_placement == Norms::post)
+    weights.erase("final_norm.weight");  // the embeddings have that norm
   for (const ParameterSpec& spec : language_model_parameters(model))
     weights[spec.name].resize(spec.shape.size(), 0.7F);
   return {subjects().front(), model, fixture.rows, weights};

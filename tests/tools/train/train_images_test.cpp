@@ -229,12 +229,17 @@ TEST_CASE("labelled text is learnt from nothing or from a language model") {
   CHECK_THAT(shop.run("dew-sample predict run gap.jsonl").err, contains("1 text") && contains("empty"));
   shop.must_run(
       "dew-window text reviews.jsonl --label-column liked --classes True,False -t base -o x --context 16");
-  check_refusal(shop.run(shop.train("other", "--data reviews --set objective.kind=jepa")), 2, {"supervised"});
+  check_refusal(shop.run(shop.train("other", "--data reviews --set objective.kind=jepa")), 2,
+                {"dew-window images"});
   check_refusal(shop.run(shop.train("other", "--set objective.kind=supervised")), 2, {"--label-column"});
   check_refusal(shop.run(shop.train("other", "--data reviews --set model.context=8")), 2,
                 {"model.context", "16"});
-  check_refusal(shop.run("dew-train events --data reviews -o other"), 2, {"supervised for labelled text"});
-  check_refusal(shop.run("dew-train lora --data reviews --base run --dry-run"), 1, {"classifier", "LoRA"});
+  check_refusal(shop.run("dew-train events --data reviews -o other"), 2, {"supervised", "causal"});
+  // An adapter that learns nothing keeps its base's head.
+  shop.must_run(
+      "dew-train lora --data reviews --base run -o adapted --set train.steps=1 --set optimizer.lr=0 --set "
+      "optimizer.adamw_lr=0");
+  CHECK(shop.experiment("adapted")["final_metrics"]["val"]["accuracy"] == 1);
   const std::string stored = "$DEW_SOURCE/tests/data/releases/0.1/";
   for (const std::string& pair :
        {"reviews --base " + stored + "runs/table", stored + "data/images --base run"})
