@@ -133,7 +133,7 @@ Tensor Builder::fixed_value(const std::string& name, DType dtype, Shape shape) {
 Tensor Builder::slice(const Tensor& tensor, int64_t first_row, int64_t rows) {
   if (!tensor) return {};
   const Value& whole = info(tensor);
-  if (whole.storage == Storage::slice || first_row + rows > tensor.rows) {
+  if (first_row + rows > tensor.rows) {
     throw InternalError("cannot take rows {} to {} of {}", first_row, first_row + rows, whole.name);
   }
   return add({.name = whole.name,
@@ -142,8 +142,9 @@ Tensor Builder::slice(const Tensor& tensor, int64_t first_row, int64_t rows) {
               .storage = Storage::slice,
               .example_rows = whole.example_rows,
               .first_row = whole.first_row + first_row,
-              .base = tensor.value,
-              .offset = first_row * tensor.cols * size_of(tensor.dtype)});
+              .base = whole.storage == Storage::slice ? whole.base : tensor.value,
+              .offset = (whole.storage == Storage::slice ? whole.offset : 0) +
+                        first_row * tensor.cols * size_of(tensor.dtype)});
 }
 
 Tensor Builder::reshaped(const Tensor& tensor, int64_t cols) {
