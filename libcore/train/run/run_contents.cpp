@@ -66,7 +66,10 @@ std::vector<std::string> OwnCheckpoints::differences(const Checkpoint& checkpoin
     }
     last_text_ = info.config;
   }
-  std::vector<std::string> changes = forbidden_changes(as_stored(last_), as_stored(recorded_));
+  Json expected = as_stored(recorded_);
+  for (const auto& [key, value] : recorded_.objective->fitted_settings(metrics_of(info)))
+    expected["objective"][key] = value;
+  std::vector<std::string> changes = forbidden_changes(as_stored(last_), expected);
   // The budget shapes the schedule. Only what came before the last resume can have had another.
   if (info.step > last_resumed_step_ && last_.train.steps != recorded_.train.steps)
     changes.push_back(
