@@ -129,7 +129,7 @@ Decision read_decision(const Json& record, const std::string& place) {
   if (record.value("state", Json()).is_null())
     throw DataError("{}: has no state, which is the text or JSON to decide on", place);
   const Json questions = record.value("questions", Json());
-  if (!questions.is_object() || questions.empty())
+  if (!questions.is_object() || std::ranges::all_of(questions, &Json::is_null))
     throw DataError("{}: needs questions, an object of them by name", place);
   const Json answers = by_question(record, "answers", place);
   const Json targets = by_question(record, "targets", place);
@@ -155,7 +155,11 @@ std::pair<Item, bool> encode_question(const TypedQuestion& question, std::span<c
   Item item{.more_texts = {tokenizer.encode(question.instructions)},
             .question = question.type,
             .targets = question.targets};
-  for (const std::string& option : question.options) item.more_texts.push_back(tokenizer.encode(option));
+  for (const std::string& option : question.options) {
+    if (item.more_texts.emplace_back(tokenizer.encode(option)).empty())
+      throw DataError("{}: the question {} has the option {}, which gives no tokens", place,
+                      shown(question.name), shown(option));
+  }
   const int64_t room = schema.text_length - tokens_beside_state(item);
   if (room < 1) {
     throw DataError(
