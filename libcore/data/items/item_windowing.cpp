@@ -134,6 +134,12 @@ InputOptions as_records(const TableOptions& table) {
   return input;
 }
 
+bool is_separated_text(const TableOptions& input) {
+  const std::optional<TableFormat> format =
+      input.format || input.paths.empty() ? input.format : table_format_of(input.paths.front());
+  return format == TableFormat::csv || format == TableFormat::tsv;
+}
+
 /// Whether the first record has a list of labels, which no table's cell can hold. A pipe is not asked.
 bool has_label_lists(const LabelledTextOptions& texts) {
   const std::vector<std::string>& paths = texts.input.paths;
@@ -151,21 +157,25 @@ bool has_label_lists(const LabelledTextOptions& texts) {
   }
 }
 
-std::vector<Annotation> with_several_labels(const Record& record, const LabelledTextOptions& texts) {
+std::vector<Annotation> with_several_labels(const Record& record, const LabelledTextOptions& texts,
+                                            LabelSplitter& splitter) {
   const Json object = record.object();
   const Json text = object.value(texts.text_column, Json());
   if (!text.is_string() ||
       text.get_ref<const std::string&>().find_first_not_of(" \t\r\n") == std::string::npos)
     throw DataError("{}: has no text under {}", record.place, shown(texts.text_column));
-  if (!object.contains(texts.label_column) && !record.is_text_row)
+  if (!object.contains(texts.label_column))
     throw DataError("{}: has no labels under {}", record.place, shown(texts.label_column));
   const Json labels = object.value(texts.label_column, Json());
   std::vector<std::string> names;
   if (labels.is_string()) {
-    names = split_labels(labels.get_ref<const std::string&>());
+    names = splitter.split(labels.get_ref<const std::string&>());
   } else {
-    for (const Json& label : labels)
+    for (const Json& label : labels) {
+      if (labels.is_object() || label.is_structured() || label.is_null() || label == "")
+        throw DataError("{}: needs a list of names under {}", record.place, shown(texts.label_column));
       names.push_back(label.is_string() ? label.get<std::string>() : to_line(label));
+    }
   }
   return {{.text = text.get<std::string>(), .names = std::move(names)}};
 }
@@ -241,9 +251,11 @@ ItemManifest write_labelled_text_dataset(const LabelledTextOptions& texts,
   TextItems items(options, texts.skip_bad);
   LabelType type = options.label_type;
   const bool may_be_several = type == LabelType::inferred || (type == LabelType::classes && !options.like);
-  if (type == LabelType::several || (may_be_several && has_label_lists(texts))) {
+  if (type == LabelType::several ? !is_separated_text(texts.input)
+                                 : may_be_several && has_label_lists(texts)) {
+    LabelSplitter splitter;
     items.read_records(as_records(texts.input),
-                       [&](const Record& record) { return with_several_labels(record, texts); });
+                       [&](const Record& record) { return with_several_labels(record, texts, splitter); });
     return items.finish();
   }
   TableOptions input = texts.input;

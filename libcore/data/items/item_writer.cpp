@@ -14,6 +14,7 @@
 #include "data/store/array_writer.h"
 #include "data/text/windows.h"
 #include "io/documents/documents.h"
+#include "io/table/values.h"
 #include "tokenizer/formats/tokenizer_writer.h"
 #include "tokenizer/learn/trainer.h"
 
@@ -75,6 +76,16 @@ class SplitArrays {
   std::map<std::string, ArrayWriter> writers_;
 };
 
+/// A 0 or a 1 for each class would be read as two classes that nearly every item has.
+void refuse_flags_as_labels(const std::vector<std::string>& labels, const std::string& item) {
+  const auto is_flag = [](const std::string& label) {
+    return parse_label_number(label) == 0 || parse_label_number(label) == 1 ||
+           ColumnReading::boolean({label, CellKind::text});
+  };
+  if (labels.size() > 2 && std::ranges::all_of(labels, is_flag))
+    throw DataError("{}: has a flag for each class; list the names or indices of those that apply", item);
+}
+
 }  // namespace
 
 ItemWriter::ItemWriter(const ItemDatasetOptions& options)
@@ -119,6 +130,7 @@ void ItemWriter::add(size_t split, const Image& image, const Annotation& annotat
     split = options_.ratios.split_of(digest);
     for (size_t byte = 0; byte < sizeof key; ++byte) key = key << 8 | digest[byte];
   }
+  if (annotation.names) refuse_flags_as_labels(*annotation.names, name);
   std::vector<uint32_t> several;
   for (const std::string& label : annotation.names.value_or(std::vector<std::string>()))
     several.push_back(labels_.add({.name = label}, name));

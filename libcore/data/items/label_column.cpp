@@ -17,9 +17,9 @@ LabelColumn::LabelColumn(TableReader& reader, const std::string& name, LabelType
                  .reading;
 }
 
-bool LabelColumn::read(const TableCell& cell, Annotation& annotation) const {
+bool LabelColumn::read(const TableCell& cell, Annotation& annotation) {
   if (type_ == LabelType::several) {
-    annotation.names = split_labels(cell.text);  // an empty cell is an item with no label that applies
+    annotation.names = splitter_.split(cell.text);  // an empty cell is an item with no label that applies
     return true;
   }
   if (is_missing(cell, reading_.type)) return false;

@@ -15,11 +15,12 @@ class LabelColumn {
   /// Whether it holds words, which can only be classes.
   bool has_words() const { return reading_.type != ColumnType::integer && reading_.type != ColumnType::real; }
   /// Returns false for a missing value.
-  bool read(const TableCell& cell, Annotation& annotation) const;
+  bool read(const TableCell& cell, Annotation& annotation);
 
  private:
   ColumnReading reading_;
   LabelType type_;
+  LabelSplitter splitter_;
 };
 
 /// Returns false where the cell is missing or blank.

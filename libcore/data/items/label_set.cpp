@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/error.h"
@@ -30,6 +31,36 @@ bool have_same_value(const std::string& label, const std::string& name) {
   return parse_label_number(label) && parse_label_number(label) == parse_label_number(name);
 }
 
+std::string_view without_blanks(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
+
+void add_unless_blank(std::string_view name, std::vector<std::string>& names) {
+  if (!without_blanks(name).empty()) names.emplace_back(without_blanks(name));
+}
+
+std::vector<std::string> separated_labels(std::string_view cell, char separator, bool has_quotes) {
+  std::vector<std::string> names;
+  for (cell = without_blanks(cell); !cell.empty(); cell = without_blanks(cell)) {
+    const bool is_quoted = has_quotes && (cell.front() == '"' || cell.front() == '\'');
+    const size_t end = std::min(is_quoted ? cell.find(cell.front(), 1) : cell.find(separator), cell.size());
+    add_unless_blank(is_quoted ? cell.substr(1, end - 1) : cell.substr(0, end), names);
+    cell.remove_prefix(std::min(end + 1, cell.size()));
+  }
+  return names;
+}
+
+std::vector<std::string> listed_labels(std::string_view cell) {
+  // Only JSON spells letters with escapes.
+  if (cell.find('\\') == std::string_view::npos || !Json::accept(cell))
+    return separated_labels(cell.substr(1, cell.size() - 2), ',', /*has_quotes=*/true);
+  std::vector<std::string> names;
+  for (const Json& label : parse_json(cell, "a list of labels"))
+    add_unless_blank(label.is_string() ? label.get<std::string>() : to_line(label), names);
+  return names;
+}
+
 }  // namespace
 
 std::optional<double> parse_label_number(std::string_view text) {
@@ -39,23 +70,22 @@ std::optional<double> parse_label_number(std::string_view text) {
   return is_number ? std::optional(number) : std::nullopt;
 }
 
-std::vector<std::string> split_labels(std::string_view cell) {
-  const bool is_list = cell.starts_with('[') && cell.ends_with(']');
-  if (is_list) cell = cell.substr(1, cell.size() - 2);
-  const char separator = is_list                                    ? ','
-                         : cell.find('|') != std::string_view::npos ? '|'
+std::vector<std::string> LabelSplitter::split(std::string_view cell) {
+  cell = without_blanks(cell);
+  if (cell.starts_with('[') && cell.ends_with(']')) return listed_labels(cell);
+  const char separator = cell.find('|') != std::string_view::npos   ? '|'
                          : cell.find(';') != std::string_view::npos ? ';'
                                                                     : ',';
-  std::vector<std::string> names;
-  while (true) {
-    cell.remove_prefix(std::min(cell.find_first_not_of(std::string{' ', '\t', separator}), cell.size()));
-    if (cell.empty()) return names;
-    const bool is_quoted = is_list && (cell.front() == '"' || cell.front() == '\'');
-    const size_t end = std::min(is_quoted ? cell.find(cell.front(), 1) : cell.find(separator), cell.size());
-    const std::string_view name = is_quoted ? cell.substr(1, end - 1) : cell.substr(0, end);
-    if (!name.empty()) names.emplace_back(name.substr(0, name.find_last_not_of(" \t") + 1));
-    cell.remove_prefix(std::min(end + 1, cell.size()));
+  if (cell.find(separator) != std::string_view::npos) {
+    if (separator_ == 0) std::tie(separator_, first_cell_) = std::tie(separator, cell);
+    if (separator != separator_) {
+      throw UsageError(
+          "the labels {} have '{}' between them, and {} have '{}'; keep to one, or write each cell as a JSON "
+          "list",
+          shown(first_cell_), separator_, shown(cell), separator);
+    }
   }
+  return separated_labels(cell, separator, /*has_quotes=*/false);
 }
 
 void Annotation::set_number(double value, LabelType type) {
@@ -142,7 +172,7 @@ LabelSet::Classes LabelSet::classes() const {
   if (std::ranges::all_of(result.names,
                           [](const std::string& name) { return whole_number_in(name).has_value(); }))
     std::ranges::stable_sort(result.names, {}, whole_number_in);
-  if (type_ == LabelType::inferred) refuse_if_unlike_classes(result.names);
+  if (type_ == LabelType::inferred && !result.names.empty()) refuse_if_unlike_classes(result.names);
   result.places.resize(result.names.size());
   for (uint32_t place = 0; place < result.names.size(); ++place)
     result.places[indices_.at(result.names[place])] = place;

@@ -32,8 +32,17 @@ struct Annotation {
   bool operator==(const Annotation&) const = default;
 };
 
-/// The labels in a cell, which has |, ; or a comma between them, or is a list as JSON or Python writes it.
-std::vector<std::string> split_labels(std::string_view cell);
+/// Finds the labels in the cells of one column.
+class LabelSplitter {
+ public:
+  /// A cell has |, ; or a comma between its labels, or is a list as JSON or Python writes it. Refuses another
+  /// separator than an earlier cell's, since one of the two is then part of a name.
+  std::vector<std::string> split(std::string_view cell);
+
+ private:
+  char separator_ = 0;
+  std::string first_cell_;  // that had it
+};
 
 /// Parses all of `text` as a finite number.
 std::optional<double> parse_label_number(std::string_view text);
