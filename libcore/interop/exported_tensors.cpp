@@ -108,7 +108,8 @@ void write_tensors(const ModelSource& source, const DescribedModel& model,
   for (const ExportedTensor& tensor : tensors) {
     const std::string& name = tensor.piece.weight;
     const std::span<const float> values =
-        arrange(tensor, weights.find(name), heads, model.config.heads.kv != heads.kv, scratch);
+        arrange(tensor, tensor.values.empty() ? weights.find(name) : tensor.values, heads,
+                model.config.heads.kv != heads.kv, scratch);
     if (!fits(tensor.encoding, values)) {
       if (!fits(Encoding::f32, values)) throw DataError("{}: {} holds NaN or infinity", source.name(), name);
       throw DataError("{}: {} holds a value too large for {}; use --dtype bf16 or f32", source.name(), name,
@@ -123,6 +124,19 @@ void write_tensors(const ModelSource& source, const DescribedModel& model,
     file.write(std::string(round_up(tensor.bytes(), alignment) - tensor.bytes(), 0));
     progress.advance(tensor.bytes());
   }
+}
+
+void write_safetensors(const ModelSource& source, const DescribedModel& model,
+                       std::span<const ExportedTensor> tensors, const ExportMark& mark, File file) {
+  SafetensorsHeader header{.metadata = mark};
+  for (const ExportedTensor& tensor : tensors) {
+    header.tensors.push_back({.name = tensor.piece.name,
+                              .dtype = dtype_names(tensor.encoding).safetensors,
+                              .shape = tensor.piece.shape(),
+                              .bytes = tensor.bytes()});
+  }
+  file.write(serialize(header, file.name()));
+  write_tensors(source, model, tensors, 1, file);
 }
 
 }  // namespace dew

@@ -10,6 +10,10 @@ namespace dew {
 /// A folder that transformers loads with no custom code.
 const Architecture& export_hf(const ModelSource& source, Encoding encoding, const Path& folder);
 
+/// The same for a model of images or of whole texts. One of texts without labels also loads in
+/// sentence-transformers.
+const Architecture& export_hf_encoder(const ModelSource& trunk, Encoding encoding, const Path& folder);
+
 /// The tokenizer and chat template files of such a folder.
 ExportedFiles hf_tokenizer_files(const ModelSource& source);
 

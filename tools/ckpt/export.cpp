@@ -14,6 +14,8 @@
 #include "interop/exporters.h"
 #include "interop/model_folder.h"
 #include "interop/model_template.h"
+#include "interop/peft/peft_import.h"
+#include "task/items/onnx/item_onnx.h"
 #include "task/per_task.h"
 #include "task/table/onnx/onnx_export.h"
 
@@ -41,7 +43,7 @@ Encoding encoding_named(std::string_view dtype) {
   return Encoding::f32;
 }
 
-ExitStatus export_adapter(const ExportArguments& arguments) {
+void export_adapter(const ExportArguments& arguments) {
   const Checkpoint adapter = open_adapter(arguments.model);
   const ModelSource base = open_base_of(adapter, arguments.base);
   ModelSource whole(folded_into(base, adapter), arguments.context.extension());
@@ -52,45 +54,18 @@ ExitStatus export_adapter(const ExportArguments& arguments) {
       export_peft(whole, adapter, base, encoding_named(arguments.dtype), folder);
   console::note("wrote {}: an adapter for a {} model in {}", arguments.output, architecture.name,
                 arguments.dtype);
-  return ExitStatus::done;
 }
 
-bool exports_as_onnx(const Checkpoint& checkpoint) {
-  constexpr PerTask<bool> kExports{.text = false, .table = true, .images = false, .labelled_text = false};
-  return kExports.of(checkpoint.info().codec);
-}
-
-ExitStatus export_onnx(const ExportArguments& arguments, Command command) {
-  command.refuse({"--base", "--extend-context", "--rope-scaling", "--template"}, "is not for --format onnx");
-  if (arguments.dtype != "f32") throw UsageError("--dtype {}: --format onnx takes only f32", arguments.dtype);
-  const Checkpoint checkpoint = open_model(arguments.model);
-  if (!exports_as_onnx(checkpoint)) {
-    throw DataError("{}: is a model of {}, and --format onnx is for models of tables",
-                    checkpoint.path().string(), checkpoint.info().codec.terms().subject);
+void export_language_model(const ExportArguments& arguments, Command command, const Checkpoint& checkpoint) {
+  if (arguments.format == "onnx") {
+    throw DataError(
+        "{}: is a model of text, and --format onnx is for encoders, classifiers and models of tables; use "
+        "--format hf or gguf",
+        checkpoint.path().string());
   }
-  export_table_onnx(checkpoint, *make_cpu_backend(),
-                    {.draws = arguments.draws, .excludes_seen = arguments.seen.excludes()}, arguments.output);
-  console::note("wrote {}: an ONNX model in f32", arguments.output);
-  return ExitStatus::done;
-}
-
-ModelSource open_language_model(const ExportArguments& arguments) {
-  Checkpoint checkpoint = open_model(arguments.model, arguments.base);
-  if (exports_as_onnx(checkpoint)) {
-    throw DataError("{}: is a model of {}, where a language model is needed; use --format onnx",
-                    checkpoint.path().string(), checkpoint.info().codec.terms().subject);
-  }
-  return ModelSource(as_full_model(std::move(checkpoint), arguments.base), arguments.context.extension());
-}
-
-ExitStatus export_model(const ExportArguments& arguments, Command command) {
-  if (const RunFolder run(arguments.model); run.holds_run()) {
-    if (const std::optional<std::string> better = better_step_in(run)) console::warn("{}", *better);
-  }
-  if (arguments.format == "onnx") return export_onnx(arguments, command);
   command.refuse({"--draws", "--exclude-seen", "--include-seen"}, "is for --format onnx");
   if (arguments.format == "peft") return export_adapter(arguments);
-  ModelSource source = open_language_model(arguments);
+  ModelSource source(as_full_model(checkpoint, arguments.base), arguments.context.extension());
   source.require_causal();
   protect_base(arguments.model, arguments.base, arguments.output);
   override_chat_template(source, arguments.chat_template);
@@ -98,6 +73,58 @@ ExitStatus export_model(const ExportArguments& arguments, Command command) {
   const Architecture& architecture = write(source, encoding_named(arguments.dtype), arguments.output);
   console::note("wrote {}: a {} model in {}", arguments.output,
                 arguments.format == "hf" ? architecture.name : architecture.gguf_name, arguments.dtype);
+}
+
+void export_table_model(const ExportArguments& arguments, Command command, const Checkpoint& checkpoint) {
+  if (arguments.format != "onnx") {
+    throw DataError("{}: is a model of a table, where a language model is needed; use --format onnx",
+                    checkpoint.path().string());
+  }
+  command.refuse({"--base"}, "is not for a model of a table");
+  export_table_onnx(checkpoint, *make_cpu_backend(),
+                    {.draws = arguments.draws, .excludes_seen = arguments.seen.excludes()}, arguments.output);
+  console::note("wrote {}: an ONNX model in f32", arguments.output);
+}
+
+void export_item_model(const ExportArguments& arguments, Command command, const Checkpoint& checkpoint) {
+  command.refuse({"--draws", "--exclude-seen", "--include-seen"}, "is for a model of a table");
+  command.refuse({"--extend-context", "--rope-scaling", "--template"}, "is for a language model");
+  require_exportable_items(checkpoint);
+  if (arguments.format == "gguf" || arguments.format == "peft") {
+    throw DataError(
+        "{}: is a model of {}, and --format {} is for language models; use --format hf or onnx, which fold "
+        "in "
+        "any adapter",
+        checkpoint.path().string(), checkpoint.info().codec.terms().subject, arguments.format);
+  }
+  protect_base(arguments.model, arguments.base, arguments.output);
+  const ModelSource trunk = ModelSource::trunk_of(as_full_model(checkpoint, arguments.base));
+  if (arguments.format == "onnx") {
+    export_item_onnx(trunk, *make_cpu_backend(), arguments.output);
+    return console::note("wrote {}: an ONNX model in f32", arguments.output);
+  }
+  const Architecture& architecture =
+      export_hf_encoder(trunk, encoding_named(arguments.dtype), arguments.output);
+  console::note("wrote {}: a {} model in {}", arguments.output, architecture.name, arguments.dtype);
+}
+
+ExitStatus export_model(const ExportArguments& arguments, Command command) {
+  if (const RunFolder run(arguments.model); run.holds_run()) {
+    if (const std::optional<std::string> better = better_step_in(run)) console::warn("{}", *better);
+  }
+  if (arguments.format == "onnx") {
+    command.refuse({"--extend-context", "--rope-scaling", "--template"}, "is not for --format onnx");
+    if (arguments.dtype != "f32")
+      throw UsageError("--dtype {}: --format onnx takes only f32", arguments.dtype);
+  }
+  if (arguments.format == "peft" && peft_folder(arguments.model))
+    throw DataError("{}: is already a PEFT folder", arguments.model);
+  constexpr PerTask<decltype(&export_language_model)> kExport{.text = export_language_model,
+                                                              .table = export_table_model,
+                                                              .images = export_item_model,
+                                                              .labelled_text = export_item_model};
+  const Checkpoint checkpoint = open_model(arguments.model, arguments.base);
+  kExport.of(checkpoint.info().codec)(arguments, command, checkpoint);
   return ExitStatus::done;
 }
 
@@ -110,7 +137,7 @@ void add_export_command(Command tool) {
   command.option("MODEL", arguments->model, kModelHelp).required();
   command
       .option("--format", arguments->format,
-              "A Hugging Face folder, a GGUF file, a LoRA run's adapter, or an ONNX file of a table's model")
+              "A Hugging Face folder, a GGUF file, a LoRA run's adapter, or an ONNX file")
       .choices({"hf", "gguf", "peft", "onnx"})
       .required();
   command.option("-o,--output", arguments->output, "The folder or file to write")
@@ -131,7 +158,7 @@ void add_export_command(Command tool) {
   command.examples({"dew-ckpt export run --format hf -o my-model --dtype bf16",
                     "dew-ckpt export run:best --format gguf -o my-model.gguf --dtype q4_k_m",
                     "dew-ckpt export lora-run --format peft -o my-adapter",
-                    "dew-ckpt export table-run --format onnx -o my-model.onnx"});
+                    "dew-ckpt export classifier-run --format onnx -o my-model.onnx"});
   command.on_run([arguments, command] { return export_model(*arguments, command); });
 }
 

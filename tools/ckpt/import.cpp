@@ -23,23 +23,30 @@ struct ImportArguments {
   std::optional<std::string> chat_template;
 };
 
-ExitStatus import_model(const ImportArguments& arguments) {
-  ModelSource source(arguments.source, arguments.context.extension(), arguments.base);
-  override_chat_template(source, arguments.chat_template);
+ExitStatus import_model(const ImportArguments& arguments, Command command) {
+  const Checkpoint whole = as_full_model(open_model(arguments.source, arguments.base), arguments.base);
+  CheckpointInfo info = whole.info();
+  std::vector<TensorEntry> weights = whole.weights();
+  if (info.codec.find_items() != nullptr) {
+    command.refuse({"--extend-context", "--rope-scaling", "--template"}, "is for a language model");
+  } else {
+    ModelSource source(whole, arguments.context.extension());
+    override_chat_template(source, arguments.chat_template);
+    info.config = source.config();
+    weights = source.weights();
+  }
   protect_base(arguments.source, arguments.base, arguments.output);
-  CheckpointInfo info = source.checkpoint().info();
-  info.config = source.config();
-  CheckpointWriter writer(checkpoint_destination(arguments.output), info, source.weights());
-  Progress progress({.label = "importing", .unit = "bytes", .total = bytes_in(source.weights())});
+  CheckpointWriter writer(checkpoint_destination(arguments.output), info, weights);
+  Progress progress({.label = "importing", .unit = "bytes", .total = bytes_in(weights)});
   std::vector<float> values;
-  for (const std::span<const TensorEntry> group : in_groups(source.weights())) {
-    read_group(source.checkpoint(), group, values);
+  for (const std::span<const TensorEntry> group : in_groups(weights)) {
+    read_group(whole, group, values);
     writer.append(values);
     progress.advance(bytes_in(group));
   }
   writer.commit();
   console::note("wrote {}: {} parameters", arguments.output,
-                format_count(static_cast<double>(source.checkpoint().parameters())));
+                format_count(static_cast<double>(whole.parameters())));
   return ExitStatus::done;
 }
 
@@ -58,7 +65,7 @@ void add_import_command(Command tool) {
   auto arguments = std::make_shared<ImportArguments>();
   command
       .option("SOURCE", arguments->source,
-              "A folder or GGUF file with a Llama, Qwen, Gemma, Mistral, Phi or similar model")
+              "A folder or GGUF file with a Llama, Qwen, Gemma, Mistral, Phi, BERT, ViT or similar model")
       .required();
   command.option("-o,--output", arguments->output, "The checkpoint to write").value_name("FILE").required();
   add_base_option(command, arguments->base);
@@ -68,7 +75,7 @@ void add_import_command(Command tool) {
                {"an imported model", [arguments](const Path& path) { return is_import(path, *arguments); }});
   command.examples({"dew-ckpt import SmolLM2-135M-Instruct -o smol.safetensors.zst",
                     "dew-ckpt import ptf-model --extend-context 4 -o long.safetensors.zst"});
-  command.on_run([arguments] { return import_model(*arguments); });
+  command.on_run([arguments, command] { return import_model(*arguments, command); });
 }
 
 }  // namespace dew

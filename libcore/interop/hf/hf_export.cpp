@@ -39,21 +39,6 @@ Json generation_config(const ModelSource& source, const Json& kept) {
   return config;
 }
 
-void write_weights(const ModelSource& source, const DescribedModel& model, Encoding encoding,
-                   const ExportMark& mark, File file) {
-  SafetensorsHeader header{.metadata = mark};
-  std::vector<ExportedTensor> tensors;
-  for (const Piece& piece : pieces_of(model.config, model.architecture->hf_names)) {
-    tensors.push_back({.piece = piece, .encoding = encoding});
-    header.tensors.push_back({.name = piece.name,
-                              .dtype = dtype_names(encoding).safetensors,
-                              .shape = piece.shape(),
-                              .bytes = tensors.back().bytes()});
-  }
-  file.write(serialize(header, file.name()));
-  write_tensors(source, model, tensors, 1, file);
-}
-
 }  // namespace
 
 const Architecture& export_hf(const ModelSource& source, Encoding encoding, const Path& folder) {
@@ -72,8 +57,11 @@ const Architecture& export_hf(const ModelSource& source, Encoding encoding, cons
   for (const auto& file : kept.items()) {
     if (file.key().ends_with(".json")) files.emplace(file.key(), to_document(file.value()));
   }
+  std::vector<ExportedTensor> tensors;
+  for (const Piece& piece : pieces_of(model.config, model.architecture->hf_names))
+    tensors.push_back({.piece = piece, .encoding = encoding});
   write_export(folder, files, "model.safetensors", [&](const ExportMark& mark, File file) {
-    write_weights(source, model, encoding, mark, std::move(file));
+    write_safetensors(source, model, tensors, mark, std::move(file));
   });
   return *model.architecture;
 }

@@ -102,4 +102,24 @@ ImageProcessor read_image_processor(const Path& folder, std::string_view model_t
   return processor;
 }
 
+Json write_image_processor(const ImageProcessor& processor) {
+  const bool crops = processor.fit == Fit::crop;
+  const Json square = {{"height", processor.size}, {"width", processor.size}};
+  Json config = {
+      {"image_processor_type", crops ? "BitImageProcessor" : "ViTImageProcessor"},
+      {"do_convert_rgb", processor.mean.size() == 3},
+      {"do_resize", true},
+      {"size", square},
+      {"resample", processor.resampling.filter == Filter::bilinear ? kPillowBilinear : kPillowBicubic},
+      {"do_rescale", true},
+      {"rescale_factor", 1 / 255.0},
+      {"do_normalize", true},
+      {"image_mean", processor.mean},
+      {"image_std", processor.deviation}};
+  if (!crops) return config;
+  config["size"] = {{"shortest_edge", std::max(processor.resampling.short_side, processor.size)}};
+  config.update({{"do_center_crop", true}, {"crop_size", square}});
+  return config;
+}
+
 }  // namespace dew

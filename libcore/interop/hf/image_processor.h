@@ -18,4 +18,7 @@ struct ImageProcessor {
 /// a step that dew lacks.
 ImageProcessor read_image_processor(const Path& folder, std::string_view model_type, int64_t channels);
 
+/// The content of such a file. It crops or stretches, and cannot pad.
+Json write_image_processor(const ImageProcessor& processor);
+
 }  // namespace dew

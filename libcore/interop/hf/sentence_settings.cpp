@@ -56,6 +56,37 @@ std::string text_at(const Json& object, const std::string& key) {
   return value != object.end() && value->is_string() ? value->get<std::string>() : "";
 }
 
+Json pooling_config(const SentenceSettings& settings, int64_t width) {
+  Json config = {{"word_embedding_dimension", width}};
+  std::vector<Pooling> flagged;
+  for (const PoolingName& name : kPoolingNames) {
+    const bool is_used = std::ranges::count(settings.poolings, name.pooling) > 0;
+    config[name.flag] = is_used;
+    if (is_used) flagged.push_back(name.pooling);
+  }
+  if (flagged != settings.poolings) {
+    config = {{"embedding_dimension", width}};  // only the newer form has an order
+    for (const Pooling pooling : settings.poolings)
+      config["pooling_mode"].push_back(
+          std::ranges::find(kPoolingNames, pooling, &PoolingName::pooling)->mode);
+  }
+  config["include_prompt"] = settings.pools_prompt;
+  return config;
+}
+
+Json prompt_config(const SentenceSettings& settings, Json config) {
+  config["prompts"] = settings.prompts;
+  if (settings.prompt.empty()) {
+    config["default_prompt_name"] = nullptr;
+  } else if (text_at(config["prompts"], text_at(config, "default_prompt_name")) != settings.prompt) {
+    config["default_prompt_name"] = "default";
+    config["prompts"]["default"] = settings.prompt;
+  }
+  config.erase("truncate_dim");
+  if (settings.dimensions) config["truncate_dim"] = *settings.dimensions;
+  return config;
+}
+
 }  // namespace
 
 std::optional<SentenceSettings> read_sentence_settings(const Json& files, const std::string& model) {
@@ -110,6 +141,37 @@ std::optional<SentenceSettings> sentence_settings_of(const Json& config, const s
   settings.dimensions.reset();
   settings.unsupported.clear();
   return settings;
+}
+
+SentenceSettings exported_sentence_settings(const Json& config, const std::string& model, int64_t context) {
+  SentenceSettings settings =
+      sentence_settings_of(config, model).value_or(SentenceSettings{.poolings = {Pooling::mean}});
+  if (!settings.unsupported.empty()) {
+    throw DataError("{}: cannot be exported: its vectors need {}, and dew cannot apply that", model,
+                    settings.unsupported);
+  }
+  settings.max_tokens = std::min(context, settings.max_tokens.value_or(context));
+  return settings;
+}
+
+Json write_sentence_settings(const SentenceSettings& settings, int64_t width, const Json& kept) {
+  Json modules = Json::array();
+  const auto add_module = [&](const char* type, const char* path) {
+    modules.push_back({{"idx", modules.size()},
+                       {"name", std::to_string(modules.size())},
+                       {"path", path},
+                       {"type", fmt::format("sentence_transformers.models.{}", type)}});
+  };
+  add_module("Transformer", "");
+  add_module("Pooling", "1_Pooling");
+  if (settings.normalize) add_module("Normalize", "2_Normalize");
+  Json files = {{"modules.json", modules}};
+  files["1_Pooling/config.json"] = pooling_config(settings, width);
+  files["sentence_bert_config.json"] = {{"do_lower_case", false}};
+  if (settings.max_tokens) files["sentence_bert_config.json"]["max_seq_length"] = *settings.max_tokens;
+  constexpr auto kWhole = "config_sentence_transformers.json";
+  files[kWhole] = prompt_config(settings, hf_file(kept, kWhole));
+  return files;
 }
 
 }  // namespace dew

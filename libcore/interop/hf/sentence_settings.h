@@ -32,4 +32,11 @@ std::optional<SentenceSettings> read_sentence_settings(const Json& files, const 
 /// gives vectors of unit length.
 std::optional<SentenceSettings> sentence_settings_of(const Json& config, const std::string& model);
 
+/// What an export has to compute: those, or else the mean, with `max_tokens` set. Refuses a module that dew
+/// lacks.
+SentenceSettings exported_sentence_settings(const Json& config, const std::string& model, int64_t context);
+
+/// The files from which sentence-transformers reads them, by name. `kept` is from stored_hf_files().
+Json write_sentence_settings(const SentenceSettings& settings, int64_t width, const Json& kept);
+
 }  // namespace dew

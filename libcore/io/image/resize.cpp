@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "io/image/stretch_weights.h"
+
 namespace dew {
 namespace {
 
@@ -111,6 +113,13 @@ Image resized_and_cropped(Image image, const Framing& framing, const Resampling&
 }
 
 }  // namespace
+
+std::vector<double> stretch_weights(int64_t size, int64_t count) {
+  std::vector<double> matrix(count * size);
+  for (int64_t row = 0; const Taps& taps : taps_for(size, Axis::cropped(size, count, count), Resampling{}))
+    std::ranges::copy(taps.weights, &matrix[row++ * size + taps.first]);
+  return matrix;
+}
 
 Fit fit_named(std::string_view name) {
   return static_cast<Fit>(std::ranges::find(kFitNames, name) - kFitNames.begin());

@@ -20,7 +20,7 @@ constexpr int64_t kOnnxIrVersion = 8;
 constexpr int64_t kMaxOnnxBytes = INT32_MAX;
 
 /// The numbers of TensorProto.DataType.
-enum class OnnxType : uint8_t { f32 = 1, i64 = 7, boolean = 9, f64 = 11 };
+enum class OnnxType : uint8_t { f32 = 1, u8 = 2, i64 = 7, boolean = 9, f64 = 11 };
 
 struct OnnxAttribute {
   std::string name;
