@@ -87,7 +87,9 @@ class EncoderExport {
 
   void describe_decoder() {
     if (has_labels_ || schema_.image || !trunk_.is_causal())
-      refuse("it has no class for this model, which was not tuned from BERT, DistilBERT, ViT or DINOv2");
+      refuse(fmt::format(
+          "it has no class for this model of {}, which was not tuned from BERT, DistilBERT, ViT or DINOv2",
+          trunk_.checkpoint().info().codec.terms().subject));
     model_ = choose_architecture(trunk_, ExportFormat::hf);
     write_hf_config(model_, config_);
     config_["architectures"] = Json::array({bare_class_of(architecture())});
