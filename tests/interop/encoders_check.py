@@ -12,6 +12,7 @@ import csv
 import importlib.util
 import json
 import random
+import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -24,18 +25,18 @@ import safetensors.numpy
 import tokenizers
 import torch
 import transformers
-from model_peers import dew, gap, require
+from model_peers import gap, require
 from PIL import Image
 
 RELEASE = Path(__file__).parents[1] / "data/releases/0.1"
 TOLERANCE = 1e-4
-WORDS = "my card was lost stolen late never came fee rate cash top up pin new old good bad".split()
+WORDS = ["my", "card", "was", "lost", "late", "never", "came", "fee", "rate", "top", "up", "good", "bad"]
 TEXTS = [
     "My card never came.",
     "Café fee?",
     "good",
     "A gorgeous, witty film — 東京 never looked so good!",
-    " ".join(WORDS * 16),  # longer than all but one of the models read
+    " ".join(WORDS * 22),  # most of the models cut it
 ]
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.2}
 TEXT_SIZES = {"vocab_size": 64, "max_position_embeddings": 48}
@@ -60,6 +61,14 @@ IMAGE_RUNS = [
     ("dinov2-head", "grey", LORA),
 ]
 largest = defaultdict(float)
+
+
+def dew(tool, *arguments, status=0):
+    """Its output, or its error where it is to fail. Warnings of cut texts are dropped."""
+    command = [sys.argv[1] / f"dew-{tool}", *map(str, arguments), "--quiet"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    require(done.returncode == status, f"{command} exits {done.returncode}: {done.stderr}")
+    return done.stderr if status else done.stdout
 
 
 def agree(kind, name, ours, theirs, tolerance=TOLERANCE):
@@ -117,7 +126,9 @@ class Texts:
         pooling = read_json(folder / "1_Pooling/config.json")
         whole = read_json(folder / "config_sentence_transformers.json")
         prompt = whole.get("prompts", {}).get(whole.get("default_prompt_name"), "")
-        batch = self.prepare(folder, prompt, read_json(folder / "sentence_bert_config.json")["max_seq_length"])
+        batch = self.prepare(
+            folder, prompt, read_json(folder / "sentence_bert_config.json")["max_seq_length"]
+        )
         skipped = 0
         if prompt and not pooling.get("include_prompt", True):
             skipped = len(transformers.AutoTokenizer.from_pretrained(folder)(prompt)["input_ids"]) - 1
@@ -227,7 +238,9 @@ def check_onnx(model, inputs):
     is_classifier = about["objective"]["kind"] == "supervised"
     predictions = dew_predictions(model, inputs, about.get("classes")) if is_classifier else None
     for feed in inputs.feeds(metadata):
-        outputs = dict(zip([port.name for port in session.get_outputs()], session.run(None, feed), strict=True))
+        outputs = dict(
+            zip([port.name for port in session.get_outputs()], session.run(None, feed), strict=True)
+        )
         agree("ONNX Runtime", model, vectors, outputs["embedding"])
         if "classes" in about:
             logits = torch.tensor(outputs["logits"])
@@ -291,8 +304,12 @@ def check_tiny(texts, pictures):
             check_folder("tiny imports", folder, folder, inputs)
             dew("ckpt", "import", folder, "-o", "model.safetensors")
             check_exports("model.safetensors", inputs)
-            before, after = (safetensors.numpy.load_file(each / "model.safetensors") for each in (folder, Path("export")))
-            require(all(numpy.array_equal(before[key], after[key]) for key in after), f"{folder}: weights changed")
+            before, after = (
+                safetensors.numpy.load_file(each / "model.safetensors") for each in (folder, Path("export"))
+            )
+            require(
+                all(numpy.array_equal(before[key], after[key]) for key in after), f"{folder}: weights changed"
+            )
 
 
 def add_sentence_files(folder, modes):
@@ -327,7 +344,7 @@ def train(name, config, data, base, settings):
 
 def write_rows(pictures):
     rng = random.Random(0)
-    with open("rows.csv", "w", newline="") as file:
+    with Path("rows.csv").open("w", newline="", encoding="utf-8") as file:
         rows = csv.writer(file)
         rows.writerow(["message", "file", "one", "several", "number"])
         for index, path in enumerate(pictures.arguments):
@@ -342,11 +359,17 @@ def check_tuned_texts(texts):
         labels = ["--field", "message", "--label-column", column, "--label-type", kind]
         dew("window", "text", "rows.csv", *labels, "-t", base, "--context", 20, "-o", f"{base}-data")
         check_exports(train(f"{base}-run", "classify", f"{base}-data", base, settings), texts)
-    for dtype, tolerance in ("f16", 0.02), ("bf16", 0.2):
-        check_folder(f"exports in {dtype}", "bert-run", export("bert-run", "--dtype", dtype), texts, tolerance)
+    for dtype, tolerance in ("f16", 2e-3), ("bf16", 2e-2):
+        check_folder(
+            f"exports in {dtype}", "bert-run", export("bert-run", "--dtype", dtype), texts, tolerance
+        )
 
     decoder = RELEASE / "runs/finished"
-    for name, base, settings in ("bert", "bert", []), ("distilbert", "distilbert", LORA), ("decoder", decoder, LORA):
+    for name, base, settings in (
+        ("bert", "bert", []),
+        ("distilbert", "distilbert", LORA),
+        ("decoder", decoder, LORA),
+    ):
         labels = ["--field", "message", "--label-column", "one"]
         dew("window", "pairs", "rows.csv", *labels, "-t", base, "-o", f"{name}-pairs")
         check_exports(train(f"{name}-embedder", "embedder", f"{name}-pairs", base, settings), texts)
@@ -377,6 +400,22 @@ def check_tuned_images(pictures):
     check_onnx(RELEASE / "runs/jepa", Pictures("bars", [(8, 8)] * 3))
 
 
+def check_inexpressible():
+    """What transformers would compute otherwise."""
+    labels = ["--labels", "rows.csv", "--file-column", "file", "--label-column", "one"]
+    dew("window", "images", "training", *labels, "--size", 16, "--fit", "pad", "-o", "padded")
+    for model, cause in [
+        (train("mean-run", "classify", "bert-data", "bert", ["objective.pooling=mean"]), "objective.pooling"),
+        (
+            train("causal-run", "embedder", "bert-pairs", "bert", ["objective.causal=true"]),
+            "objective.causal",
+        ),
+        (train("padded-run", "classify", "padded", "vit", []), "--fit pad"),
+    ]:
+        error = dew("ckpt", "export", model, "--format", "hf", "-o", "refused", status=1)
+        require(cause in error and "--format onnx" in error, f"{model}: {error}")
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         texts, pictures = Texts(), Pictures("pictures", [(31, 45, 3), (40, 22, 3), (9, 12)])
@@ -384,6 +423,8 @@ def main():
         check_tiny(texts, pictures)
         check_tuned_texts(texts)
         check_tuned_images(pictures)
+        check_inexpressible()
+        check_onnx("causal-run", texts)
         check_published(texts)
     for kind, difference in largest.items():
         print(f"{kind}: within {difference:.1e}")

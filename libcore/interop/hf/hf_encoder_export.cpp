@@ -141,7 +141,7 @@ class EncoderExport {
     if (stored != grid.image || !schema_.resampling) {
       console::warn(
           "{}: dew first makes each picture {}, as in its dataset, which an image processor cannot repeat; "
-          "a picture of another size gets somewhat different results in transformers",
+          "other pictures get somewhat different results in transformers",
           trunk_.name(), stored.describe());
     }
     return {{kImageProcessorFile, to_document(write_image_processor(processor))}};

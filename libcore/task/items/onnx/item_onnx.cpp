@@ -37,7 +37,7 @@ void write_label_outputs(OnnxItemModel& items, const LabelHead& head, const Onnx
 
 }  // namespace
 
-std::pair<Graph, Tensor> OnnxItemModel::build(FunctionRef<Tensor(Builder&)> build) {
+std::pair<Graph, Tensor> OnnxItemModel::build(FunctionRef<Tensor(Builder&)> build) const {
   Builder graph(model.weights.layout(), {});
   const Tensor result = build(graph);
   graph.output(result);

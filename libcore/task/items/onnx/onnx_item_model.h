@@ -12,7 +12,7 @@ struct OnnxItemModel {
   using GraphInputs = std::map<std::string, OnnxValue>;
 
   /// A forward graph over the model's weights, whose one output `build` gives.
-  std::pair<Graph, Tensor> build(FunctionRef<Tensor(Builder&)> build);
+  std::pair<Graph, Tensor> build(FunctionRef<Tensor(Builder&)> build) const;
   /// Writes that graph for `batch` examples.
   OnnxValue write(const std::pair<Graph, Tensor>& graph, const OnnxValue& batch, GraphInputs inputs);
 
