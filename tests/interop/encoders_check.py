@@ -12,6 +12,7 @@ import csv
 import importlib.util
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -364,7 +365,7 @@ def check_tuned_texts(texts):
             f"exports in {dtype}", "bert-run", export("bert-run", "--dtype", dtype), texts, tolerance
         )
 
-    decoder = RELEASE / "runs/finished"
+    decoder = shutil.copytree(RELEASE / "runs/finished", "decoder")  # a LoRA run pins its base
     for name, base, settings in (
         ("bert", "bert", []),
         ("distilbert", "distilbert", LORA),
