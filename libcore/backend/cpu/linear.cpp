@@ -75,13 +75,14 @@ class Task {
         rows_(rows),
         panels_(panels),
         second_(second),
-        strips_(divide_up(rows.size(), kPassRows)),
+        is_wide_(kWidePanels > 1 && rows.size() >= kWidenedRows && !quantised),
+        strips_(divide_up(rows.size(), is_wide_ ? kWideRows : kPassRows)),
         depth_(quantised ? op.packed.padded_cols() : op.k()),
         // Float weights are summed in Matmul's blocks, so packing f32 changes no bit of a result.
         block_(quantised ? depth_ : depth_block(depth_)),
-        lookahead_{
-            .address = reinterpret_cast<uintptr_t>(values_at(panels.first, 0)) + lead_bytes(),
-            .pace = static_cast<uintptr_t>(divide_up(kCacheLineFloats * size_of(DType::f32), strips_))} {}
+        lookahead_{.address = reinterpret_cast<uintptr_t>(values_at(panels.first, 0)) + lead_bytes(),
+                   .pace = static_cast<uintptr_t>(divide_up(
+                       kCacheLineFloats * size_of(DType::f32) * (is_wide_ ? panels.size() : 1), strips_))} {}
 
   /// `scratch` holds kTaskPanels of one block.
   void run(float* scratch) {
@@ -95,7 +96,9 @@ class Task {
         unpack(op_.packed, panels_.first + index, begin, std::min(block_, depth_ - begin), widened_[index]);
       for (int64_t strip = 0; strip < strips_; ++strip) {
         const Range rows = rows_.part(strip, strips_);
-        for (int64_t panel = panels_.first; panel < panels_.end; ++panel) pass(rows, panel, begin);
+        if (is_wide_) wide_pass(rows, begin);
+        for (int64_t panel = panels_.first; !is_wide_ && panel < panels_.end; ++panel)
+          pass(rows, panel, begin);
       }
     }
     if (op_.activation == op::Activation::none) return;
@@ -139,6 +142,23 @@ class Task {
     if (second_ > 0) write(&sums[rows.size() * kPanelRows], rows, panel + second_, begin > 0);
   }
 
+  void wide_pass(Range rows, int64_t begin) {
+    const Pass pass{
+        .x = input_at(rows.first, begin),
+        .x_stride = depth_,
+        .values = widened_ ? static_cast<const void*>(widened_.data) : values_at(panels_.first, begin),
+        .depth = std::min(block_, depth_ - begin),
+        .second_values = widened_ ? widened_.stride : values_.cols};
+    for (int64_t row = rows.first; row < rows.end; ++row) {
+      for (int64_t panel = panels_.first; panel < panels_.end; ++panel)
+        prefetch(linear().data, row * op_.out.cols + panel * kPanelRows);
+    }
+    HWY_ALIGN std::array<float, kWidePanels * kWideRows * kPanelRows> sums;
+    wide_pass_kernel(rows.size(), panels_.size())(pass, lookahead_, sums.data());
+    for (int64_t index = 0; index < panels_.size(); ++index)
+      write(&sums[index * rows.size() * kPanelRows], rows, panels_.first + index, begin > 0);
+  }
+
   /// Where the sums go, before any activation.
   Rows<float> linear() const { return rows_of(op_.pre_activation ? op_.pre_activation : op_.out); }
 
@@ -172,6 +192,7 @@ class Task {
   Range rows_;
   Range panels_;
   int64_t second_;
+  bool is_wide_;
   int64_t strips_;
   int64_t depth_;
   int64_t block_;

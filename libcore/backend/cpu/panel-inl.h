@@ -1,11 +1,16 @@
-// The innermost product of linear.cpp: a few rows against a panel of packed weights, or two. Each element is
-// summed in the same order, however many rows and panels there are.
+// The innermost product of linear.cpp: a few rows against one or a few panels of packed weights. Each element
+// is summed in the same order, however many rows and panels there are.
 
 HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
 
 /// The most rows of x whose sums with one panel stay in registers.
 constexpr int kPassRows = HWY_TARGET == HWY_AVX3 ? 8 : HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 ? 6 : 2;
+
+/// Where a panel is one vector wide, such a pass loads more than it multiplies. Many rows of f32 weights then
+/// take this many rows against this many panels at once.
+constexpr int kWideRows = 6;
+constexpr int kWidePanels = HWY_TARGET == HWY_AVX3 ? 4 : 1;
 
 /// A prefetch cursor ahead of the weights being read. Where several passes read the same weights, it goes
 /// that much more slowly, so that memory is busy during all of them.
@@ -30,7 +35,7 @@ struct Pass {
   const void* values = nullptr;
   const Bf16* scales = nullptr;
   int64_t depth = 0;
-  // How many elements further on a second panel is, if there is one.
+  // How many elements further on each next panel is, if there are several.
   int64_t second_values = 0;
   int64_t second_scales = 0;
 };
@@ -40,6 +45,9 @@ using PassKernel = void (*)(const Pass& pass, Lookahead& lookahead, float* sums)
 
 /// With `two_panels`, `rows` may be at most half of kPassRows.
 PassKernel pass_kernel(DType weights, int64_t rows, bool two_panels);
+
+/// For up to kWideRows and kWidePanels of f32.
+PassKernel wide_pass_kernel(int64_t rows, int64_t panels);
 
 /// The pass and unpack() for u4x2. See q4_panel.cpp.
 PassKernel q4_pass_kernel(int64_t rows, bool two_panels);

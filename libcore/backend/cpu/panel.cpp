@@ -159,7 +159,40 @@ PassKernel choose(DType weights, int64_t rows, std::integer_sequence<int, kIndex
   return (weights == DType::f32 ? kF32 : weights == DType::bf16 ? kBf16 : kI8)[rows - 1];
 }
 
+/// Its panels come from the second-level cache, and the hardware's prefetcher keeps up with that.
+template <int kRows, int kPanels>
+HWY_NOINLINE void wide_pass(const Pass& pass, Lookahead& lookahead, float* out) {
+  constexpr int kCount = kPanels * kRows * kAcross;
+  std::array<Vec, kCount> sums{};
+  HWY_UNROLL(32)
+  for (int i = 0; i < kCount; ++i) sums[i] = splat(0);
+  const auto* x = static_cast<const float*>(pass.x);
+  const auto* values = static_cast<const float*>(pass.values);
+  Lookahead ahead = lookahead;
+  const int64_t stride = pass.x_stride;
+  const int64_t second = pass.second_values;
+  for (const float* end = x + pass.depth; x != end; ++x, values += kPanelRows) {
+    advance<1>(ahead, 0);
+    add_column<kRows, kCount>(x, stride, values, second, 0, sums);
+  }
+  lookahead = ahead;
+  HWY_UNROLL(32)
+  for (int i = 0; i < kCount; ++i) Whole{i * kLanes}.store(out, sums[i]);
+}
+
+template <int... kIndex>
+PassKernel choose_wide(int64_t index, std::integer_sequence<int, kIndex...> /*shapes*/) {
+  static constexpr std::array<PassKernel, sizeof...(kIndex)> kKernels{
+      wide_pass<kIndex % kWideRows + 1, kIndex / kWideRows + 1>...};
+  return kKernels[index];
+}
+
 }  // namespace
+
+PassKernel wide_pass_kernel(int64_t rows, int64_t panels) {
+  return choose_wide((panels - 1) * kWideRows + rows - 1,
+                     std::make_integer_sequence<int, kWidePanels * kWideRows>());
+}
 
 void unpack(const op::Panels& weights, int64_t panel, int64_t first, int64_t count, float* out) {
   if (weights.is_q4()) return unpack_q4(weights, panel, first, count, out);
