@@ -128,6 +128,8 @@ class Objective {
   /// The examples of an evaluation, which may differ from those of training.
   virtual int64_t scored_examples(const Split& split) const { return examples(split); }
   virtual int64_t tokens_per_example() const = 0;
+  /// Whether pack() puts short examples together, so that those tokens are only a limit.
+  virtual bool packs_examples() const { return false; }
 
   /// Declares the inputs, and builds the model and its loss terms for graph.options().batch_size examples.
   virtual std::vector<LossTerm> build(Builder& graph) const = 0;

@@ -131,7 +131,7 @@ void announce(const Launch& launch, const ParameterLayout& layout) {
       format_count(static_cast<double>(launch.parameters)), precision_name(launch.precision),
       launch.ranks.count() > 1 ? fmt::format("{} ranks of {}", launch.ranks.count(), launch.device.hardware)
                                : launch.device.hardware,
-      counted(train.steps, "step"), train.batch, launch.config.objective->tokens_per_example(),
+      counted(train.steps, "step"), train.batch, launch.config.example_length(),
       launch.data.codec().terms().positions, fmt::join(epochs_of(launch.config, launch.data), ", "),
       launch.pass.micro_batch, launch.pass.recompute ? ", recomputing each block" : "");
 }

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import banking
 import constrained
 import corpora
 import decoding
 import distillation
+import embedding
 import event_tables
 import fashion
 import fine_tuning
@@ -67,6 +69,11 @@ WORKLOADS = {
     "forecast": Workload(event_tables.forecast, []),
     "roll-outs": Workload(event_tables.roll_outs, []),
     "fashion": Workload(fashion.three_objectives, [fashion.PACKAGE]),
+    "fashion-dinov2": Workload(fashion.from_dinov2, [fashion.PACKAGE]),
+    "embed": Workload(embedding.speed, []),
+    "classify": Workload(banking.classify, []),
+    "embedder": Workload(banking.embedder, []),
+    "decision": Workload(banking.decision, []),
     "decode": Workload(decoding.decode, corpora.TUTORIAL_PACKAGES),
     "decode-q4": Workload(decoding.decode_q4, corpora.TUTORIAL_PACKAGES),
     "prefill": Workload(decoding.prefill, []),
@@ -84,6 +91,10 @@ NEEDED_FILES = {
     **dict.fromkeys(
         ["recommend", "forecast", "roll-outs"],
         ("tables", "a folder with beauty.txt, etth1.csv.gz and helpdesk.csv.gz"),
+    ),
+    **dict.fromkeys(
+        ["embed", "classify", "embedder", "decision"],
+        ("banking", "a folder with BANKING77's train.csv and test.csv"),
     ),
 }
 
@@ -109,6 +120,7 @@ def parse_options() -> argparse.Namespace:
     add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, for time-to-loss and distill")
     add("--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for the slot workloads")
     add("--tables", type=Path, metavar="DIR", help="public tables, for recommend, forecast and roll-outs")
+    add("--banking", type=Path, metavar="DIR", help="BANKING77's files, for the workloads of encoders")
     add("--json", action="store_true", help="print one object for each comparison")
     add("--list-packages", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
@@ -172,6 +184,7 @@ def run_workload(name: str, options: argparse.Namespace) -> None:
             text=options.text,
             restaurants=options.restaurants,
             tables=options.tables,
+            banking=options.banking,
         )
         for comparison in WORKLOADS[name].run(name, bench):
             summary = comparison.summary() | {"threads": options.threads}

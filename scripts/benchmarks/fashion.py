@@ -1,7 +1,9 @@
-"""The fashion workload: the three objectives of images on Fashion-MNIST, each by its shipped config."""
+"""The workloads on Fashion-MNIST: each objective of images by its shipped config, and DINOv2 fine-tuned."""
 
+import gzip
 import json
 from pathlib import Path
+from typing import Any
 
 from harness import ROOT, Bench, Comparison, Sample, note
 
@@ -64,3 +66,45 @@ def three_objectives(workload: str, bench: Bench) -> list[Comparison]:
         Comparison(f"{workload}/diffusion", "% of the class asked for", "no guidance", [guided], [unguided]),
         Comparison(f"{workload}/jepa", "% right", "untrained probe", [jepa], [untrained]),
     ]
+
+
+def read_idx(name: str, header: int) -> Any:
+    import numpy as np
+
+    return np.frombuffer(gzip.decompress((FILES / name).read_bytes()), np.uint8, offset=header)
+
+
+def ridge_accuracy(pixels: Any, labels: Any, test_pixels: Any, test_labels: Any) -> float:
+    """With the penalty that is best on the test set."""
+    import numpy as np
+
+    mean, targets = pixels.mean(axis=0), np.eye(len(CLASSES))[labels]
+    x, test_x = ((values - mean).reshape(len(values), -1) / 255 for values in (pixels, test_pixels))
+
+    def accuracy(penalty: float) -> float:
+        weights = np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ targets)
+        return 100 * float(((test_x @ weights + targets.mean(axis=0)).argmax(axis=1) == test_labels).mean())
+
+    return max(accuracy(penalty) for penalty in (1, 3, 10, 30, 100))
+
+
+def from_dinov2(workload: str, bench: Bench) -> list[Comparison]:
+    """The first 1,000 training pictures, and the whole test set."""
+    import numpy as np
+
+    pixels, labels = read_idx("train-images-idx3-ubyte.gz", 16), read_idx("train-labels-idx1-ubyte.gz", 8)
+    pixels, labels = pixels.reshape(-1, 28, 28)[:1000], labels[:1000]
+    base, data, run = (bench.folder / name for name in ("dinov2", "data", "run"))
+    np.save(bench.folder / "pixels.npy", pixels)
+    np.save(bench.folder / "labels.npy", labels)
+    bench.dew("ckpt", "fetch", "facebook/dinov2-small", "-o", base)
+    bench.dew("window", "images", bench.folder / "pixels.npy", "--labels", bench.folder / "labels.npy", "-o", data)
+    trained = bench.train("classify", "--data", data, "--base", base, "-o", run)
+
+    test, fast = "t10k-images-idx3-ubyte.gz", ["--weights", "bf16", "--activations", "rounded"]
+    lines = bench.dew("sample", "predict", run, FILES / test, "--json", *fast).output.splitlines()
+    truths = read_idx("t10k-labels-idx1-ubyte.gz", 8)
+    right = 100 * float((np.array([int(json.loads(line)["label"]) for line in lines]) == truths).mean())
+    ridge = ridge_accuracy(pixels, labels, read_idx(test, 16).reshape(-1, 28, 28), truths)
+    ours = Sample(right, trained.peak_bytes, {"seconds": round(trained.seconds)})
+    return [Comparison(workload, "% right", "ridge regression", [ours], [Sample(ridge, 0)])]

@@ -50,6 +50,7 @@ class Bench:
     text: Path | None
     restaurants: Path | None
     tables: Path | None
+    banking: Path | None
 
     def dew(self, tool: str, *arguments: object, output: Path | None = None) -> Finished:
         command = [ROOT / "build/bin" / f"dew-{tool}", *arguments, "--threads", self.threads, "--quiet"]

@@ -99,6 +99,10 @@ void describe_text_encoder(const Path& folder, const Json& config, ItemSchema& s
   schema.text_length =
       (limit.is_number_integer() && limit > 2 ? std::min(limit, model["context"]) : model["context"])
           .get<int64_t>();
+  read_foreign_settings(config, folder / "config.json", [&](Settings& settings) {
+    const char* key = settings.has("dropout") ? "dropout" : "hidden_dropout_prob";
+    model["dropout"] = settings.number(key, 0.1, {.most = 0.99});
+  });
   whole["objective"]["causal"] = false;
   whole[kHfSection]["files"] = files;
 }

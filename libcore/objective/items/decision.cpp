@@ -146,7 +146,9 @@ DecisionObjective::DecisionObjective(Settings& settings, const ModelConfig& mode
 
 void DecisionObjective::prepare(const Split& split) {
   const ItemSplit::Largest largest = split.as<ItemSplit>().largest();
-  encoder_.fit(split, {largest.tokens + largest.texts + 2, head_.vectors_for(largest.texts - 2)});
+  const int64_t rows = largest.tokens + largest.texts + 2;
+  // Options are short, so a slot that several questions share needs many vectors.
+  encoder_.fit(split, {rows, std::max(head_.vectors_for(largest.texts - 2), rows / 2)});
 }
 
 PooledSequences DecisionObjective::sequence_of(const Item& question) const {
@@ -236,7 +238,8 @@ std::unique_ptr<OutputLoss> DecisionObjective::make_output_loss(Backend& /*backe
 }
 
 Calibration DecisionObjective::calibration() const {
-  if (std::ranges::count(temperatures_, std::optional<double>()) == std::ssize(temperatures_))
+  if (fits_temperatures_ &&
+      std::ranges::count(temperatures_, std::optional<double>()) == std::ssize(temperatures_))
     return Calibration(std::nullopt);
   Calibration::Temperatures given{};
   std::ranges::transform(temperatures_, given.begin(),

@@ -49,6 +49,8 @@ class DecisionObjective final : public ItemObjective {
   std::optional<double> temperature(QuestionType type) const {
     return temperatures_[static_cast<size_t>(type)];
   }
+  /// Scores then measure the model as it answers, and fit nothing.
+  void keep_temperatures() { fits_temperatures_ = false; }
 
  private:
   Calibration calibration() const;
@@ -58,6 +60,7 @@ class DecisionObjective final : public ItemObjective {
   ItemTextEncoder encoder_;
   OptionHead head_;
   AnswerLoss loss_;
+  bool fits_temperatures_ = true;
   TokenId marker_ = 0;
   std::vector<TokenId> separator_;  // at most one token
   std::array<std::optional<double>, kQuestionTypeNames.size()> temperatures_;

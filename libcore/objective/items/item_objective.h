@@ -18,6 +18,7 @@ class ItemObjective : public Objective {
  public:
   const ItemSchema& schema() const { return schema_; }
   int64_t examples(const Split& split) const override { return split.as<ItemSplit>().count(); }
+  bool packs_examples() const override { return !schema_.image; }
   Metrics metrics(const Evaluation& evaluation) const override;
   bool can_rank_by(std::string_view metric) const override { return metric == "loss"; }
 

@@ -55,38 +55,43 @@ Json inherited_objective(const Json& given_kind, const Checkpoint& base, const I
 std::optional<Recipe> encoder_recipe(const Json& given, const ItemSchema& data) {
   const Json given_kind = value_at(given, "/objective/kind");
   const Json kind = given_kind.is_null() ? Json(usual_objective(data)) : given_kind;
-  Recipe recipe{.head_lr = 1e-3, .spares_vectors = true};
-  if (kind == "contrastive") {
-    recipe = {.full_lr = 6e-5, .lora_lr = 6e-4, .epochs = 4, .batch_factor = 0.7, .min_batch = 16};
-  } else if (kind == "decision") {
-    recipe = {.full_lr = 3e-5,
-              .lora_lr = 3e-4,
-              .head_lr = 1e-3,
-              .epochs = 1,
-              .batch_factor = 0.25,
-              .spares_vectors = true,
-              .min_steps = 300,
-              .max_epochs = 10};
-  } else if (published_encoder(given) == nullptr) {
-    return std::nullopt;
-  } else if (data.image) {
-    recipe = {.full_lr = 1.3e-5,
-              .lora_lr = 3e-4,
-              .head_lr = 1e-3,
-              .epochs = 3,
-              .batch_factor = 0.5,
-              .spares_vectors = true};
-  } else {
-    recipe = {.full_lr = 8e-5,
-              .lora_lr = 1e-3,
-              .head_lr = 2e-3,
-              .epochs = 5,
-              .batch_factor = 0.33,
-              .spares_vectors = true,
-              .min_steps = 300,
-              .max_epochs = 20};
+  // Classes give each text a new positive in every epoch, so they take more training than fixed pairs do.
+  if (kind == "contrastive" && data.texts == TextKind::single)
+    return Recipe{.full_lr = 8e-5, .lora_lr = 6e-4, .epochs = 6, .batch_factor = 0.7, .min_batch = 16};
+  if (kind == "contrastive")
+    return Recipe{.full_lr = 3e-5,
+                  .lora_lr = 3e-4,
+                  .epochs = 2,
+                  .batch_factor = 0.7,
+                  .min_steps = 100,
+                  .max_epochs = 10,
+                  .min_batch = 16};
+  if (kind == "decision") {
+    return Recipe{.full_lr = 3e-5,
+                  .lora_lr = 3e-4,
+                  .head_lr = 1e-3,
+                  .epochs = 1,
+                  .batch_factor = 0.25,
+                  .spares_vectors = true,
+                  .min_steps = 300,
+                  .max_epochs = 10};
   }
-  return recipe;
+  if (published_encoder(given) == nullptr) return std::nullopt;
+  if (data.image)
+    return Recipe{.full_lr = 1.3e-5,
+                  .lora_lr = 3e-4,
+                  .head_lr = 1e-3,
+                  .epochs = 3,
+                  .batch_factor = 0.5,
+                  .spares_vectors = true};
+  return Recipe{.full_lr = 1e-4,
+                .lora_lr = 1e-3,
+                .head_lr = 5e-4,
+                .epochs = 6,
+                .batch_factor = 0.33,
+                .spares_vectors = true,
+                .min_steps = 300,
+                .max_epochs = 20};
 }
 
 }  // namespace dew

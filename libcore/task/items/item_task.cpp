@@ -7,6 +7,7 @@
 #include "interop/hf/hf_files.h"
 #include "interop/language_model.h"
 #include "io/json/settings.h"
+#include "objective/items/decision.h"
 #include "task/base_model.h"
 #include "task/items/diffusion_model.h"
 #include "task/items/encoder_defaults.h"
@@ -141,6 +142,11 @@ class ImageTask final : public ItemTask {
 
 class LabelledTextTask final : public ItemTask {
  public:
+  void set_scoring(Objective& objective, const TableScoring& scoring) const override {
+    Task::set_scoring(objective, scoring);
+    if (auto* decision = dynamic_cast<DecisionObjective*>(&objective)) decision->keep_temperatures();
+  }
+
   /// Text must be read as the base was trained: with the same BOS and the same attention mask.
   void inherit_settings(Json& given, const Checkpoint& base, const Mixture& data,
                         const std::string& source) const override {

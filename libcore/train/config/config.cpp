@@ -120,6 +120,10 @@ void list_changes(const std::string& key, const Json& before, const Json& after,
 
 }  // namespace
 
+std::string TrainConfig::example_length() const {
+  return fmt::format("{}{}", objective->packs_examples() ? "up to " : "", objective->tokens_per_example());
+}
+
 std::vector<int64_t> TrainConfig::examples(const Mixture& data) const {
   std::vector<int64_t> counts;
   for (const Mixture::Part& part : data.parts())

@@ -75,6 +75,8 @@ struct TrainConfig {
             .world = world,
             .batch = train.batch};
   }
+  /// For people: "128", or "up to 128".
+  std::string example_length() const;
   /// In the training split of each dataset.
   std::vector<int64_t> examples(const Mixture& data) const;
   /// This config must outlive it.

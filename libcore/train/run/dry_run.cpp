@@ -84,11 +84,11 @@ void print_text(const TrainConfig& config, const Weights& weights, const Estimat
         fmt::format("{} ({}), in the adapter", format_count(static_cast<double>(trained)), trained));
   }
   row("steps", fmt::format("{} of {} x {} tokens, {} at a time{}", config.train.steps, config.train.batch,
-                           config.objective->tokens_per_example(), estimates.pass.micro_batch,
+                           config.example_length(), estimates.pass.micro_batch,
                            estimates.pass.recompute ? ", recomputing each block" : ""));
-  row("tokens",
-      fmt::format("{} ({:.3g} epochs)", format_count(static_cast<double>(estimates.tokens_per_step) * steps),
-                  fmt::join(estimates.epochs, ", ")));
+  row("tokens", fmt::format("{}{} ({:.3g} epochs)", config.objective->packs_examples() ? "at most " : "",
+                            format_count(static_cast<double>(estimates.tokens_per_step) * steps),
+                            fmt::join(estimates.epochs, ", ")));
   row("memory", fmt::format("{} of {}: {}", format_bytes(estimates.memory.total()),
                             format_bytes(device.memory_bytes), estimates.memory.describe()));
   row("checkpoint", format_bytes(estimates.checkpoint_bytes) + " before compression");
