@@ -1,6 +1,7 @@
 #include "data/items/questions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
@@ -82,6 +83,10 @@ class QuestionReader {
     if (const auto named = std::ranges::find(keys, as_text(answer)); named != keys.end())
       return named - keys.begin();
     if (answer.is_number_unsigned() && answer.get<uint64_t>() < keys.size()) return answer.get<size_t>();
+    // pandas writes a column of whole numbers so, once it has a gap.
+    const double number = answer.is_number_float() ? answer.get<double>() : -1;
+    if (number >= 0 && number < 0x1p53 && number == std::floor(number))
+      return index_of(static_cast<uint64_t>(number));
     refuse(fmt::format("has the answer {:.60}, which is neither one of {:.200} nor an index into them",
                        to_line(answer), to_line(keys)));
   }
