@@ -111,7 +111,8 @@ ContrastiveObjective::ContrastiveObjective(Settings& settings, const ModelConfig
       context_(model.context),
       scale_(static_cast<float>(settings.number("scale", 20, {.least = 1e-3, .most = 1000}))),
       pooling_(read_item_pooling(settings, model)),
-      prompt_(schema.tokenizer.value().encode(settings.text("prompt").value_or(""))),
+      prompt_text_(settings.text("prompt").value_or("")),
+      prompt_(schema.tokenizer.value().encode(prompt_text_)),
       pools_prompt_(prompt_.empty() || settings.boolean("pools_prompt", true)),
       encoder_(settings, scope(), model, schema,
                {std::min(schema.text_length + std::ssize(prompt_), context_), 1}) {}
@@ -147,11 +148,26 @@ InBatchLoss::Keys ContrastiveObjective::keys_of(const Item& pair) const {
   return keys;
 }
 
+/// `embed` encodes the prompt and the text as one, and a token may span the two, as a space and a word do.
+void ContrastiveObjective::add_prompt(std::vector<TokenId>& ids) const {
+  const Tokenizer& tokenizer = schema().tokenizer.value();
+  const auto first = ids.begin() + (schema().add_bos ? 1 : 0);
+  const auto end = ids.end() - (tokenizer.eos() ? 1 : 0);
+  const std::vector<TokenId> body(first, std::max(first, end));
+  const std::string text = tokenizer.decode(body);
+  std::vector<TokenId> joined = tokenizer.encode(prompt_text_ + text);
+  if (joined.size() > prompt_.size() + body.size() || tokenizer.encode(text) != body) {
+    joined = prompt_;
+    joined.insert(joined.end(), body.begin(), body.end());
+  }
+  ids.insert(ids.erase(first, first + std::ssize(body)), joined.begin(), joined.end());
+}
+
 PooledSequences ContrastiveObjective::sequences_of(const Item& pair) const {
   PooledSequences example;
   const auto add = [&](std::vector<TokenId> ids) {
     const int64_t opening = schema().add_bos ? 1 : 0;
-    ids.insert(ids.begin() + opening, prompt_.begin(), prompt_.end());
+    if (!prompt_.empty()) add_prompt(ids);
     if (std::ssize(ids) > context_) ids.erase(ids.begin() + context_ - 1, ids.end() - 1);
     example.add(std::move(ids), pooling_, pools_prompt_ ? 0 : opening + std::ssize(prompt_));
   };

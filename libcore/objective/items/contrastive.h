@@ -43,11 +43,13 @@ class ContrastiveObjective final : public ItemObjective {
   InBatchLoss make_loss(Backend& backend, int64_t pairs) const;
 
  private:
+  void add_prompt(std::vector<TokenId>& ids) const;
   PooledSequences sequences_of(const Item& pair) const;
 
   int64_t width_, context_;
   float scale_;
   ItemPooling pooling_;
+  std::string prompt_text_;
   std::vector<TokenId> prompt_;
   bool pools_prompt_ = true;
   ItemTextEncoder encoder_;
