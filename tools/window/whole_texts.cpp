@@ -38,6 +38,8 @@ struct WholeTextArguments {
     ItemDatasetOptions all = labelling.options(dataset, splits, input.encoding().name());
     follow_tokenizer_model(dataset, all);
     all.texts = texts;
+    if (all.like && texts != TextKind::single)
+      all.like->label = LabelKind::none;  // a classifier gives only its inputs
     return all;
   }
 };
