@@ -36,7 +36,8 @@ target_compile_options(op_harness PRIVATE -O1)
 file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} backend/*.cpp)
 list(REMOVE_ITEM backend_sources backend/subjects.cpp backend/shapes_test.cpp backend/units_test.cpp ${hot_sources})
 list(APPEND backend_sources model/fixture.cpp model/gradient_check.cpp model/packing_test.cpp model/pytorch_test.cpp model/trial.cpp
-  objective/pytorch_objectives_test.cpp objective/table_objectives_test.cpp objective/tuning_objectives_test.cpp)
+  objective/encoder_objectives_test.cpp objective/pytorch_objectives_test.cpp objective/table_objectives_test.cpp
+  objective/tuning_objectives_test.cpp)
 list(REMOVE_ITEM unit_sources ${backend_sources} ${hot_sources})
 add_library(backend_tests OBJECT ${backend_sources})
 target_link_libraries(backend_tests PUBLIC op_harness)

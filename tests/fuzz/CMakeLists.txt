@@ -13,12 +13,13 @@ list(APPEND names "chat/(jinja/|reply_)[a-z_]+")
 list(APPEND names http/headers "hub/(gguf_choice|listing|selection)")
 list(APPEND names answers canonical_json grader line_settings request_lines "infer/batch/[a-z_]+")
 list(APPEND names "constraint/[a-z_/]+")
+list(APPEND names hf_config hf_encoder_import image_processor label_set questions)
 list(JOIN names "|" names)
 list(FILTER parsers INCLUDE REGEX "/(${names})\\.cpp$")
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS "${sanitizers}")
 
-add_executable(fuzz ${parsers} constraints.cpp foreign_models.cpp hf_settings.cpp hub_listing.cpp stored_files.cpp tables.cpp targets.cpp
+add_executable(fuzz ${parsers} constraints.cpp encoders.cpp foreign_models.cpp hf_settings.cpp hub_listing.cpp stored_files.cpp tables.cpp targets.cpp
   templates.cpp users_files.cpp request_files.cpp ../support/byte_vocabulary.cpp ../support/language_models.cpp ../support/paths.cpp ../support/scratch.cpp)
 set_source_files_properties(../support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
   "DEW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";DEW_BIN_DIR=\"\"")

@@ -8,6 +8,8 @@
 #include "base/function_ref.h"
 #include "checkpoint/checkpoint.h"
 #include "data/chat/chat_windowing.h"
+#include "data/items/item_dataset.h"
+#include "data/items/item_windowing.h"
 #include "data/text/text_dataset.h"
 #include "data/text/text_windowing.h"
 #include "fuzz/targets.h"
@@ -195,6 +197,48 @@ TEST_CASE("Any cut or flipped byte of a chat dataset is reported", "[damage]") {
     if (!name.starts_with("train.w")) continue;  // the rest are as in a dataset of text
     INFO(name);
     CHECK(damage_everywhere(folder / name, [&] { return dataset_contents(folder); }) == 0);
+  }
+}
+
+std::string item_contents(const Path& folder) {
+  const ItemDataset dataset(folder);
+  const ItemSplit& split = dataset.split("train");
+  std::string seen =
+      fmt::format("{} {} {}", dataset.fingerprint(), split.largest().tokens, split.largest().texts);
+  for (int64_t index = 0; index < split.count(); ++index) {
+    const Item item = split.read(index);
+    seen += fmt::format("{}{}{}{}{}", item.ids, item.labels, item.more_texts, static_cast<int>(item.question),
+                        item.targets);
+  }
+  return seen;
+}
+
+TEST_CASE("Any cut or flipped byte of pairs or decisions or several labels is reported", "[damage]") {
+  const Scratch scratch;
+  const TextKind texts = GENERATE(TextKind::single, TextKind::pairs, TextKind::questions);
+  const std::vector<std::string> paths = {scratch.write(
+      "in.jsonl",
+      R"({"text": "a", "tags": ["x", "y"], "anchor": "a", "positive": "b", "negative": "c", "state": "a", )"
+      R"("questions": {"q": {"type": "noul"}, "r": {"type": "score", "criteria": [1, 2, 3]}}, )"
+      R"("answers": {"q": true, "r": 2}})")};
+  const ItemDatasetOptions options{.output = scratch / "data",
+                                   .ratios = Ratios("1"),
+                                   .tokenizer = small_tokenizer(),
+                                   .context = 16,
+                                   .texts = texts};
+  const TableOptions table{.paths = paths};
+  if (texts == TextKind::single)
+    write_labelled_text_dataset({.input = table, .label_column = "tags"}, options);
+  if (texts == TextKind::pairs) write_pair_dataset({.input = table}, options);
+  if (texts == TextKind::questions) write_decision_dataset({.paths = paths}, options);
+  const std::map<TextKind, std::vector<std::string>> own_arrays = {
+      {TextKind::single, {"labels", "label_ends"}},
+      {TextKind::pairs, {"item_ends"}},
+      {TextKind::questions, {"question_types", "targets"}}};
+  for (const std::string& name : own_arrays.at(texts)) {
+    INFO(name);
+    CHECK(damage_everywhere(scratch / ("data/train." + name + ".00000.npy"),
+                            [&] { return item_contents(options.output); }) == 0);
   }
 }
 

@@ -44,6 +44,12 @@ void fuzz_gguf(const Scratch& scratch, std::string_view input);
 void fuzz_gguf_model(const Scratch& scratch, std::string_view input);
 void fuzz_peft(const Scratch& scratch, std::string_view input);
 
+// In encoders.cpp.
+void fuzz_decision(const Scratch& scratch, std::string_view input);
+void fuzz_labels(const Scratch& scratch, std::string_view input);
+void fuzz_encoder_config(const Scratch& scratch, std::string_view input);
+void fuzz_image_processor(const Scratch& scratch, std::string_view input);
+
 // In hf_settings.cpp.
 void fuzz_hf_settings(const Scratch& scratch, std::string_view input);
 
