@@ -117,7 +117,7 @@ class QuestionReader {
 
 /// `answers` or `targets`, each of which must belong to a question.
 Json by_question(const Json& record, const char* key, const std::string& place) {
-  const Json given = record.value(key, Json());
+  Json given = record.value(key, Json());
   if (given.is_null()) return Json::object();
   if (!given.is_object())
     throw DataError("{}: {} must be an object with a key for each question", place, key);

@@ -14,7 +14,7 @@ class ContrastiveObjective final : public ItemObjective {
 
   ContrastiveObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
 
-  void prepare(const Split& split) override;
+  void prepare(const Split& any) override;
   int64_t scored_examples(const Split& split) const override {
     return divide_up(examples(split), kScoredPairs);
   }

@@ -46,7 +46,7 @@ TEST_CASE("a decision has each type's answer, its probabilities and its confiden
     CHECK(answers["level"]["answer"] == Approx(levels["a"].get<double>() + 2 * levels["high"].get<double>()));
     hits += (answers["red"]["answer"] == (index % 3 == 0) ? 1 : 0) +
             (likeliest[1] == EncoderWorkshop::kColours.at(index % 3) ? 1 : 0) +
-            (likeliest[2] == shop.questions()["level"]["criteria"][index % 3] ? 1 : 0);
+            (shop.questions()["level"]["criteria"][index % 3] == Json(likeliest[2]) ? 1 : 0);
   }
   shop.must_run("dew-window decisions decisions.jsonl --like run -o all --ratios 1");
   CHECK(shop.json_lines("dew-sample score run --data all --split train --json").at(0)["accuracy"] ==
