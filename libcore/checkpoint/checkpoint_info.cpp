@@ -96,10 +96,10 @@ Json state_value(const std::string& state, const std::string& key) {
   return state.empty() ? Json() : parse_json(state, "the training state").value(key, Json());
 }
 
-/// A reader of version 1 would ignore these keys of a table's objective, and predict otherwise.
+/// A reader of version 1 would ignore these keys of the objective, and predict otherwise.
 int version_for(const CheckpointInfo& info) {
   const Json objective = parse_json(info.config, "the config").value("objective", Json());
-  const bool is_new = objective.is_object() && (objective.value("joint", Json()) == true ||
+  const bool is_new = objective.is_object() && (objective.value("joint", Json()) == true || objective.contains("pooler") ||
                                                 !objective.value("log_scales", Json()).empty() ||
                                                 !objective.value("exclude_seen", Json()).empty());
   return is_new ? 2 : 1;
