@@ -208,6 +208,7 @@ void read_position(Settings& settings, bool llama, ModelConfig& config) {
 
 void read_encoder_inputs(Settings& settings, ModelConfig& config) {
   constexpr int64_t kMaxPositionGrid = 256;
+  constexpr int64_t kMaxResizingValues = 1 << 25;
   if (config.vocab_size > 0 && settings.has("token_types"))
     config.token_types = settings.integer("token_types", 0, 0, kMaxClasses);
   if (!config.grid) return;
@@ -219,6 +220,9 @@ void read_encoder_inputs(Settings& settings, ModelConfig& config) {
   if (config.class_token) ++config.context;
   if (settings.has("position_grid"))
     config.position_grid = settings.integer("position_grid", 1, 1, kMaxPositionGrid);
+  if (config.position_rows() != config.context &&
+      config.position_rows() * config.context > kMaxResizingValues)
+    settings.refuse("image_size", "gives too many patches for the positions to be interpolated to; lower it");
 }
 
 ModelConfig::Biases read_biases(Settings& settings, bool llama) {

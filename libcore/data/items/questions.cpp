@@ -140,7 +140,7 @@ Decision read_decision(const Json& record, const std::string& place) {
   const Json targets = by_question(record, "targets", place);
   Decision decision{.state = as_text(record["state"])};
   for (const auto& entry : questions.items()) {
-    if (entry.value().is_null()) continue;  // as Parquet gives a question that only other rows have
+    if (entry.value().is_null()) continue;  // a table's export has the questions of every row
     decision.questions.push_back(
         QuestionReader(entry.key(), place)
             .read(entry.value(), answers.value(entry.key(), Json()), targets.value(entry.key(), Json())));

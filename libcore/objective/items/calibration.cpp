@@ -69,8 +69,9 @@ void Calibration::add(QuestionType question, std::span<const float> scores, std:
   sums.resize(place_of(trials_.size(), 0));
   sums[type] += 1;
   const size_t answer = std::ranges::max_element(scores) - scores.begin();
-  const double uncalibrated = option_probabilities(scores, 1)[answer];
-  const size_t level = kFirstDoubt + 2 * doubt_level(uncalibrated);
+  // A temperature that is still being fitted cannot order the answers.
+  const double ordering = trials_[type].size() == 1 ? trials_[type].front() : 1;
+  const size_t level = kFirstDoubt + 2 * doubt_level(option_probabilities(scores, ordering)[answer]);
   sums[level] += 1;
   sums[level + 1] += 1 - targets[answer];
   for (size_t trial = 0; trial < trials_[type].size(); ++trial) {

@@ -64,10 +64,11 @@ double direct_calibration_error(std::span<const ScoredQuestion> questions,
 }
 
 /// Geifman et al., "Bias-Reduced Uncertainty Estimation for Deep Neural Classifiers".
-double direct_aurc(std::span<const ScoredQuestion> questions) {
-  std::multimap<double, double, std::greater<>> errors;  // by confidence, before any temperature
+double direct_aurc(std::span<const ScoredQuestion> questions, const Calibration::Temperatures& temperatures) {
+  std::multimap<double, double, std::greater<>> errors;  // by confidence
   for (const ScoredQuestion& one : questions)
-    errors.emplace(one.probability(one.answer(), 1), 1 - one.targets[one.answer()]);
+    errors.emplace(one.probability(one.answer(), temperatures.at(static_cast<size_t>(one.type))),
+                   1 - one.targets[one.answer()]);
   double kept = 0;
   double wrong = 0;
   double area = 0;
@@ -92,8 +93,10 @@ TEST_CASE("calibration finds each type's temperature, and its metrics are those 
                                               {calibration_of(questions, ones), ones}}) {
     CHECK(metrics.find("calibration_error").value_or(-1) ==
           Approx(direct_calibration_error(questions, temperatures)));
-    CHECK(metrics.find("aurc").value_or(-1) == Approx(direct_aurc(questions)).epsilon(0.01));
   }
+  CHECK(fitted.find("aurc").value_or(-1) == Approx(direct_aurc(questions, ones)).epsilon(0.01));
+  CHECK(calibration_of(questions, found).find("aurc").value_or(-1) ==
+        Approx(direct_aurc(questions, found)).epsilon(0.01));
   CHECK(direct_calibration_error(questions, found) < direct_calibration_error(questions, ones) / 2);
 }
 
