@@ -38,6 +38,14 @@ MarkerNames markers_of(const Codec& codec) {
   return tokenizer != nullptr ? tokenizer->marker_names() : MarkerNames();
 }
 
+/// Those of a decision model, which were fitted for one step's weights. Returns whether it had any.
+bool erase_temperatures(Json& config) {
+  size_t erased = 0;
+  for (size_t type = 0; config.contains("objective") && type < kQuestionTypeNames.size(); ++type)
+    erased += config["objective"].erase(temperature_key(type));
+  return erased > 0;
+}
+
 /// What two models must share for their weights to be averaged.
 class ModelIdentity {
  public:
@@ -47,18 +55,11 @@ class ModelIdentity {
         fingerprint_(checkpoint.info().codec.fingerprint()),
         markers_(markers_of(checkpoint.info().codec)),
         config_(recorded_config(checkpoint)),
-        weights_(checkpoint.weights()) {}
+        weights_(checkpoint.weights()) {
+    erase_temperatures(config_);
+  }
 
   const std::vector<TensorEntry>& weights() const { return weights_; }
-
-  /// Without a decision model's temperatures, which are fitted for each step.
-  Json trained_settings(const char* section) const {
-    Json settings = config_.value(section, Json());
-    for (const char* type : kQuestionTypeNames) {
-      if (settings.is_object()) settings.erase(std::string("temperature_") + type);
-    }
-    return settings;
-  }
 
   void require_same(const ModelIdentity& other) const {
     std::vector<std::string> differences;
@@ -66,7 +67,8 @@ class ModelIdentity {
     list_differences("bos_token", markers_.bos.value_or(""), other.markers_.bos.value_or(""), differences);
     list_differences("eos_token", markers_.eos.value_or(""), other.markers_.eos.value_or(""), differences);
     for (const char* section : {"model", "objective"}) {
-      list_differences(section, trained_settings(section), other.trained_settings(section), differences);
+      list_differences(section, config_.value(section, Json()), other.config_.value(section, Json()),
+                       differences);
     }
     // Independently initialised models have permuted units, so their mean is meaningless.
     if (!init_seed().is_null() && !other.init_seed().is_null())
@@ -224,6 +226,8 @@ std::vector<int64_t> average_checkpoints(std::span<const Path> inputs, const Pat
   CheckpointInfo info = terms.latest;
   info.state = to_line(state);
   info.other_metadata.clear();
+  if (Json config = parse_json(info.config, "the config"); erase_temperatures(config))
+    info.config = to_line(config);
 
   CheckpointWriter writer(output, info, terms.tensors);
   write_mean(terms, open, chunk_values, writer);

@@ -124,6 +124,8 @@ class Objective {
 
   /// Prepares to read a split, or throws if it cannot. Call it before any build().
   virtual void prepare(const Split& /*split*/) {}
+  /// The same for a split that steps are drawn from. No other may shape a training graph.
+  virtual void prepare_training(const Split& split) { prepare(split); }
   virtual int64_t examples(const Split& split) const = 0;
   /// The examples of an evaluation, which may differ from those of training.
   virtual int64_t scored_examples(const Split& split) const { return examples(split); }

@@ -4,7 +4,7 @@
 #include "interop/importers.h"
 #include "io/json/settings.h"
 #include "model/fixture.h"
-#include "objective/items/item_objective.h"
+#include "objective/items/item_kinds.h"
 #include "support/byte_vocabulary.h"
 #include "support/catch.h"
 #include "support/paths.h"
@@ -102,7 +102,7 @@ TEST_CASE("classifiers and embedders and decision models agree with PyTorch") {
   read_stored_section(fixture.config, name, "objective",
                       [&](Settings& part) { objective = read_item_objective(part, model, schema); });
   const ItemSplit& split = dataset.split("train");
-  objective->prepare(split);
+  objective->prepare_training(split);
   for (const Subject& subject : subjects()) {
     // The examples need more than two slots.
     check_encoder_fixture(fixture, *objective, split, subject, {.micro_batch = 2, .batch = split.count()});

@@ -8,6 +8,7 @@
 #include "objective/fed.h"
 #include "objective/graph_scorer.h"
 #include "objective/items/diffusion.h"
+#include "objective/items/item_kinds.h"
 #include "objective/items/jepa.h"
 #include "objective/items/supervised.h"
 #include "objective/table/event_objective.h"

@@ -99,9 +99,7 @@ void follow_model(const EmbedArguments& arguments, const ModelSource& source, Em
 EmbeddingOptions sequence_options(const EmbedArguments& arguments, Command command) {
   command.refuse({"--fit", "--range", "--alpha", "--layout"}, "is for a model of images");
   EmbeddingOptions options = arguments.options;
-  options.pooling = arguments.pooling == "last"    ? Pooling::last
-                    : arguments.pooling == "first" ? Pooling::first
-                                                   : Pooling::mean;
+  options.pooling = pooling_named(arguments.pooling.value_or("mean"));
   return options;
 }
 

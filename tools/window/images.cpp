@@ -60,7 +60,8 @@ LabelOptions label_options(const ImagesArguments& arguments, const ItemDatasetOp
     labels.order = arguments.label_order == "numeric" ? LabelOrder::numeric : LabelOrder::listed;
   const std::optional<std::string>& type = arguments.labelling.type;
   const std::optional<ItemSchema>& like = dataset.like;
-  const bool is_settled = like && (like->label != LabelKind::none || like->tokenizer);
+  // A published encoder settles only how pictures are framed.
+  const bool is_settled = like && (like->label != LabelKind::none || like->tokenizer || !like->resampling);
   labels.seeks_labels = is_settled ? like->label != LabelKind::none : type != "caption" && type != "none";
   labels.seeks_captions = like ? like->tokenizer.has_value() : !type || type == "caption";
   return labels;

@@ -21,6 +21,11 @@ enum class QuestionType : uint8_t { noul, choice, score };
 constexpr std::array<const char*, 3> kQuestionTypeNames = {"noul", "choice", "score"};
 constexpr int64_t kMaxOptions = 255;
 
+/// The key of `objective` under which a decision model records the temperature of a type of question.
+inline std::string temperature_key(size_t type) {
+  return std::string("temperature_") + kQuestionTypeNames.at(type);
+}
+
 struct Item {
   Image image;
   std::vector<TokenId> ids;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/stage.h"
 #include "objective/items/diffusion.h"
 
 namespace dew {

@@ -91,8 +91,10 @@ void Decider::finish() {
     console::warn("{} cut to fit the {} tokens that the model reads", counted(states_cut_, "state"),
                   model_.schema().text_length);
   for (const QuestionType type : uncalibrated_)
-    console::warn("{} was validated on no question of the type {}, so those probabilities are not calibrated",
-                  model_.name, kQuestionTypeNames.at(static_cast<size_t>(type)));
+    console::warn(
+        "{} has no temperature for the type {}, so those probabilities are not calibrated; a step gets one "
+        "when it is validated on such questions",
+        model_.name, kQuestionTypeNames.at(static_cast<size_t>(type)));
 }
 
 }  // namespace dew

@@ -6,6 +6,7 @@
 #include "interop/adapter.h"
 #include "interop/language_model.h"
 #include "io/json/settings.h"
+#include "objective/items/item_kinds.h"
 
 namespace dew {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "model/weight_format.h"
-#include "objective/items/item_objective.h"
+#include "objective/items/item_passes.h"
 
 namespace dew {
 

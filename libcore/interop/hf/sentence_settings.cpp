@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
-#include <string_view>
 
 #include "base/error.h"
 #include "base/printable.h"
@@ -89,6 +88,10 @@ Json prompt_config(const SentenceSettings& settings, Json config) {
 
 }  // namespace
 
+Pooling pooling_named(std::string_view word) {
+  return word == "first" ? Pooling::first : word == "last" ? Pooling::last : Pooling::mean;
+}
+
 std::optional<SentenceSettings> read_sentence_settings(const Json& files, const std::string& model) {
   SentenceSettings settings;
   std::string pooling_file = "1_Pooling/config.json";
@@ -130,10 +133,9 @@ std::optional<SentenceSettings> sentence_settings_of(const Json& config, const s
   const Json objective = hf_file(config, "objective");
   if (text_at(objective, "kind") != "contrastive") return published;
   SentenceSettings settings = published.value_or(SentenceSettings{});
-  const std::string pooling = text_at(objective, "pooling");
-  settings.poolings = {pooling == "first"  ? Pooling::first
-                       : pooling == "last" ? Pooling::last
-                                           : Pooling::mean};
+  settings.poolings = {pooling_named(text_at(objective, "pooling"))};
+  settings.max_tokens = positive_count(objective, "max_tokens");
+  settings.keeps_end = false;
   settings.normalize = true;
   settings.prompt = text_at(objective, "prompt");
   settings.pools_prompt =

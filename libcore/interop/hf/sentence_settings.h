@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/json/json.h"
@@ -11,6 +12,9 @@
 namespace dew {
 
 enum class Pooling : uint8_t { mean, last, first, max, mean_sqrt_length, weighted_mean };
+
+/// From dew's own word for it: first, last or mean.
+Pooling pooling_named(std::string_view word);
 
 /// How sentence-transformers turns a text into a vector.
 struct SentenceSettings {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "io/json/settings.h"
+#include "objective/items/item_passes.h"
 
 namespace dew {
 namespace {
@@ -38,8 +39,7 @@ uint64_t hash_of(std::span<const TokenId> ids) {
 
 class ContrastiveLoss final : public OutputLoss {
  public:
-  ContrastiveLoss(const ContrastiveObjective& objective, Backend& backend, int64_t batch)
-      : loss_(objective.make_loss(backend, batch)) {}
+  ContrastiveLoss(Backend& backend, const InBatchLoss::Options& options) : loss_(backend, options) {}
 
   bool spans_batch() const override { return true; }
 
@@ -72,19 +72,16 @@ class ContrastiveLoss final : public OutputLoss {
 
 class PairScorer final : public Scorer {
  public:
-  PairScorer(const ContrastiveObjective& objective, Weights& weights)
-      : objective_(objective),
-        passes_(objective, weights),
-        loss_(objective.make_loss(weights.backend(), ContrastiveObjective::kScoredPairs)) {}
+  PairScorer(const ContrastiveObjective& objective, Weights& weights, const InBatchLoss::Options& options)
+      : objective_(objective), passes_(objective, weights), loss_(weights.backend(), options) {}
 
   void add(std::span<const Example> groups, Evaluation& totals) override {
     totals.terms.resize(1);
     for (const Example& group : groups) {
-      // Strided, since a file is often sorted by class.
       std::vector<Item> pairs;
-      for (int64_t index = group.index; index < objective_.examples(*group.split);
-           index += objective_.scored_examples(*group.split))
-        pairs.push_back(objective_.read_pair({group.split, index}));
+      for (const int64_t anchor : objective_.scored_anchors(group))
+        pairs.push_back(objective_.read_pair({group.split, anchor}));
+      if (pairs.empty()) continue;
       std::string batch;
       passes_.each(pairs, [&](size_t index, std::span<const float> vectors) {
         loss_.append(objective_.keys_of(pairs[index]), vectors, batch);
@@ -108,32 +105,53 @@ ContrastiveObjective::ContrastiveObjective(Settings& settings, const ModelConfig
                                            const ItemSchema& schema)
     : ItemObjective(settings, schema),
       width_(model.width),
-      context_(model.context),
       scale_(static_cast<float>(settings.number("scale", 20, {.least = 1e-3, .most = 1000}))),
       pooling_(read_item_pooling(settings, model)),
       prompt_text_(settings.text("prompt").value_or("")),
       prompt_(schema.tokenizer.value().encode(prompt_text_)),
       pools_prompt_(prompt_.empty() || settings.boolean("pools_prompt", true)),
-      encoder_(settings, scope(), model, schema,
-               {std::min(schema.text_length + std::ssize(prompt_), context_), 1}) {}
+      max_tokens_(settings.integer(
+          "max_tokens", std::min(schema.text_length + std::ssize(prompt_), model.context), 2, model.context)),
+      encoder_(settings, scope(), model, schema, {max_tokens_, 1}) {}
 
-void ContrastiveObjective::prepare(const Split& any) {
-  const auto& split = any.as<ItemSplit>();
+void ContrastiveObjective::make_room(const ItemSplit& split, bool is_trained) {
   const bool has_classes = schema().texts == TextKind::single;
   const ItemSplit::Largest largest = split.largest();
   const int64_t texts = has_classes ? 2 : largest.texts;
-  has_negatives_ = has_negatives_ || texts > 2;
-  encoder_.fit(split, {(has_classes ? 2 : 1) * largest.tokens + texts * std::ssize(prompt_), texts});
-  if (!has_classes || members_.contains(&any)) return;
-  std::vector<std::vector<int64_t>>& members = members_[&any];
+  scores_negatives_ = scores_negatives_ || texts > 2;
+  trains_negatives_ = trains_negatives_ || (is_trained && texts > 2);
+  encoder_.fit({(has_classes ? 2 : 1) * largest.tokens + texts * std::ssize(prompt_), texts}, is_trained);
+  if (!has_classes || classes_.contains(&split)) return;
+  auto& [members, paired] = classes_[&split];
   members.resize(schema().classes.size());
   for (int64_t index = 0; const uint32_t label : split.classes()) members[label].push_back(index++);
+  for (int64_t index = 0; const uint32_t label : split.classes()) {
+    if (members[label].size() > 1) paired.push_back(index);
+    ++index;
+  }
+}
+
+int64_t ContrastiveObjective::anchor_count(const Split& split) const {
+  return schema().texts == TextKind::pairs ? examples(split) : std::ssize(classes_.at(&split).paired);
+}
+
+int64_t ContrastiveObjective::scored_examples(const Split& split) const {
+  return std::max<int64_t>(1, divide_up(anchor_count(split), kScoredPairs));
+}
+
+std::vector<int64_t> ContrastiveObjective::scored_anchors(const Example& group) const {
+  const Split& split = *group.split;
+  std::vector<int64_t> anchors;
+  // Strided, since a file is often sorted by class.
+  for (int64_t at = group.index; at < anchor_count(split); at += scored_examples(split))
+    anchors.push_back(schema().texts == TextKind::pairs ? at : classes_.at(&split).paired[at]);
+  return anchors;
 }
 
 Item ContrastiveObjective::read_pair(const Example& example) const {
   Item item = read(example);
   if (schema().texts == TextKind::pairs) return item;
-  const std::vector<int64_t>& members = members_.at(example.split)[std::llround(item.label)];
+  const std::vector<int64_t>& members = classes_.at(example.split).members[std::llround(item.label)];
   const size_t own = std::ranges::lower_bound(members, example.index) - members.begin();
   const size_t step = members.size() > 1 ? 1 + example.random().below(members.size() - 1, 0) : 0;
   item.more_texts = {example.split->as<ItemSplit>().read_texts(members[(own + step) % members.size()]).ids};
@@ -168,7 +186,7 @@ PooledSequences ContrastiveObjective::sequences_of(const Item& pair) const {
   const auto add = [&](std::vector<TokenId> ids) {
     const int64_t opening = schema().add_bos ? 1 : 0;
     if (!prompt_.empty()) add_prompt(ids);
-    if (std::ssize(ids) > context_) ids.erase(ids.begin() + context_ - 1, ids.end() - 1);
+    if (std::ssize(ids) > max_tokens_) ids.erase(ids.begin() + max_tokens_ - 1, ids.end() - 1);
     example.add(std::move(ids), pooling_, pools_prompt_ ? 0 : opening + std::ssize(prompt_));
   };
   add(pair.ids);
@@ -207,20 +225,18 @@ MicroBatch ContrastiveObjective::pack(Inputs& inputs, std::span<const Example> e
   return {count, filled.slots, {.counts = {static_cast<double>(count)}, .tokens = filled.tokens}};
 }
 
-InBatchLoss ContrastiveObjective::make_loss(Backend& backend, int64_t pairs) const {
-  return {backend, pairs, width_, scale_, has_negatives_};
-}
-
 std::unique_ptr<OutputLoss> ContrastiveObjective::make_output_loss(Backend& backend, int64_t batch) const {
-  if (batch > InBatchLoss::kMaxPairs || (batch < 2 && !has_negatives_))
+  if (batch > InBatchLoss::kMaxPairs || (batch < 2 && !trains_negatives_))
     throw UsageError(
         "train.batch is {}, and must be from 2 to {}, since a pair's negatives are the other pairs", batch,
         InBatchLoss::kMaxPairs);
-  return std::make_unique<ContrastiveLoss>(*this, backend, batch);
+  return std::make_unique<ContrastiveLoss>(backend,
+                                           InBatchLoss::Options{batch, width_, scale_, trains_negatives_});
 }
 
 std::unique_ptr<Scorer> ContrastiveObjective::make_scorer(Weights& weights, int64_t /*batch*/) const {
-  return std::make_unique<PairScorer>(*this, weights);
+  return std::make_unique<PairScorer>(*this, weights,
+                                      InBatchLoss::Options{kScoredPairs, width_, scale_, scores_negatives_});
 }
 
 Metrics ContrastiveObjective::metrics(const Evaluation& evaluation) const {

@@ -14,10 +14,7 @@ class ContrastiveObjective final : public ItemObjective {
 
   ContrastiveObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
 
-  void prepare(const Split& any) override;
-  int64_t scored_examples(const Split& split) const override {
-    return divide_up(examples(split), kScoredPairs);
-  }
+  int64_t scored_examples(const Split& split) const override;
   int64_t tokens_per_example() const override { return 2 * schema().text_length; }
   int64_t inference_batch() const override { return encoder_.inference_batch(); }
 
@@ -37,24 +34,34 @@ class ContrastiveObjective final : public ItemObjective {
     return metric == "loss" || metric == "accuracy";
   }
 
+  /// The anchors of one of an evaluation's groups. A text that is alone in its class is none.
+  std::vector<int64_t> scored_anchors(const Example& group) const;
   /// With its positive, and any negative.
   Item read_pair(const Example& example) const;
   InBatchLoss::Keys keys_of(const Item& pair) const;
-  InBatchLoss make_loss(Backend& backend, int64_t pairs) const;
 
  private:
+  /// The items of a split of classes.
+  struct Classes {
+    std::vector<std::vector<int64_t>> members;
+    std::vector<int64_t> paired;  // those whose class has another
+  };
+
+  void make_room(const ItemSplit& split, bool is_trained) override;
+  int64_t anchor_count(const Split& split) const;
   void add_prompt(std::vector<TokenId>& ids) const;
   PooledSequences sequences_of(const Item& pair) const;
 
-  int64_t width_, context_;
+  int64_t width_;
   float scale_;
   ItemPooling pooling_;
   std::string prompt_text_;
   std::vector<TokenId> prompt_;
   bool pools_prompt_ = true;
+  int64_t max_tokens_;
   ItemTextEncoder encoder_;
-  bool has_negatives_ = false;
-  std::map<const Split*, std::vector<std::vector<int64_t>>> members_;  // of each class
+  bool trains_negatives_ = false, scores_negatives_ = false;
+  std::map<const Split*, Classes> classes_;
 };
 
 }  // namespace dew

@@ -16,10 +16,6 @@ LossTerm answer_term() {
   return {.name = "answer"};
 }
 
-std::string temperature_key(size_t type) {
-  return std::string("temperature_") + kQuestionTypeNames.at(type);
-}
-
 std::vector<float> first_column(std::span<const float> rows, int64_t count, int64_t width) {
   std::vector<float> column(count);
   for (int64_t row = 0; row < count; ++row) column[row] = rows[row * width];
@@ -144,11 +140,11 @@ DecisionObjective::DecisionObjective(Settings& settings, const ModelConfig& mode
   }
 }
 
-void DecisionObjective::prepare(const Split& split) {
-  const ItemSplit::Largest largest = split.as<ItemSplit>().largest();
+void DecisionObjective::make_room(const ItemSplit& split, bool is_trained) {
+  const ItemSplit::Largest largest = split.largest();
   const int64_t rows = largest.tokens + largest.texts + 2;
   // Options are short, so a slot that several questions share needs many vectors.
-  encoder_.fit(split, {rows, std::max(head_.vectors_for(largest.texts - 2), rows / 2)});
+  encoder_.fit({rows, std::max(head_.vectors_for(largest.texts - 2), rows / 2)}, is_trained);
 }
 
 PooledSequences DecisionObjective::sequence_of(const Item& question) const {

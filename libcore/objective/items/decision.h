@@ -3,6 +3,7 @@
 #include "model/option_head.h"
 #include "objective/items/calibration.h"
 #include "objective/items/item_encoder.h"
+#include "objective/items/item_passes.h"
 
 namespace dew {
 
@@ -23,7 +24,6 @@ class DecisionObjective final : public ItemObjective {
  public:
   DecisionObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
 
-  void prepare(const Split& split) override;
   int64_t tokens_per_example() const override { return schema().text_length; }
   int64_t inference_batch() const override { return encoder_.inference_batch(); }
 
@@ -53,6 +53,7 @@ class DecisionObjective final : public ItemObjective {
   void keep_temperatures() { fits_temperatures_ = false; }
 
  private:
+  void make_room(const ItemSplit& split, bool is_trained) override;
   Calibration calibration() const;
   PooledSequences sequence_of(const Item& question) const;
   FilledItems fill_questions(Inputs& inputs, int64_t count, ItemAt question_at) const;

@@ -13,12 +13,12 @@ constexpr float kLeftOutLogit = -1e4F;
 
 }  // namespace
 
-InBatchLoss::InBatchLoss(Backend& backend, int64_t capacity, int64_t width, float scale, bool has_negatives)
-    : capacity_(round_up(capacity, 8)),
-      candidates_((has_negatives ? 2 : 1) * capacity_),
-      width_(width),
+InBatchLoss::InBatchLoss(Backend& backend, const Options& options)
+    : capacity_(round_up(options.capacity, 8)),
+      candidates_((options.has_negatives ? 2 : 1) * capacity_),
+      width_(options.width),
       memory_(backend),
-      executor_(build(scale), memory_),
+      executor_(build(options.scale), memory_),
       inputs_(executor_.graph()) {}
 
 Graph InBatchLoss::build(float scale) {

@@ -24,7 +24,13 @@ class InBatchLoss {
     std::vector<float> d_candidates;  // the positives', and from row `capacity` on the negatives'
   };
 
-  InBatchLoss(Backend& backend, int64_t capacity, int64_t width, float scale, bool has_negatives);
+  struct Options {
+    int64_t capacity, width;  // the most pairs, and the length of a vector
+    float scale;
+    bool has_negatives;
+  };
+
+  InBatchLoss(Backend& backend, const Options& options);
 
   int64_t width() const { return width_; }
   /// Appends a pair to a batch, as bytes that ranks can pass on. `vectors` are [keys.texts, width], of unit

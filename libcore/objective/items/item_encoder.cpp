@@ -54,12 +54,12 @@ ItemTextEncoder::ItemTextEncoder(Settings& settings, const ParameterScope& scope
                                       schema.text_length, model.context));
 }
 
-void ItemTextEncoder::fit(const Split& split, Room largest) {
+void ItemTextEncoder::fit(Room largest, bool is_trained) {
   const auto grow = [&](std::optional<Room>& room) {
     const Room before = room.value_or(largest);
     room = {std::max(before.rows, largest.rows), std::max(before.vectors, largest.vectors)};
   };
-  if (split.name() == "train") grow(trained_);
+  if (is_trained) grow(trained_);
   grow(scored_);
 }
 
@@ -93,8 +93,8 @@ ItemEncoder::ItemEncoder(Settings& settings, const ParameterScope& scope, const 
   }
 }
 
-void ItemEncoder::prepare(const Split& split) {
-  if (text_) text_->fit(split, {split.as<ItemSplit>().largest().tokens, 1});
+void ItemEncoder::fit(const ItemSplit& split, bool is_trained) {
+  if (text_) text_->fit({split.largest().tokens, 1}, is_trained);
 }
 
 Tensor ItemEncoder::operator()(Builder& graph) const {

@@ -23,8 +23,8 @@ class ItemTextEncoder {
                   const ItemSchema& schema, Room any);
 
   const PackedEncoder& packed() const { return encoder_; }
-  /// Makes room for a split's examples. A training graph depends on no held-out split.
-  void fit(const Split& split, Room largest);
+  /// Makes room for a split's examples in the graphs that score, and perhaps in those that train.
+  void fit(Room largest, bool is_trained);
   int64_t inference_batch() const { return scoring_batch(slot(false).rows); }
 
   Tensor operator()(Builder& graph) const { return encoder_(graph, slot(graph.options().training)); }
@@ -52,7 +52,7 @@ class ItemEncoder {
   /// The most tokens of an item.
   int64_t length() const { return length_; }
   int64_t inference_batch() const { return text_ ? text_->inference_batch() : scoring_batch(length_); }
-  void prepare(const Split& split);
+  void fit(const ItemSplit& split, bool is_trained);
 
   Tensor operator()(Builder& graph) const;
   FilledItems fill(Inputs& inputs, int64_t count, ItemAt item_at) const;

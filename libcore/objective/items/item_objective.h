@@ -1,7 +1,6 @@
 #pragma once
 
 #include "data/items/item_dataset.h"
-#include "graph/stage.h"
 #include "objective/objective.h"
 
 namespace dew {
@@ -17,6 +16,8 @@ struct FilledItems {
 class ItemObjective : public Objective {
  public:
   const ItemSchema& schema() const { return schema_; }
+  void prepare(const Split& split) final { make_room(split.as<ItemSplit>(), /*is_trained=*/false); }
+  void prepare_training(const Split& split) final { make_room(split.as<ItemSplit>(), /*is_trained=*/true); }
   int64_t examples(const Split& split) const override { return split.as<ItemSplit>().count(); }
   bool packs_examples() const override { return !schema_.image; }
   Metrics metrics(const Evaluation& evaluation) const override;
@@ -34,6 +35,8 @@ class ItemObjective : public Objective {
  protected:
   ItemObjective(Settings& settings, ItemSchema schema);
 
+  /// Sizes the graphs for a split's largest item.
+  virtual void make_room(const ItemSplit& /*split*/, bool /*is_trained*/) {}
   Item read(const Example& example) const;
 
  private:
@@ -54,35 +57,5 @@ class ImageObjective : public ItemObjective {
  protected:
   using ItemObjective::ItemObjective;
 };
-
-/// Runs items through a model. The arguments must outlive it.
-class ItemPasses {
- public:
-  enum class Output : uint8_t { features, predictions };
-
-  ItemPasses(const ItemObjective& objective, Weights& weights, Output output = Output::features);
-
-  /// Enough items to keep its batches full.
-  int64_t batch() const;
-  /// Of a row, with any padding.
-  int64_t width() const { return stage_->output.cols; }
-  /// Calls `visit(index, rows)` in order, with the batch's rows from that item's first on.
-  void each(std::span<const Item> items, FunctionRef<void(size_t, std::span<const float>)> visit);
-  /// [items, width()]: the first row of each.
-  std::vector<float> run(std::span<const Item> items);
-
- private:
-  const ItemObjective& objective_;
-  std::unique_ptr<Stage> stage_;
-};
-
-/// The default of objective.kind.
-const char* usual_objective(const ItemSchema& schema);
-
-/// What the schema decides about the model.
-DataShape data_shape(const ItemSchema& schema, int64_t context = 0);
-
-std::unique_ptr<ItemObjective> read_item_objective(Settings& settings, const ModelConfig& model,
-                                                   const ItemSchema& schema);
 
 }  // namespace dew

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "objective/items/item_objective.h"
+#include "objective/items/item_passes.h"
 
 // Probes that measure the quality of frozen features.
 namespace dew {

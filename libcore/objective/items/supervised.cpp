@@ -62,7 +62,7 @@ FeatureObjective::FeatureObjective(Settings& settings, const ModelConfig& model,
       encoder_(settings, scope(), model, schema, options_.pooling),
       head_(scope(), model, options_) {}
 
-void FeatureObjective::prepare(const Split& /*split*/) {
+void FeatureObjective::make_room(const ItemSplit& /*split*/, bool /*is_trained*/) {
   throw UsageError(
       "a model of features has no loss to train or to score; fine-tune it with the config classify, embedder "
       "or decision");

@@ -14,7 +14,6 @@ class FeatureObjective : public ItemObjective {
   const ItemEncoder& encoder() const { return encoder_; }
   const LabelHead& head() const { return head_; }
 
-  void prepare(const Split& split) override;
   int64_t tokens_per_example() const override { return encoder_.length(); }
   int64_t inference_batch() const override { return encoder_.inference_batch(); }
   std::vector<LossTerm> build(Builder& /*graph*/) const override { return {}; }
@@ -26,6 +25,8 @@ class FeatureObjective : public ItemObjective {
   FilledItems fill_features(Inputs& inputs, std::span<const Item> items) const override;
 
  protected:
+  void make_room(const ItemSplit& split, bool is_trained) override;
+
   LabelHead::Options options_;
   ItemEncoder encoder_;
   LabelHead head_;
@@ -36,7 +37,6 @@ class SupervisedObjective final : public FeatureObjective {
  public:
   SupervisedObjective(Settings& settings, const ModelConfig& model, const ItemSchema& schema);
 
-  void prepare(const Split& split) override { encoder_.prepare(split); }
   std::vector<LossTerm> build(Builder& graph) const override;
   MicroBatch pack(Inputs& inputs, std::span<const Example> examples) const override;
   /// The same for items that come from no split.
@@ -52,6 +52,7 @@ class SupervisedObjective final : public FeatureObjective {
   bool can_rank_by(std::string_view metric) const override;
 
  private:
+  void make_room(const ItemSplit& split, bool is_trained) override { encoder_.fit(split, is_trained); }
   /// 0 for regression.
   int64_t classes() const { return std::ssize(schema().classes); }
   void fill_label(Inputs& inputs, int64_t row, const Item& item) const;

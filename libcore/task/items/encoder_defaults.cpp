@@ -2,10 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/console.h"
 #include "interop/encoder_architecture.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
-#include "objective/items/item_objective.h"
+#include "objective/items/item_kinds.h"
 #include "task/base_model.h"
 
 namespace dew {
@@ -31,8 +32,23 @@ Json inherited_pooling(const Json& stored, const std::string& name, bool is_caus
   if (!sentence) return {{"pooling", is_causal ? "last" : "mean"}};
   const Pooling pooling = sentence->poolings.front();
   Json keys = {{"pooling", pooling == Pooling::first ? "first" : pooling == Pooling::last ? "last" : "mean"}};
+  // The length of a vector does not change its cosines.
+  const bool is_kept =
+      sentence->poolings.size() == 1 && pooling != Pooling::max && pooling != Pooling::weighted_mean;
+  if (!is_kept || !sentence->unsupported.empty())
+    console::warn("{}: training cannot apply {}, so the embedder starts from other vectors than the base's",
+                  name, is_kept ? sentence->unsupported : "its pooling");
   if (!sentence->prompt.empty())
     keys.update({{"prompt", sentence->prompt}, {"pools_prompt", sentence->pools_prompt}});
+  return keys;
+}
+
+/// A base that was tuned for the same job goes on as it was trained.
+Json inherited_tuning(const Json& objective) {
+  Json keys = Json::object();
+  for (const char* key : {"pooling", "pooler", "similarity", "scale"}) {
+    if (objective.contains(key)) keys[key] = objective[key];
+  }
   return keys;
 }
 
@@ -42,7 +58,9 @@ Json inherited_objective(const Json& given_kind, const Checkpoint& base, const I
   const std::string name = base.path();
   const Json stored = parse_json(base.info().config, name);
   const Json kind = given_kind.is_null() ? Json(usual_objective(data)) : given_kind;
-  Json keys = kind == "supervised" ? inherited_head(stored) : Json::object();
+  Json keys = value_at(stored, "/objective/kind") == kind ? inherited_tuning(stored["objective"])
+              : kind == "supervised"                      ? inherited_head(stored)
+                                                          : Json::object();
   if (data.image) return keys;
   const bool is_language_model = base.info().codec.find_items() == nullptr;
   const bool is_causal = is_language_model ? value_at(stored, "/objective/kind") != "masked"

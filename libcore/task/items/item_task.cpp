@@ -8,6 +8,7 @@
 #include "interop/language_model.h"
 #include "io/json/settings.h"
 #include "objective/items/decision.h"
+#include "objective/items/item_kinds.h"
 #include "task/base_model.h"
 #include "task/items/diffusion_model.h"
 #include "task/items/encoder_defaults.h"

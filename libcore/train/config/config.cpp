@@ -156,7 +156,8 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
   all.section("schedule", [&](Settings& part) { config.schedule = read_schedule(part); });
   all.section("train", [&](Settings& part) {
     task.read_packing(part, config.model, data, *config.objective);
-    for (const Mixture::Part& one : data.parts()) config.objective->prepare(one.dataset->split("train"));
+    for (const Mixture::Part& one : data.parts())
+      config.objective->prepare_training(one.dataset->split("train"));
     const std::vector<int64_t> counts = config.examples(data);
     config.train = read_train(part, *config.objective, std::reduce(counts.begin(), counts.end()));
     if (task.read_lora(part, config.model, data.codec()) && !config.train.init_from)

@@ -48,7 +48,9 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
     throw UsageError(
         "the metric {} is not measured for this objective and its targets; text has loss, perplexity, "
         "bits_per_byte and accuracy; a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN; "
-        "dpo has loss and reward_accuracy; supervised has loss and accuracy or mae; and jepa has loss, "
+        "dpo has loss and reward_accuracy; supervised has loss and accuracy, f1 or mae; contrastive has loss "
+        "and "
+        "accuracy, and decision also calibration_error; and jepa has loss, "
         "accuracy/linear and accuracy/knn",
         metric.name);
   }

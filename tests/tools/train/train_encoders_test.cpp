@@ -130,6 +130,62 @@ TEST_CASE("an embedder gives the vectors that it was trained on") {
         Approx(loss_from_vectors(vectors("anchor"), vectors("positive"))).epsilon(1e-4));
 }
 
+TEST_CASE("an embedder reads as much of a text as it was trained on") {
+  const EncoderWorkshop shop;
+  shop.write("bert/sentence_bert_config.json", R"({"max_seq_length": 4})");
+  shop.write("two.jsonl", "{\"text\": \"the bird is a red cat\"}\n{\"text\": \"the bird is a blue dog\"}\n");
+  shop.must_run(shop.window("pairs") + " --context 16 && " + shop.tune("pairs", "run"));
+  const auto is_cut = [&](const std::string& model) {
+    const std::vector<Json> vectors = shop.json_lines("dew-sample embed " + model + " two.jsonl");
+    return vectors.at(0)["embedding"] == vectors.at(1)["embedding"];
+  };
+  CHECK(is_cut("bert"));
+  CHECK(!is_cut("run"));
+}
+
+TEST_CASE("a text that is alone in its class is not scored against itself") {
+  const EncoderWorkshop shop;
+  shop.write("mixed.csv", "text,label\nred cat,red\ngreen dog,green\nred dog,red\nblue bird,blue\n");
+  shop.write("lone.csv", "text,label\nred cat,red\ngreen dog,green\n");
+  shop.must_run(shop.window("groups") + " && " + shop.tune("groups", "run") +
+                " && for name in mixed lone; do"
+                " dew-window pairs $name.csv --label-column label --like run -o $name --ratios 1; done");
+  CHECK(shop.json_lines("dew-sample score run --data mixed --split train --json").at(0)["targets"] == 2);
+  check_refusal(shop.run("dew-sample score run --data lone --split train"), 1, {"holds no target"});
+}
+
+TEST_CASE("a suite's texts change no step of training") {
+  const EncoderWorkshop shop;
+  std::string text;
+  for (int word = 0; word < 25; ++word) text += "red cat ";
+  shop.write("long.csv", fmt::format("anchor,positive,negative\n{0},{0}dog,{0}bird\nred,cat,{0}\n", text));
+  const std::string options = "--set train.micro_batch=1 ";
+  shop.must_run(shop.window("pairs") + " && dew-window pairs long.csv --like pairs -o long --ratios 1 && " +
+                shop.tune("pairs", "plain", options) + " && " +
+                shop.tune("pairs", "watched",
+                          options + R"(--set 'eval.suites={"long": {"data": "long", "split": "train"}}')"));
+  CHECK(shop.logged("plain", "train") == shop.logged("watched", "train"));
+}
+
+TEST_CASE("a tuned base hands on how it pools and scores") {
+  const auto [kind, key, value] = GENERATE(Catch::Generators::table<std::string, std::string, Json>(
+      {{"labels", "pooling", "mean"}, {"pairs", "scale", 7}, {"decisions", "similarity", 3}}));
+  const EncoderWorkshop shop;
+  shop.must_run(shop.window(kind) + " && " +
+                shop.tune(kind, "first", fmt::format("--set objective.{}={}", key, to_line(value))) + " && " +
+                shop.tune(kind, "second", "", "first"));
+  CHECK(shop.experiment("second")["config"]["objective"][key] == value);
+}
+
+TEST_CASE("an average of decision models does not claim a step's calibration") {
+  const EncoderWorkshop shop;
+  shop.must_run(shop.window("decisions") + " && " + shop.tune("decisions", "run") +
+                " && dew-ckpt average run:4 run:8 run:12 -o mean.safetensors.zst");
+  CHECK_THAT(shop.run("dew-sample decide run decisions.jsonl").err, !contains("not calibrated"));
+  CHECK_THAT(shop.run("dew-sample decide mean.safetensors.zst decisions.jsonl").err,
+             contains("not calibrated"));
+}
+
 TEST_CASE("a published model of pictures learns several labels") {
   const std::string options = GENERATE("", "--set train.lora.rank=4");
   const EncoderWorkshop shop;

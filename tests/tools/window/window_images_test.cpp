@@ -60,6 +60,13 @@ TEST_CASE("images: sizes and channels are made alike only as asked") {
   check_refusal(shop.run("dew-window images photos -o like --like data"), 1, {"new", "--like"});
 }
 
+TEST_CASE("images: subfolders are no classes in a dataset like one that has none") {
+  const ImageWorkshop shop;
+  shop.must_run(
+      "dew-window images photos -o plain --label-type none && dew-window images photos -o like --like plain");
+  CHECK(shop.info("like")["schema"] == shop.info("plain")["schema"]);
+}
+
 TEST_CASE("images: a table gives labels or captions by any usual spelling of the file") {
   const ImageWorkshop shop;
   std::string numbers =
