@@ -76,7 +76,7 @@ class Backend {
   virtual std::unique_ptr<Program> prepare(std::vector<Op> ops, std::byte* workspace) = 0;
 
   /// The device's own collectives, which must not outlive it. Null where the host can address its memory and
-  /// does the transfers itself.
+  /// does the transfers itself. They take memory, so traits() is measured again.
   virtual std::unique_ptr<Collectives> connect(const Rendezvous& /*rendezvous*/) { return nullptr; }
 };
 

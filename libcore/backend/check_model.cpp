@@ -313,6 +313,7 @@ class CheckModelBuilder {
                                 .d_x = like(d_out),
                                 .d_gain = vector(width_),
                                 .d_shift = norm.shift ? vector(width_) : Tensor{},
+                                .d_bias = norm.shift ? vector(width_) : Tensor{},
                                 .kind = norm.kind})
         .d_x;
   }
@@ -321,6 +322,7 @@ class CheckModelBuilder {
     return add(op::ActivateBackward{.x = forward.x,
                                     .d_out = d_out,
                                     .d_x = like(forward.x),
+                                    .d_bias = forward.gated ? Tensor{} : vector(forward.x.cols),
                                     .activation = forward.activation,
                                     .gated = forward.gated})
         .d_x;

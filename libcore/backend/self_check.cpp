@@ -31,8 +31,14 @@ double tolerance_of(const Op& op, const Tensor& result, DType compute) {
   if (std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::AttentionBackward>(op))
     return kAttentionFactor * (in_f32 ? kTf32Tolerance : kBf16Tolerance);
   if (in_f32) return std::holds_alternative<op::Matmul>(op) ? kTf32Tolerance : kF32Tolerance;
-  // A norm's statistics are those of the rounded sum.
-  return result.dtype == DType::bf16 || std::holds_alternative<op::Norm>(op) ? kBf16Tolerance : kF32Tolerance;
+  // A norm's statistics are those of the rounded sum, and a fused bias gradient sums rounded rows.
+  const auto is_d_bias = [&](const auto* typed) {
+    return typed != nullptr && typed->d_bias.value == result.value;
+  };
+  const bool reads_rounded = std::holds_alternative<op::Norm>(op) ||
+                             is_d_bias(std::get_if<op::NormBackward>(&op)) ||
+                             is_d_bias(std::get_if<op::ActivateBackward>(&op));
+  return result.dtype == DType::bf16 || reads_rounded ? kBf16Tolerance : kF32Tolerance;
 }
 
 /// The worst row's error, relative to its norm or to the mean norm where that is more. An error of scale
@@ -246,12 +252,13 @@ void check_transfers(Backend& device, Collectives& collectives, World world) {
   const Buffer buffer = device.allocate(std::ssize(values) * size_of(DType::f32));
   std::vector<Bucket> buckets;
   for (int64_t owner = 0; owner < world.size; ++owner)
-    buckets.push_back({reinterpret_cast<float*>(buffer.get()) + owner * kBucketFloats, kBucketFloats, owner});
+    buckets.push_back({reinterpret_cast<float*>(buffer.get()) + owner * kBucketFloats,
+                       kBucketFloats * size_of(DType::f32), owner});
 
   device.upload(buffer.get(), std::as_bytes(std::span(values)));
-  collectives.start_reduce(buckets);
+  collectives.start_reduce(Mesh::Axis::replicas, buckets);
   collectives.join();
-  collectives.start_broadcast(buckets);
+  collectives.start_broadcast(Mesh::Axis::replicas, buckets);
   collectives.join();
   device.download(std::as_writable_bytes(std::span(values)), buffer.get());
   if (values != sums) throw DataError("a sum over the ranks' GPUs arrives wrong");

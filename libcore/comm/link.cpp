@@ -24,7 +24,7 @@ constexpr double kSecondsForOthersToReport = 2 * kSecondsOfLivenessCheck + 1;
 constexpr unsigned kSecondsForMpiToAbort = 3;
 /// Sleeping adds latency, and spinning takes the core from a rank that shares it.
 constexpr double kSecondsToSpin = 0.05;
-/// The watcher polls twice a second, so a longer gap means that the process was suspended.
+/// The watcher polls many times a second, so a longer gap means that the process was suspended.
 constexpr double kSecondsOfSuspension = 2;
 constexpr size_t kMaxNamed = 8;
 
@@ -115,6 +115,8 @@ void Link::begin_failing(const Error& error) {
 void Link::watch() {
   for (std::unique_lock lock(mutex_); !is_over_;) {
     if (has_bulk_ && transport_) poll(Transport::Lane::bulk);
+    // A rank that waits on its GPU calls no MPI, and the rank that the GPU waits for may need a message.
+    if (transport_) transport_->make_progress();
     if (seconds_of_silence() >= timeout_ + kSecondsForOthersToReport) {
       end_job(transport_
                   ? DataError("{} has made no progress for {}; if a step or a save takes that long, raise "
@@ -124,7 +126,7 @@ void Link::watch() {
                               "between them",
                               format_duration(timeout_)));
     }
-    changed_.wait_for(lock, has_bulk_ ? 1ms : 500ms);
+    changed_.wait_for(lock, has_bulk_ ? 1ms : 20ms);
   }
 }
 
@@ -153,9 +155,15 @@ void Link::report_hung_ranks(std::optional<int64_t> caller) {
                 fmt::join(silent, ", "), format_duration(timeout_)));
 }
 
-void Link::end_job(const Error& error) {
+void Link::abort(const Error& error, FunctionRef<void()> abort_transfers) {
+  const std::lock_guard lock(mutex_);
+  end_job({error.status(), fmt::format("{}: {}", name_of(world_.rank), error.what())}, abort_transfers);
+}
+
+void Link::end_job(const Error& error, FunctionRef<void()> abort_transfers) {
   console::print(console::Level::error, error.what());
   alarm(kSecondsForMpiToAbort);
+  abort_transfers();
   if (transport_) transport_->abort(static_cast<int>(error.status()));
   _exit(static_cast<int>(error.status()));
 }

@@ -37,12 +37,17 @@ class Link {
   /// error itself and ends the job.
   void begin_failing(const Error& error);
 
+  /// For a failure that no rank can recover from. Any thread may call it. No message passes from then on, so
+  /// nothing that `abort_transfers` lets run can be saved.
+  [[noreturn]] void abort(const Error& error, FunctionRef<void()> abort_transfers);
+
  private:
   void watch();
   double seconds_of_silence();
   bool poll(Transport::Lane lane);
   [[noreturn]] void report_hung_ranks(std::optional<int64_t> caller);
-  [[noreturn]] void end_job(const Error& error);
+  [[noreturn]] void end_job(
+      const Error& error, FunctionRef<void()> abort_transfers = [] {});
   void stop_watching();
 
   double timeout_;

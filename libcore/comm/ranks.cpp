@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cstring>
 #include <numeric>
 #include <set>
 
@@ -16,16 +17,6 @@ namespace dew {
 namespace {
 
 using Lane = Transport::Lane;
-
-/// Most messages fit inline, so an exchange is usually one gather.
-struct InlineMessage {
-  ExitStatus status = ExitStatus::done;
-  bool is_request = false;
-  int size = 0;
-  std::array<char, 120> text{};
-
-  bool holds_all() const { return size <= std::ssize(text); }
-};
 
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
@@ -44,22 +35,40 @@ class HostCollectives final : public Collectives {
  public:
   explicit HostCollectives(Link& link) : link_(link) {}
 
-  void start_reduce(std::span<const Bucket> buckets) override { start(buckets, &Transport::sum); }
-  void start_broadcast(std::span<const Bucket> buckets) override { start(buckets, &Transport::copy); }
-  void join() override { link_.wait(Lane::bulk); }
-
- private:
-  void start(std::span<const Bucket> buckets, void (Transport::*post)(std::span<float>, int64_t)) {
+  void start_reduce(Mesh::Axis axis, std::span<const Bucket> buckets) override {
     link_.start(Lane::bulk, [&](Transport& transport) {
       for (const Bucket& one : buckets)
-        (transport.*post)({one.data, static_cast<size_t>(one.size)}, one.owner);
+        transport.sum(axis, {static_cast<float*>(one.data), one.bytes / sizeof(float)}, one.owner);
     });
   }
 
+  void start_broadcast(Mesh::Axis axis, std::span<const Bucket> buckets) override {
+    for (const Bucket& one : buckets) {
+      if (one.source != nullptr) std::memcpy(one.data, one.source, one.bytes);
+    }
+    link_.start(Lane::bulk, [&](Transport& transport) {
+      for (const Bucket& one : buckets)
+        transport.copy(axis, {static_cast<std::byte*>(one.data), static_cast<size_t>(one.bytes)}, one.owner);
+    });
+  }
+
+  void join() override { link_.wait(Lane::bulk); }
+
+ private:
   Link& link_;
 };
 
 }  // namespace
+
+/// Most messages fit inline, so an exchange is usually one gather.
+struct Ranks::Envelope {
+  ExitStatus status = ExitStatus::done;
+  Purpose purpose = Purpose::exchange;
+  int size = 0;
+  std::array<char, 120> text{};
+
+  bool holds_all() const { return size <= std::ssize(text); }
+};
 
 Ranks::Ranks() = default;
 Ranks::~Ranks() = default;
@@ -96,25 +105,24 @@ std::vector<Ranks::Message> Ranks::gather(const Message& mine) {
     link_->start(Lane::control, [&](Transport& transport) { transport.gather(own, all, sizes); });
     link_->wait(Lane::control);
   };
-  InlineMessage own{
-      .status = mine.status, .is_request = mine.is_request, .size = static_cast<int>(mine.text.size())};
+  Envelope own{.status = mine.status, .purpose = mine.purpose, .size = static_cast<int>(mine.text.size())};
   mine.text.copy(own.text.data(), own.text.size());
-  std::vector<InlineMessage> envelopes(count());
+  std::vector<Envelope> envelopes(count());
   pass_round({reinterpret_cast<char*>(&own), sizeof own},
              {reinterpret_cast<char*>(envelopes.data()), envelopes.size() * sizeof own}, {});
 
   std::vector<int> long_sizes;
   long_sizes.reserve(envelopes.size());
-  for (const InlineMessage& one : envelopes) long_sizes.push_back(one.holds_all() ? 0 : one.size);
+  for (const Envelope& one : envelopes) long_sizes.push_back(one.holds_all() ? 0 : one.size);
   std::string long_texts(std::reduce(long_sizes.begin(), long_sizes.end()), '\0');
   if (!long_texts.empty())
     pass_round(std::span(mine.text).first(long_sizes[world_.rank]), long_texts, long_sizes);
 
   std::vector<Message> messages;
   const char* next_long = long_texts.data();
-  for (const InlineMessage& one : envelopes) {
+  for (const Envelope& one : envelopes) {
     messages.push_back(
-        {one.status, std::string(one.holds_all() ? one.text.data() : next_long, one.size), one.is_request});
+        {one.status, std::string(one.holds_all() ? one.text.data() : next_long, one.size), one.purpose});
     if (!one.holds_all()) next_long += one.size;
   }
   return messages;
@@ -129,11 +137,28 @@ SharedFailure Ranks::first_failure(const std::vector<Message>& messages) const {
 }
 
 std::vector<Ranks::Message> Ranks::gather_checked(const Message& mine) {
-  std::vector<Message> messages = gather(mine);
-  for (const Message& one : messages) {
-    if (one.status != ExitStatus::done) throw first_failure(messages);
+  const auto announces = [](const Message& one) { return one.purpose == Purpose::announce_gathers; };
+  while (true) {
+    std::vector<Message> messages = gather(mine);
+    for (const Message& one : messages) {
+      if (one.status != ExitStatus::done) throw first_failure(messages);
+    }
+    if (std::ranges::none_of(messages, announces)) return messages;
+    const auto group = std::span(messages).subspan(shard_group_.begin, shard_group_.size());
+    const auto first = std::ranges::find_if(group, announces);
+    if (first == group.end()) continue;
+    if (announces(mine) && mine.text == first->text) return messages;
+    follow_(first->text);
   }
-  return messages;
+}
+
+void Ranks::announce_gathers(std::string_view gathers) {
+  gather_checked({.text = std::string(gathers), .purpose = Purpose::announce_gathers});
+}
+
+void Ranks::follow_gathers_of(Range group, std::function<void(const std::string&)> follow) {
+  shard_group_ = group;
+  follow_ = std::move(follow);
 }
 
 std::vector<std::string> Ranks::exchange(std::string_view mine) {
@@ -162,11 +187,11 @@ void Ranks::require_same(std::string_view what, std::string_view value, std::str
 
 void Ranks::lead_and_serve(FunctionRef<void()> work, FunctionRef<void(std::string_view)> serve) {
   if (leads()) work();
-  for (Message lead; (lead = gather_checked({}).front()).is_request;) serve(lead.text);
+  for (Message lead; (lead = gather_checked({}).front()).purpose == Purpose::call_workers;) serve(lead.text);
 }
 
 void Ranks::call_workers(std::string_view request) {
-  gather_checked({.text = std::string(request), .is_request = true});
+  gather_checked({.text = std::string(request), .purpose = Purpose::call_workers});
 }
 
 void Ranks::send_to_lead(std::span<float> values, int64_t owner) {
@@ -198,11 +223,17 @@ ExitStatus Ranks::run(FunctionRef<ExitStatus()> job) {
   }
 }
 
-std::unique_ptr<Collectives> Ranks::connect(Backend& backend) {
+std::unique_ptr<Collectives> Ranks::connect(Backend& backend, int64_t fsdp) {
   if (!link_) return nullptr;
-  const auto from_first = [&](const std::string& mine) { return from_lead(mine); };
-  std::unique_ptr<Collectives> own = backend.connect({world_, from_first});
-  return own ? std::move(own) : std::make_unique<HostCollectives>(*link_);
+  const Mesh mesh{world_, fsdp};
+  const auto from_first = [&](Mesh::Axis axis, const std::string& mine) {
+    return exchange(mine)[mesh.first_along(axis)];
+  };
+  const auto end_job = [this](const Error& error, FunctionRef<void()> abort) { link_->abort(error, abort); };
+  if (std::unique_ptr<Collectives> own = backend.connect({mesh, from_first, end_job})) return own;
+  barrier();  // which has a timeout
+  link_->start(Lane::control, [&](Transport& transport) { transport.form_groups(mesh); });
+  return std::make_unique<HostCollectives>(*link_);
 }
 
 }  // namespace dew

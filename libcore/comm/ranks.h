@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -71,6 +72,12 @@ class Ranks {
   /// Sends `values` from the owner to the lead. Only those two call it.
   void send_to_lead(std::span<float> values, int64_t owner);
 
+  /// Gathering sharded weights takes every rank of a group, also one that has no use for them. So a rank
+  /// announces its gathers, and this returns once the others will take part: each has announced the same,
+  /// or calls its `follow` with them from whichever exchange it waits in.
+  void announce_gathers(std::string_view gathers);
+  void follow_gathers_of(Range group, std::function<void(const std::string&)> follow);
+
   /// Call on catching any exception. Unless it is shared already, the others throw it from their next
   /// exchange.
   SharedFailure share(const std::exception& exception);
@@ -79,18 +86,20 @@ class Ranks {
   ExitStatus run(FunctionRef<ExitStatus()> job);
 
   /// Null where the job is one process. It must outlive neither this nor the back end.
-  std::unique_ptr<Collectives> connect(Backend& backend);
+  std::unique_ptr<Collectives> connect(Backend& backend, int64_t fsdp = 1);
 
  private:
+  enum class Purpose : uint8_t { exchange, call_workers, announce_gathers };
+  struct Envelope;
   struct Message {
     ExitStatus status = ExitStatus::done;  // otherwise `text` is an error message
     std::string text;
-    bool is_request = false;  // from call_workers()
+    Purpose purpose = Purpose::exchange;
   };
 
   Ranks();
   std::vector<Message> gather(const Message& mine);
-  /// Throws where any rank has failed.
+  /// Throws where any rank has failed. Repeats `mine` for as long as other ranks announce gathers.
   std::vector<Message> gather_checked(const Message& mine);
   SharedFailure first_failure(const std::vector<Message>& messages) const;
   void meet();
@@ -99,6 +108,8 @@ class Ranks {
   World world_;
   World local_world_;
   int64_t hosts_ = 1;
+  Range shard_group_;
+  std::function<void(const std::string&)> follow_;
 };
 
 }  // namespace dew

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 
-#include "base/world.h"
+#include "backend/collectives.h"
 
 namespace dew {
 
@@ -23,14 +24,19 @@ class Transport {
   /// On the control lane. `all` gets each rank's bytes in order. `sizes` may be empty if they are equal.
   virtual void gather(std::span<const char> mine, std::span<char> all, std::span<const int> sizes) = 0;
 
+  /// Forms the groups of sum() and copy(). It alone blocks, until every rank has called it.
+  virtual void form_groups(const Mesh& mesh) = 0;
+
   // On the bulk lane.
-  virtual void sum(std::span<float> values, int64_t owner) = 0;
-  virtual void copy(std::span<float> values, int64_t owner) = 0;
+  virtual void sum(Mesh::Axis axis, std::span<float> values, int64_t owner) = 0;
+  virtual void copy(Mesh::Axis axis, std::span<std::byte> bytes, int64_t owner) = 0;
   virtual void send(std::span<const float> values, int64_t to) = 0;
   virtual void receive(std::span<float> values, int64_t from) = 0;
 
   /// Also advances the transfers of every lane.
   virtual bool is_done(Lane lane) = 0;
+  /// Delivers what this rank has sent. A call may be done here while other ranks still wait for its data.
+  virtual void make_progress() = 0;
 
   /// Liveness check: tells every other rank that this one is alive, and returns a rank that has done so.
   virtual void announce() = 0;

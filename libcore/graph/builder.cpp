@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "graph/derivatives.h"
+#include "graph/shard_graph.h"
 
 namespace dew {
 
@@ -59,6 +60,12 @@ Tensor Builder::pooled(const std::string& name, const PoolPart& part) {
               .offset = part.offset * size_of(part.dtype)});
 }
 
+Tensor Builder::pooled_part_of(const Parameter& parameter, const std::string& name, const PoolPart& part) {
+  const Tensor tensor = pooled(name, part);
+  graph_.values.back().parameter = static_cast<int32_t>(&parameter - layout_.all().data());
+  return tensor;
+}
+
 const Parameter& Builder::find(const ParameterSpec& spec) const {
   const Parameter& parameter = layout_.at(spec.name);
   if (parameter.dimensions() == spec.dimensions()) return parameter;
@@ -72,18 +79,20 @@ Tensor Builder::parameter(const ParameterSpec& spec, bool master) {
   if (parameter.is_packed()) throw InternalError("{} is packed", name);
   const DType dtype = master ? DType::f32 : options_.compute;
   if (weight_set_ == WeightSet::average && parameter.trainable) {
-    const Tensor average =
-        pooled(name, {pools::kAverage, layout_.trainable_size(), parameter.offset, parameter.padded});
+    const Tensor average = pooled_part_of(
+        parameter, name, {pools::kAverage, layout_.trainable_size(), parameter.offset, parameter.padded});
     if (dtype == DType::f32) return average;
     const Tensor rounded = fixed_value(name, dtype, parameter.padded);
     emit(op::Copy{.x = average, .out = rounded});
     return rounded;
   }
   const std::string& pool = dtype == DType::f32 ? pools::kWeights : pools::kRoundedWeights;
-  const Tensor weights = pooled(name, {pool, layout_.size(), parameter.offset, parameter.padded, dtype});
+  const Tensor weights =
+      pooled_part_of(parameter, name, {pool, layout_.size(), parameter.offset, parameter.padded, dtype});
   if (options_.training && parameter.trainable) {
-    const Tensor gradient = pooled(
-        "d_" + name, {pools::kGradients, layout_.trainable_size(), parameter.offset, parameter.padded});
+    const Tensor gradient =
+        pooled_part_of(parameter, "d_" + name,
+                       {pools::kGradients, layout_.trainable_size(), parameter.offset, parameter.padded});
     notes_[weights.value].needs_gradient = true;
     notes_[weights.value].gradient = gradient;
   }
@@ -98,8 +107,9 @@ WeightMatrix Builder::matrix(const ParameterSpec& spec) {
   const auto part = [&](const Tensor& tensor, int64_t offset) -> Tensor {
     if (!tensor) return {};
     const int64_t size = size_of(tensor.dtype);
-    return pooled(spec.name, {pools::kPackedWeights, layout_.packed_bytes() / size, offset / size,
-                              tensor.shape(), tensor.dtype});
+    return pooled_part_of(
+        stored, spec.name,
+        {pools::kPackedWeights, layout_.packed_bytes() / size, offset / size, tensor.shape(), tensor.dtype});
   };
   return {.packed = {part(stored.panels.values, stored.offset),
                      part(stored.panels.scales, stored.scales_offset())},
@@ -178,6 +188,29 @@ void Builder::emit(const Op& op) {
     throw InternalError("{}: {}", graph_.result_name(op), error.what());
   }
   graph_.ops.push_back(op);
+}
+
+void Builder::emit_bias_gradient(const Tensor& d_out, const Tensor& d_bias) {
+  const auto writes_d_out = [&](const Op& op) {
+    bool writes = false;
+    for_each_operand(op, [&](const Tensor& tensor, op::Access access) {
+      writes |= access != op::Access::read && graph_.owner_of(tensor) == graph_.owner_of(d_out);
+    });
+    return writes;
+  };
+  const auto fuse = [&](auto* op) {
+    if (op == nullptr || op->d_bias || op->d_x.value != d_out.value) return false;
+    op->d_bias = d_bias;
+    return true;
+  };
+  const auto writer = std::find_if(graph_.ops.rbegin(), graph_.ops.rend(), writes_d_out);
+  if (writer != graph_.ops.rend()) {
+    auto* activation = std::get_if<op::ActivateBackward>(&*writer);
+    if (fuse(std::get_if<op::NormBackward>(&*writer)) ||
+        (activation != nullptr && !activation->gated && fuse(activation)))
+      return;
+  }
+  emit(op::SumRows{.x = d_out, .total = d_bias});
 }
 
 void Builder::forward(const Op& op) {
@@ -273,6 +306,7 @@ void Builder::differentiate_tape() {
 Graph Builder::finish() {
   differentiate_tape();
   remove_unused_ops(graph_);
+  if (options_.sharding != nullptr) shard_graph(graph_, layout_, *options_.sharding);
   return std::move(graph_);
 }
 

@@ -12,6 +12,8 @@
 
 namespace dew {
 
+class Sharding;
+
 struct BuildOptions {
   int64_t batch_size = 1;
   DType compute = DType::f32;
@@ -22,6 +24,8 @@ struct BuildOptions {
   int64_t chunk_bytes = int64_t{64} << 20;
   /// Lets products with packed weights round their inputs likewise, and keeps the key-value cache in bf16.
   bool rounds_activations = false;
+  /// Unless null, the graph gathers the parameters that it uses from their shards.
+  const Sharding* sharding = nullptr;
 
   DType cache_type() const { return rounds_activations ? DType::bf16 : compute; }
 };
@@ -95,6 +99,9 @@ class Builder {
   void forward(const Op& op);
   /// Adds an op that gradients do not flow through.
   void emit(const Op& op);
+  /// Adds the rows of `d_out` to `d_bias`: within the op that wrote `d_out` if that can, to save a pass over
+  /// it.
+  void emit_bias_gradient(const Tensor& d_out, const Tensor& d_bias);
   /// A custom derivative for a `result` of emit(): the backward pass calls `backward` with its gradient.
   void set_backward(const Tensor& result, std::function<void(const Tensor&)> backward);
   /// Activation checkpointing: with options().recompute, the backward pass recomputes what `build` computes.
@@ -132,6 +139,7 @@ class Builder {
   const Parameter& find(const ParameterSpec& spec) const;
   Tensor add(Value value);
   Tensor add_input(Value value);
+  Tensor pooled_part_of(const Parameter& parameter, const std::string& name, const PoolPart& part);
   void recompute(std::span<Step> region);
   void differentiate_tape();
 

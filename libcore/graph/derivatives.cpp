@@ -140,7 +140,7 @@ void backward(Builder& graph, const op::Attention& op, const Tensor& d_out) {
 }  // namespace
 
 void differentiate_weights(Builder& graph, const op::Matmul& linear, const Tensor& d_out) {
-  if (const Tensor d_bias = graph.gradient(linear.bias)) graph.emit(op::SumRows{.x = d_out, .total = d_bias});
+  if (const Tensor d_bias = graph.gradient(linear.bias)) graph.emit_bias_gradient(d_out, d_bias);
   if (!graph.needs_gradient(linear.b)) return;
   const Tensor kept = graph.gradient(linear.b);
   const Tensor d_weight =

@@ -24,9 +24,11 @@ std::span<std::byte> Inputs::find(std::string_view name, int64_t element_bytes) 
 Executor::Executor(Graph graph, Memory& memory)
     : graph_(std::move(graph)),
       backend_(memory.backend()),
+      peers_(memory.peers()),
       plan_(plan_memory(graph_, backend_)),
       scratch_(memory.scratch(std::max(plan_.scratch_bytes(), kAlignment))),
       inputs_(backend_.allocate(std::max(graph_.input_bytes, kAlignment))) {
+  if (!graph_.transfers.empty() && peers_ == nullptr) throw InternalError("sharded weights need their peers");
   for (const Value& value : graph_.values) {
     addresses_.push_back(address_of(value, plan_.offsets[addresses_.size()], memory));
   }
@@ -51,7 +53,7 @@ std::vector<Op> Executor::bound_ops(int64_t batch_size, Range range) const {
   std::vector<Op> ops;
   for (int64_t index = range.begin; index < std::min(range.end, std::ssize(graph_.ops)); ++index) {
     Op op = graph_.ops[index];
-    bool empty = false;
+    bool empty = batch_size == 0 && !graph_.sharding_ops.contains(index);
     for_each_operand(op, [&](Tensor& tensor, op::Access /*access*/) {
       const Value& value = graph_.values[tensor.value];
       tensor.data = addresses_[tensor.value];
@@ -65,7 +67,7 @@ std::vector<Op> Executor::bound_ops(int64_t batch_size, Range range) const {
 }
 
 Program& Executor::start(const Inputs& inputs, int64_t batch_size, Range ops) {
-  if (batch_size < 1 || batch_size > graph_.batch_size)
+  if (batch_size < (graph_.transfers.empty() ? 1 : 0) || batch_size > graph_.batch_size)
     throw InternalError("cannot run {} of {} batch_size", batch_size, graph_.batch_size);
   // A decoder uses hundreds of batch sizes, and on a GPU each program holds memory that no plan counts.
   constexpr size_t kMaxPrograms = 64;
@@ -80,8 +82,42 @@ void Executor::upload(const Inputs& inputs) {
   if (!inputs.block().empty()) backend_.upload(inputs_.get(), inputs.block());
 }
 
+void Executor::start_transfers(const TransferPoint& point) {
+  const auto buckets_of = [&](const std::vector<TransferPoint::Part>& parts) {
+    std::vector<Bucket> buckets;
+    buckets.reserve(parts.size());
+    for (const TransferPoint::Part& part : parts) {
+      buckets.push_back({.data = addresses_[part.value] + part.offset,
+                         .bytes = part.bytes,
+                         .owner = part.owner,
+                         .source = part.source < 0 ? nullptr : addresses_[part.source]});
+    }
+    return buckets;
+  };
+  Collectives& collectives = peers_->collectives();
+  collectives.join();
+  if (!point.gathers.empty()) collectives.start_broadcast(Mesh::Axis::shards, buckets_of(point.gathers));
+  if (!point.reduces.empty()) collectives.start_reduce(Mesh::Axis::shards, buckets_of(point.reduces));
+}
+
+void Executor::replay(Range ops, FunctionRef<void(Range)> run_ops) {
+  if (graph_.transfers.empty()) return run_ops(ops);
+  if (ops.begin == 0 && !graph_.announcement.empty()) peers_->announce(graph_.announcement);
+  const bool runs_to_end = ops.end >= std::ssize(graph_.ops);
+  const auto run_until = [&](int64_t end) {
+    if (ops.begin < end) run_ops({ops.begin, end});
+    ops.begin = end;
+  };
+  for (const TransferPoint& point : graph_.transfers) {
+    if (point.before_op < ops.begin || (point.before_op >= ops.end && !runs_to_end)) continue;
+    run_until(point.before_op);
+    start_transfers(point);
+  }
+  run_until(std::min(ops.end, std::ssize(graph_.ops)));
+}
+
 void Executor::run(const Inputs& inputs, int64_t batch_size, Range ops) {
-  start(inputs, batch_size, ops).run();
+  replay(ops, [&](Range part) { start(inputs, batch_size, part).run(); });
 }
 
 void Executor::trace(const Inputs& inputs, int64_t batch_size, FunctionRef<void(const Op&)> after) {
@@ -90,15 +126,17 @@ void Executor::trace(const Inputs& inputs, int64_t batch_size, FunctionRef<void(
 
 void Executor::time(const Inputs& inputs, int64_t batch_size, Range ops,
                     FunctionRef<void(const Op&, double)> after) {
-  Program& program = start(inputs, batch_size, ops);
-  std::byte any{};
-  backend_.download(std::span(&any, 1), inputs_.get());  // to wait for the back end
-  size_t index = 0;
-  for (const Op& op : bound_ops(batch_size, ops)) {
-    const Stopwatch clock;
-    program.run_one(index++);
-    after(op, clock.seconds());
-  }
+  replay(ops, [&](Range part) {
+    Program& program = start(inputs, batch_size, part);
+    std::byte any{};
+    backend_.download(std::span(&any, 1), inputs_.get());  // to wait for the back end
+    size_t index = 0;
+    for (const Op& op : bound_ops(batch_size, part)) {
+      const Stopwatch clock;
+      program.run_one(index++);
+      after(op, clock.seconds());
+    }
+  });
 }
 
 void Executor::download_bytes(const Tensor& tensor, std::span<std::byte> destination) {

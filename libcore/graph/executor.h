@@ -58,7 +58,8 @@ class Executor {
   const Graph& graph() const { return graph_; }
 
   /// Runs the first `batch_size` examples. The first replay of each size prepares a program for it. A replay
-  /// may be run in consecutive ranges of `ops`, with no other graph between them.
+  /// may be run in consecutive ranges of `ops`, with no other graph between them. A graph over sharded
+  /// parameters also runs on no examples, to take part in the other ranks' transfers.
   void run(const Inputs& inputs, int64_t batch_size, Range ops = kAllOps);
 
   /// For inputs that have changed between two ranges of a replay.
@@ -80,10 +81,14 @@ class Executor {
   std::byte* address_of(const Value& value, int64_t arena_offset, Memory& memory);
   std::vector<Op> bound_ops(int64_t batch_size, Range range) const;
   Program& start(const Inputs& inputs, int64_t batch_size, Range ops);
+  /// Passes each range of ops between two transfer points to `run_ops`, and makes the transfers.
+  void replay(Range ops, FunctionRef<void(Range)> run_ops);
+  void start_transfers(const TransferPoint& point);
   void download_bytes(const Tensor& tensor, std::span<std::byte> destination);
 
   Graph graph_;
   Backend& backend_;
+  Peers* peers_;
   Plan plan_;
   std::shared_ptr<Buffer> scratch_;
   Buffer inputs_;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,11 +31,28 @@ struct Value {
   int64_t first_row = 0;
 
   std::string pool;
-  int32_t base = -1;   // the value that a slice is part of
-  int64_t offset = 0;  // bytes into the pool, the base or the block of inputs
+  int32_t base = -1;       // the value that a slice is part of
+  int64_t offset = 0;      // bytes into the pool, the base or the block of inputs
+  int32_t parameter = -1;  // its index in the layout, if it is one's weights or gradient
   std::vector<std::byte> constant;
 
   int64_t bytes() const { return shape.size() * size_of(dtype); }
+};
+
+/// Where a graph over sharded parameters waits for the transfers under way, and starts the next. Their values
+/// live until the next such point.
+struct TransferPoint {
+  struct Part {
+    int32_t value = -1;
+    int64_t offset = 0;  // in bytes
+    int64_t bytes = 0;
+    int64_t owner = 0;
+    int32_t source = -1;  // of a gather, on the owner: its shard
+  };
+
+  int64_t before_op = 0;
+  std::vector<Part> gathers;
+  std::vector<Part> reduces;
 };
 
 /// Ops in execution order, and the values that tensors refer to by index.
@@ -44,6 +62,11 @@ struct Graph {
   std::vector<Op> ops;
   std::map<std::string, int64_t> pool_bytes;
   int64_t input_bytes = 0;
+
+  // From shard_graph().
+  std::vector<TransferPoint> transfers;
+  std::set<int64_t> sharding_ops;  // those that it added
+  std::string announcement;        // the gathers of a graph that some ranks may not replay
 
   /// The value whose memory `tensor` uses.
   int32_t owner_of(const Tensor& tensor) const {

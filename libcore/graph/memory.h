@@ -10,12 +10,25 @@
 
 namespace dew {
 
+/// The job's other ranks, as a graph reaches them.
+class Peers {
+ public:
+  virtual ~Peers() = default;
+
+  virtual Collectives& collectives() = 0;
+  /// Returns once the ranks that hold the other shards will take part in a graph's gathers.
+  virtual void announce(const std::string& announcement) = 0;
+};
+
 /// The buffers that graphs on one back end share. It must outlive their executors.
 class Memory {
  public:
   explicit Memory(Backend& backend) : backend_(backend) {}
 
   Backend& backend() const { return backend_; }
+  /// Null in a job of one rank.
+  Peers* peers() const { return peers_; }
+  void set_peers(Peers* peers) { peers_ = peers; }
 
   /// A named buffer, allocated and zeroed on first use. It cannot grow.
   std::byte* pool(const std::string& name, int64_t bytes);
@@ -33,6 +46,7 @@ class Memory {
   };
 
   Backend& backend_;
+  Peers* peers_ = nullptr;
   std::map<std::string, Pool> pools_;
   std::weak_ptr<Buffer> scratch_;
   int64_t scratch_bytes_ = 0;

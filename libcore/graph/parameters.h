@@ -105,6 +105,7 @@ class ParameterLayout {
   /// In buffer order.
   const std::vector<Parameter>& all() const { return parameters_; }
   const Parameter& at(const std::string& name) const;
+  bool has(const std::string& name) const { return index_.contains(name); }
 
   /// Elements in the buffer, padding included.
   int64_t size() const { return size_; }

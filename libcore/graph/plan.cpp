@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/arithmetic.h"
 
@@ -50,36 +51,55 @@ class Arena {
   int64_t size_ = 0;
 };
 
+/// The values that are in use together: those of each op, and between ops those of two transfer points, since
+/// a transfer lasts from one to the next.
+std::vector<std::vector<int32_t>> uses_in_order(const Graph& graph) {
+  std::vector<std::vector<int32_t>> uses;
+  std::vector<int32_t> under_way;
+  auto point = graph.transfers.begin();
+  for (int64_t index = 0; index <= std::ssize(graph.ops); ++index) {
+    for (; point != graph.transfers.end() && point->before_op == index; ++point) {
+      uses.push_back(std::exchange(under_way, {}));
+      for (const auto* parts : {&point->gathers, &point->reduces})
+        std::ranges::transform(*parts, std::back_inserter(under_way), &TransferPoint::Part::value);
+      uses.push_back(under_way);
+    }
+    if (index == std::ssize(graph.ops)) break;
+    std::vector<int32_t>& operands = uses.emplace_back();
+    for_each_operand(graph.ops[index], [&](const Tensor& tensor, op::Access /*access*/) {
+      operands.push_back(graph.owner_of(tensor));
+    });
+  }
+  return uses;
+}
+
 }  // namespace
 
 Plan plan_memory(const Graph& graph, const Backend& backend) {
   constexpr int64_t kUnplaced = -1;
+  const std::vector<std::vector<int32_t>> uses = uses_in_order(graph);
   std::vector<int> uses_left(graph.values.size());
-  for (const Op& op : graph.ops) {
-    for_each_operand(
-        op, [&](const Tensor& tensor, op::Access /*access*/) { ++uses_left[graph.owner_of(tensor)]; });
+  for (const std::vector<int32_t>& together : uses) {
+    for (const int32_t value : together) ++uses_left[value];
   }
 
   Plan plan{.offsets = std::vector(graph.values.size(), kUnplaced)};
   Arena arena;
   const auto padded_bytes = [&](int32_t value) { return round_up(graph.values[value].bytes(), kAlignment); };
-  for (const Op& op : graph.ops) {
+  for (const std::vector<int32_t>& together : uses) {
     // An op's results are placed before its operands are freed, so the two never overlap.
-    for_each_operand(op, [&](const Tensor& tensor, op::Access /*access*/) {
-      const int32_t owner = graph.owner_of(tensor);
-      const Storage storage = graph.values[owner].storage;
-      if ((storage == Storage::arena || storage == Storage::output) && plan.offsets[owner] == kUnplaced) {
-        plan.offsets[owner] = arena.take(padded_bytes(owner));
-      }
-    });
-    for_each_operand(op, [&](const Tensor& tensor, op::Access /*access*/) {
-      const int32_t owner = graph.owner_of(tensor);
-      if (--uses_left[owner] == 0 && graph.values[owner].storage == Storage::arena) {
-        arena.give_back(plan.offsets[owner], padded_bytes(owner));
-      }
-    });
-    plan.workspace_bytes = std::max(plan.workspace_bytes, backend.workspace_bytes(op));
+    for (const int32_t value : together) {
+      const Storage storage = graph.values[value].storage;
+      if ((storage == Storage::arena || storage == Storage::output) && plan.offsets[value] == kUnplaced)
+        plan.offsets[value] = arena.take(padded_bytes(value));
+    }
+    for (const int32_t value : together) {
+      if (--uses_left[value] == 0 && graph.values[value].storage == Storage::arena)
+        arena.give_back(plan.offsets[value], padded_bytes(value));
+    }
   }
+  for (const Op& op : graph.ops)
+    plan.workspace_bytes = std::max(plan.workspace_bytes, backend.workspace_bytes(op));
   plan.arena_bytes = arena.size();
   return plan;
 }

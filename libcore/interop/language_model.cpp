@@ -87,7 +87,9 @@ void read_masters(const Checkpoint& source, Weights& weights, FunctionRef<bool(c
   for (const Parameter& parameter : weights.layout().all()) {
     if (!wanted(parameter)) continue;
     // Before allocating for sizes that only the config claims.
-    tensors.push_back(source.require(parameter.source_name(), parameter.dimensions()));
+    const TensorEntry& tensor = source.require(parameter.source_name(), parameter.dimensions());
+    if (!weights.held().has(parameter.name)) continue;
+    tensors.push_back(tensor);
     parameters.push_back(&parameter);
     roundings.push_back(rounding.of(tensors.back(), parameter.panels.is_q4() ? 4 : 8));
   }

@@ -7,22 +7,44 @@
 #include "base/error.h"
 
 namespace dew {
+namespace {
+
+int64_t width_of(const Parameter& parameter) {
+  return parameter.role == Role::vector ? 1 : parameter.shape.cols;
+}
+
+}  // namespace
 
 WeightLoader::WeightLoader(Weights& weights)
-    : backend_(weights.backend()),
-      masters_(weights.memory().pool(pools::kWeights, weights.layout().size() * size_of(DType::f32))) {
-  if (const int64_t bytes = weights.layout().packed_bytes(); bytes > 0)
+    : weights_(weights),
+      backend_(weights.backend()),
+      masters_(weights.memory().pool(pools::kWeights, weights.held().size() * size_of(DType::f32))) {
+  if (const int64_t bytes = weights.held().packed_bytes(); bytes > 0)
     packed_ = weights.memory().pool(pools::kPackedWeights, bytes);
 }
 
 void WeightLoader::store(const Parameter& parameter, int64_t first_row, std::span<float> values,
                          Rounding rounding) const {
-  const int64_t width = parameter.role == Role::vector ? 1 : parameter.shape.cols;
+  const int64_t width = width_of(parameter);
   const int64_t rows = std::ssize(values) / width;
   if (rows * width != std::ssize(values) || (first_row + rows) * width > parameter.shape.size() ||
       (parameter.is_packed() && first_row % op::Panels::kRows != 0)) {
     throw InternalError("cannot store {} values from row {} of {}", values.size(), first_row, parameter.name);
   }
+  if (!weights_.held().has(parameter.name)) return;
+  const Parameter& held = weights_.held().at(parameter.name);
+  const int64_t first_held = weights_.first_held_row(parameter);
+  const Range kept =
+      Range{first_row, first_row + rows}.overlap({first_held, first_held + held.shape.size() / width});
+  if (!kept.empty())
+    store_held(held, kept.begin - first_held,
+               values.subspan((kept.begin - first_row) * width, kept.size() * width), rounding);
+}
+
+void WeightLoader::store_held(const Parameter& parameter, int64_t first_row, std::span<float> values,
+                              Rounding rounding) const {
+  const int64_t width = width_of(parameter);
+  const int64_t rows = std::ssize(values) / width;
   if (!parameter.is_packed()) {
     backend_.upload(masters_ + (parameter.offset + first_row * width) * size_of(DType::f32),
                     std::as_bytes(values));
@@ -43,7 +65,11 @@ void WeightLoader::store(const Parameter& parameter, int64_t first_row, std::spa
 
 void WeightLoader::clear_row(const Parameter& parameter, int64_t row) const {
   constexpr int64_t kRows = op::Panels::kRows;
-  const op::Panels panel = panels_at(parameter, row / kRows * kRows, kRows);
+  if (!weights_.held().has(parameter.name)) return;
+  const Parameter& held = weights_.held().at(parameter.name);
+  row -= weights_.first_held_row(parameter);
+  if (row < 0 || row >= held.shape.rows) return;
+  const op::Panels panel = panels_at(held, row / kRows * kRows, kRows);
   // A panel holds a run of each row in turn. Where there are scales, those make the row zeros.
   const Tensor& part = panel.scales ? panel.scales : panel.values;
   const int64_t run = panel.values.dtype == DType::i8 ? size_of(part.dtype) : 4;

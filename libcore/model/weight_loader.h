@@ -9,7 +9,8 @@
 
 namespace dew {
 
-/// Fills new weights a few rows at a time, in the form in which the back end holds them.
+/// Fills new weights a few rows at a time, in the form in which the back end holds them. It drops the rows of
+/// other ranks' shards.
 class WeightLoader {
  public:
   /// Allocates the weights, which must outlive it.
@@ -23,9 +24,13 @@ class WeightLoader {
   void clear_row(const Parameter& parameter, int64_t row) const;
 
  private:
+  /// `parameter` is one of Weights::held(), and its rows count from its own first.
+  void store_held(const Parameter& parameter, int64_t first_row, std::span<float> values,
+                  Rounding rounding) const;
   /// The panels of `rows` rows from `first_row` on.
   op::Panels panels_at(const Parameter& parameter, int64_t first_row, int64_t rows) const;
 
+  const Weights& weights_;
   Backend& backend_;
   std::byte* masters_;
   std::byte* packed_ = nullptr;

@@ -6,25 +6,30 @@
 
 namespace dew {
 
-Weights::Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute, const Packing& packing)
+Weights::Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute, const Packing& packing,
+                 World shard_group)
     : layout_(std::move(specs), backend.traits().class_multiple, packing),
       memory_(backend),
-      compute_(compute) {}
+      compute_(compute) {
+  if (shard_group.size > 1)
+    sharding_ = std::make_unique<Sharding>(layout_, backend.traits().class_multiple, shard_group);
+}
 
 int64_t Weights::bytes() const {
   const int64_t rounded = compute_ == DType::f32 ? 0 : size_of(compute_);
-  return layout_.size() * (size_of(DType::f32) + rounded) + layout_.packed_bytes();
+  return held().size() * (size_of(DType::f32) + rounded) + held().packed_bytes();
 }
 
 BuildOptions Weights::options(int64_t batch_size) const {
   return {.batch_size = batch_size,
           .compute = compute_,
           .chunk_bytes = backend().traits().chunk_bytes,
-          .rounds_activations = rounds_activations_};
+          .rounds_activations = rounds_activations_,
+          .sharding = sharding()};
 }
 
 HostView Weights::view() {
-  return {memory_, pools::kWeights, layout_.size()};
+  return {memory_, pools::kWeights, held().size()};
 }
 
 void Weights::edit(FunctionRef<void(std::span<float>)> change) {
@@ -36,21 +41,22 @@ void Weights::edit(FunctionRef<void(std::span<float>)> change) {
 
 void Weights::round_masters() {
   if (compute_ == DType::f32) return;
-  Builder graph(layout_, options(1));
-  build_rounding(graph, layout_.size());
+  Builder graph(held(), options(1));
+  build_rounding(graph, held().size());
   Executor rounding(graph.finish(), memory_);
   rounding.run(Inputs(rounding.graph()), 1);
 }
 
 void Weights::initialize(uint64_t seed) {
   edit([&](std::span<float> flat) {
-    for (const Parameter& parameter : layout_.all()) {
+    for (const Parameter& parameter : held().all()) {
       if (parameter.is_packed()) continue;
       const Random random = Random(seed).fork("weights").fork(parameter.name);
       const std::span<float> values = part_of(flat, parameter);
+      const int64_t first = first_held_row(parameter) * parameter.shape.cols;
       parallel_blocks(std::ssize(values), 1 << 14, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
-          const float noise = parameter.initial_deviation == 0 ? 0 : random.normal(index);
+          const float noise = parameter.initial_deviation == 0 ? 0 : random.normal(first + index);
           values[index] = parameter.initial_mean + parameter.initial_deviation * noise;
         }
       });

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "graph/builder.h"
 #include "graph/memory.h"
+#include "graph/sharding.h"
 
 namespace dew {
 
@@ -13,11 +15,20 @@ namespace dew {
 class Weights {
  public:
   /// The matrices that `packing` picks are kept only as panels, and cannot be trained. A WeightLoader fills
-  /// them.
+  /// them. Where `shard_group` has several ranks, each holds only its shards.
   Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compute = DType::f32,
-          const Packing& packing = nullptr);
+          const Packing& packing = nullptr, World shard_group = {});
 
   const ParameterLayout& layout() const { return layout_; }
+  /// What this rank's pools hold: its shards, or else the whole layout.
+  const ParameterLayout& held() const { return sharding_ ? sharding_->own() : layout_; }
+  /// The row of a parameter at which its part of held() starts.
+  int64_t first_held_row(const Parameter& parameter) const {
+    return sharding_ ? sharding_->own_rows(parameter).begin : 0;
+  }
+  /// Null unless they are sharded.
+  const Sharding* sharding() const { return sharding_.get(); }
+  World shard_group() const { return sharding_ ? sharding_->group() : World{}; }
   Memory& memory() { return memory_; }
   Backend& backend() const { return memory_.backend(); }
   DType compute() const { return compute_; }
@@ -29,7 +40,7 @@ class Weights {
   /// For a graph of `batch_size` examples over these weights.
   BuildOptions options(int64_t batch_size) const;
 
-  /// The masters, laid out as layout() says, to read.
+  /// The masters, laid out as held() says, to read.
   HostView view();
   /// Lets `change` write the masters, then brings the back end's copies up to date.
   void edit(FunctionRef<void(std::span<float>)> change);
@@ -41,6 +52,7 @@ class Weights {
 
  private:
   ParameterLayout layout_;
+  std::unique_ptr<Sharding> sharding_;
   Memory memory_;
   DType compute_;
   bool rounds_activations_ = false;

@@ -13,6 +13,7 @@
 #include "io/file/folder_lock.h"
 #include "io/file/sha256.h"
 #include "task/base_model.h"
+#include "train/distributed/device_mesh.h"
 #include "train/run/base_outputs.h"
 #include "train/run/preflight.h"
 #include "train/run/run_contents.h"
@@ -126,14 +127,15 @@ void announce(const Launch& launch, const ParameterLayout& layout) {
   const TrainConfig::Train& train = launch.config.train;
   if (launch.data.parts().size() > 1) console::note("mixing {}", launch.data.describe());
   console::note(
-      "training {}{} parameters in {} on {}: {} of {} x {} {} ({:.3g} epochs), {} at a time{}",
+      "training {}{} parameters in {} on {}: {} of {} x {} {} ({:.3g} epochs), {} at a time{}{}",
       launch.config.model.lora ? format_count(static_cast<double>(layout.trainable_count())) + " of " : "",
       format_count(static_cast<double>(launch.parameters)), precision_name(launch.precision),
       launch.ranks.count() > 1 ? fmt::format("{} ranks of {}", launch.ranks.count(), launch.device.hardware)
                                : launch.device.hardware,
       counted(train.steps, "step"), train.batch, launch.config.example_length(),
       launch.data.codec().terms().positions, fmt::join(epochs_of(launch.config, launch.data), ", "),
-      launch.pass.micro_batch, launch.pass.recompute ? ", recomputing each block" : "");
+      launch.pass.micro_batch, launch.pass.recompute ? ", recomputing each block" : "",
+      launch.config.fsdp > 1 ? fmt::format(", sharded over {} ranks", launch.config.fsdp) : "");
 }
 
 std::unique_ptr<Profile> make_profile(const TrainingJob& job, int64_t done) {
@@ -175,7 +177,8 @@ class Session {
   Launch plan_launch() const {
     const BackendTraits& device = job_.backend.traits();
     std::optional<int64_t> wanted = job_.config.train.micro_batch;
-    if (!wanted && experiment_) wanted = experiment_->micro_batch_on(device, job_.ranks.count());
+    if (!wanted && experiment_)
+      wanted = experiment_->micro_batch_on(device, job_.ranks.count(), job_.config.fsdp);
     return {.config = job_.config,
             .data = job_.data,
             .device = device,
@@ -278,8 +281,9 @@ ExitStatus train(const TrainingJob& job) {
   require_one_job(job);
   if (job.profile) job.profile->check(config.train.steps);
   const std::unique_ptr<Model> owned_model = config.make_model(
-      job.data, job.backend, choose_precision(config, job.backend.traits(), job.run, ranks));
+      job.data, job.backend, choose_precision(config, job.backend.traits(), job.run, ranks), ranks.world());
   Model& model = *owned_model;
+  const DeviceMesh mesh(ranks, model.weights());  // before any plan, since NCCL takes memory
   std::optional<Suites> suites;
   const auto preflight = [&](const Json* recorded) {
     suites.emplace(config, job.data, model, recorded);

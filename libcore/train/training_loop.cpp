@@ -152,6 +152,7 @@ void TrainingLoop::log_step() {
 
 void TrainingLoop::evaluate() {
   await_step();
+  learner_.share_weights();
   has_unsaved_work_ = true;
   const auto between_batches = [&] {
     has_advanced_ = true;

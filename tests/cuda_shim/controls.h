@@ -26,6 +26,8 @@ struct Settings {
   size_t memory_bytes = size_t{4} << 30;
   /// Whether cuBLASLt's heuristic finds an algorithm for a product with an epilogue.
   bool offers_epilogues = true;
+  /// Whether it then runs the algorithm that it found.
+  bool runs_epilogues = true;
   /// Plants a fault: kernels launched from a file whose name holds this text do nothing.
   const char* broken_file = nullptr;
   /// Plants a fault: every product's result is multiplied by this.
@@ -38,7 +40,9 @@ struct Settings {
   bool uses_tf32 = false;
   /// The first device's number on its host, as CUDA_VISIBLE_DEVICES would set it.
   int first_device = 0;
-  enum class Nccl : uint8_t { working, missing, without_id, wrong_sums } nccl = Nccl::working;
+  enum class Nccl : uint8_t { working, missing, without_id, without_peers, wrong_sums } nccl = Nccl::working;
+  /// Plants a fault: the network fails during a communicator's call of this number.
+  int nccl_breaks_at = 0;
 
   /// Of a block on sm_90 or sm_80.
   size_t max_shared_bytes() const { return size_t{compute_major == 9 ? 227U : 163U} << 10; }

@@ -127,6 +127,8 @@ cublasStatus_t queue_product(cublasLtHandle_t handle, cublasLtMatmulDesc_t opera
   std::memcpy(&algorithm, chosen, sizeof algorithm);
   const Product product(operation, Layout(a_layout), Layout(b_layout), Layout(c_layout), Layout(d_layout));
   if (algorithm.fingerprint != product.fingerprint()) fault("an algorithm was chosen for another product");
+  if (product.epilogue != CUBLASLT_EPILOGUE_DEFAULT && !settings.runs_epilogues)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   if (workspace_bytes < algorithm.workspace_bytes) return CUBLAS_STATUS_INVALID_VALUE;
   if (workspace_bytes > 0) check_memory(workspace, workspace_bytes, kWorkspaceAlignment, "a workspace");
   const ProductOperands operands{

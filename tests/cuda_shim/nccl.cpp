@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <set>
@@ -50,17 +51,27 @@ namespace {
 
 constexpr Nccl::Result kInvalidArgument = 4;
 constexpr Nccl::Result kInvalidUsage = 5;
+constexpr Nccl::Result kRemoteError = 6;
+
+std::atomic<Nccl::Result> async_error = Nccl::kSuccess;
+
+/// As after a lost connection: the call never ends, and only a poll shows why.
+void break_network() {
+  async_error = kRemoteError;
+  std::this_thread::sleep_for(std::chrono::minutes(2));
+  shim::fault("nothing looked for NCCL's asynchronous error");
+}
 
 struct Call {
   bool is_sum = false;
   const void* send = nullptr;
   void* receive = nullptr;
-  size_t count = 0;
+  size_t count = 0;  // of floats for a sum, else of bytes
   int root = 0;
   Nccl::Communicator group = nullptr;
   cudaStream_t stream = nullptr;
 
-  size_t bytes() const { return count * sizeof(float); }
+  size_t bytes() const { return is_sum ? count * sizeof(float) : count; }
   bool sends() const { return is_sum || group->rank == root; }
   /// What every rank must agree on.
   std::string heading() const {
@@ -74,10 +85,11 @@ struct Call {
   }
 
   void finish(int64_t number) const {
+    if (number == shim::settings.nccl_breaks_at) break_network();
     if (group->await(number, group->rank) != message())
       shim::fault("a send buffer was written during its NCCL call");
-    std::vector<float> result(count);
-    std::vector<float> theirs(count);
+    std::vector<float> result((bytes() + sizeof(float) - 1) / sizeof(float));
+    std::vector<float> theirs(result.size());
     // A ring: the sum starts after the root and ends there.
     for (int turn = 1; turn <= group->ranks; ++turn) {
       const int rank = (root + turn) % group->ranks;
@@ -85,9 +97,8 @@ struct Call {
       if (!posted.starts_with(heading()))
         shim::fault("ranks {} and {} differ in NCCL call {}", group->rank, rank, number);
       if (!is_sum && rank != root) continue;
-      std::memcpy(theirs.data(), posted.data() + heading().size(), bytes());
-      for (size_t index = 0; index < count; ++index)
-        result[index] = is_sum ? result[index] + theirs[index] : theirs[index];
+      std::memcpy((is_sum ? theirs : result).data(), posted.data() + heading().size(), bytes());
+      for (size_t index = 0; is_sum && index < count; ++index) result[index] += theirs[index];
     }
     if (is_sum && group->rank != root) return;
     if (is_sum && shim::settings.nccl == shim::Settings::Nccl::wrong_sums) result.back() += 1;
@@ -113,7 +124,9 @@ Nccl::Result launch_grouped() {
 }
 
 Nccl::Result add_call(const Call& call, int type) {
-  if (type != Nccl::kFloat32 || call.root < 0 || call.root >= call.group->ranks) return kInvalidArgument;
+  if (type != (call.is_sum ? Nccl::kFloat32 : Nccl::kUint8) || call.root < 0 ||
+      call.root >= call.group->ranks)
+    return kInvalidArgument;
   shim::forbid_during_capture("an NCCL call outside the captured stream");
   grouped.push_back(call);
   return launch_grouped();
@@ -137,6 +150,7 @@ Nccl::Result init_rank(Nccl::Communicator* communicator, int ranks, Nccl::Unique
   std::set<std::string> devices;
   for (int other = 0; other < ranks; ++other) devices.insert(group.await(0, other));
   if (std::ssize(devices) < ranks) return kInvalidUsage;
+  if (shim::settings.nccl == shim::Settings::Nccl::without_peers) return kRemoteError;
   *communicator = new Nccl::Group(group);
   return Nccl::kSuccess;
 }
@@ -145,33 +159,50 @@ Nccl::Result init_rank(Nccl::Communicator* communicator, int ranks, Nccl::Unique
 
 const Nccl& nccl() {
   if (shim::settings.nccl == shim::Settings::Nccl::missing) throw DataError("libnccl.so.2 is missing");
-  static const Nccl table{
-      .error_string =
-          [](Nccl::Result result) { return result == kInvalidUsage ? "invalid usage" : "invalid argument"; },
-      .get_unique_id = get_unique_id,
-      .init_rank = init_rank,
-      .destroy =
-          [](Nccl::Communicator group) {
-            delete group;
-            return Nccl::kSuccess;
-          },
-      .group_start =
-          [] {
-            ++group_depth;
-            return Nccl::kSuccess;
-          },
-      .group_end = [] { return group_depth-- > 0 ? launch_grouped() : kInvalidUsage; },
-      .reduce =
-          [](const void* send, void* receive, size_t count, int type, int operation, int root,
-             Nccl::Communicator group, cudaStream_t stream) {
-            if (operation != Nccl::kSum) return kInvalidArgument;
-            return add_call({true, send, receive, count, root, group, stream}, type);
-          },
-      .broadcast =
-          [](const void* send, void* receive, size_t count, int type, int root, Nccl::Communicator group,
-             cudaStream_t stream) {
-            return add_call({false, send, receive, count, root, group, stream}, type);
-          }};
+  static const Nccl table{.error_string =
+                              [](Nccl::Result result) {
+                                if (result == kRemoteError)
+                                  return "remote process exited or there was a network error";
+                                return result == kInvalidUsage ? "invalid usage" : "invalid argument";
+                              },
+                          .last_error =
+                              [](Nccl::Communicator /*unused*/) {
+                                return async_error == kRemoteError ? "the stand-in's cable was pulled" : "";
+                              },
+                          .get_unique_id = get_unique_id,
+                          .init_rank = init_rank,
+                          .destroy =
+                              [](Nccl::Communicator group) {
+                                delete group;
+                                return Nccl::kSuccess;
+                              },
+                          .abort =
+                              [](Nccl::Communicator group) {
+                                group->post(-1, "aborted");
+                                return Nccl::kSuccess;
+                              },
+                          .get_async_error =
+                              [](Nccl::Communicator /*group*/, Nccl::Result* error) {
+                                *error = async_error;
+                                return Nccl::kSuccess;
+                              },
+                          .group_start =
+                              [] {
+                                ++group_depth;
+                                return Nccl::kSuccess;
+                              },
+                          .group_end = [] { return group_depth-- > 0 ? launch_grouped() : kInvalidUsage; },
+                          .reduce =
+                              [](const void* send, void* receive, size_t count, int type, int operation,
+                                 int root, Nccl::Communicator group, cudaStream_t stream) {
+                                if (operation != Nccl::kSum) return kInvalidArgument;
+                                return add_call({true, send, receive, count, root, group, stream}, type);
+                              },
+                          .broadcast =
+                              [](const void* send, void* receive, size_t count, int type, int root,
+                                 Nccl::Communicator group, cudaStream_t stream) {
+                                return add_call({false, send, receive, count, root, group, stream}, type);
+                              }};
   return table;
 }
 

@@ -6,6 +6,7 @@
 #include "model/text_transformer.h"
 #include "support/catch.h"
 #include "support/thread_scope.h"
+#include "train/distributed/device_mesh.h"
 
 // Ways of doing the same work that must give the same results.
 namespace dew::test {
@@ -171,6 +172,7 @@ TEST_CASE("each of three ranks takes one row of 10 or 100 or 0 targets", "[.thre
     lengthen(fixture, 100, {10, 100, 0});
     const Trained whole = train(fixture, subject, {.micro_batch = 3});
     ModelTrial trial(subject, fixture.model, fixture.rows, fixture.initial);
+    const DeviceMesh mesh(ranks, trial.weights);
     Learner learner(trial.objective, trial.weights, {.optimizer = fixture.optimizer, .world = world}, ranks);
     CHECK(learner.accumulate(1, rows_from(world.rank, 1), world.rank).counts.front() == 110);
 

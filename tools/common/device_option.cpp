@@ -92,7 +92,18 @@ class GpuOpener {
   bool connect() {
     if (ranks_.count() == 1) return true;
     std::unique_ptr<Collectives> collectives;
-    return all_pass([] { load_nccl(); }) && all_pass([&] { collectives = ranks_.connect(*backend_); }) &&
+    const auto open_group = [&] {
+      try {
+        collectives = ranks_.connect(*backend_);
+      } catch (const DataError& error) {
+        if (visible_gpus() > 1 || ranks_.local_world().size == 1) throw;
+        throw DataError(
+            "{}. Each rank sees only its own GPU, which can break NCCL; under Slurm, use --gpus-per-node in "
+            "place of --gpus-per-task, or add --gres-flags=allow-task-sharing",
+            error.what());
+      }
+    };
+    return all_pass([] { load_nccl(); }) && all_pass(open_group) &&
            all_pass([&] { check_transfers(*backend_, *collectives, ranks_.world()); });
   }
 

@@ -130,7 +130,11 @@ void run(const op::Activate& op, const Context& /*context*/) {
   });
 }
 
-void run(const op::ActivateBackward& op, const Context& /*context*/) {
+int64_t workspace_bytes(const op::ActivateBackward& op) {
+  return op.d_bias ? workspace_bytes(op::SumRows{.x = op.d_x, .total = op.d_bias}) : 0;
+}
+
+void run(const op::ActivateBackward& op, const Context& context) {
   with_element_type(op.x, [&]<class T>() {
     const auto backward = row_kernels<T>(op.activation, op.gated).backward;
     for_rows(op.d_out.shape(), [&](int64_t begin, int64_t end) {
@@ -139,6 +143,7 @@ void run(const op::ActivateBackward& op, const Context& /*context*/) {
       }
     });
   });
+  if (op.d_bias) run(op::SumRows{.x = op.d_x, .total = op.d_bias}, context);
 }
 
 }  // namespace dew::cpu::HWY_NAMESPACE

@@ -41,6 +41,7 @@ void run(const op::MuonApply& op, const Context& context);
 int64_t workspace_bytes(const op::Matmul& op);
 int64_t workspace_bytes(const op::SumRows& op);
 int64_t workspace_bytes(const op::NormBackward& op);
+int64_t workspace_bytes(const op::ActivateBackward& op);
 int64_t workspace_bytes(const op::RopeBackward& op);
 
 // The ops that use Context::thread_scratch().

@@ -106,6 +106,7 @@ void run(const op::NormBackward& op, const Context& context) {
         backward_row<T>(op, row, sums[0], op.d_shift ? sums[1] : nullptr);
     });
   });
+  if (op.d_bias) run(op::SumRows{.x = op.d_x, .total = op.d_bias}, context);
 }
 
 }  // namespace dew::cpu::HWY_NAMESPACE

@@ -1,5 +1,5 @@
 #include "backend/cuda/kernels.h"
-#include "backend/cuda/packs.cuh"
+#include "backend/cuda/strips.cuh"
 
 namespace dew::cuda {
 namespace {
@@ -100,6 +100,27 @@ __global__ void activate_backward(op::ActivateBackward op) {
   if (op.gated) store(op.d_x.as<T>() + input + width, gate.value * d_out);
 }
 
+/// Also sums the rows of d_x, as they are stored, into `partials`: [gridDim.y, width].
+template <class T, int N>
+__global__ void activate_backward_with_bias(op::ActivateBackward op, float* partials) {
+  sum_strip<N>(op.x.shape(), partials, false, [&](int64_t index) {
+    const auto x = fetch<N>(op.x.as<T>() + index);
+    const Floats<N> d_out = load<N>(op.d_out.as<T>() + index);
+    const auto d_x = Packed<T, N>::of(evaluate(op.activation, x.unpack()).derivative * d_out);
+    store(op.d_x.as<T>() + index, d_x);
+    return d_x.unpack();
+  });
+}
+
+void run_with_bias(const op::ActivateBackward& op, const Context& context) {
+  const int64_t parts = row_parts(op.x.rows);
+  auto* partials = reinterpret_cast<float*>(context.workspace);
+  with_packs({op.x.dtype, op.x.cols, {op.x, op.d_out, op.d_x}}, [&]<class T, int N>() {
+    launch(activate_backward_with_bias<T, N>, strips<N>(op.x.cols, parts), context, op, partials);
+  });
+  add_partials(partials, parts, op.d_bias, context);
+}
+
 }  // namespace
 
 void run(const op::Activate& op, const Context& context) {
@@ -107,7 +128,12 @@ void run(const op::Activate& op, const Context& context) {
              [&]<class T, int N>() { launch(activate<T, N>, threads_for(op.out.size() / N), context, op); });
 }
 
+int64_t workspace_bytes(const op::ActivateBackward& op) {
+  return row_parts(op.x.rows) * op.d_bias.bytes();
+}
+
 void run(const op::ActivateBackward& op, const Context& context) {
+  if (op.d_bias) return run_with_bias(op, context);
   const int64_t run = op.gated ? op.d_out.cols : op.d_out.size();
   with_packs({op.x.dtype, run, {op.x, op.d_out, op.d_x}}, [&]<class T, int N>() {
     launch(activate_backward<T, N>, threads_for(op.d_out.size() / N), context, op);

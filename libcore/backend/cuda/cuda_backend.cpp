@@ -42,7 +42,7 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const CudaOptions& options)
       : options_(options),
-        multiplier_(stream_),
+        multiplier_(stream_, compute_capability(options.device)),
         general_(multiplier_, options.attention_bytes),
         traits_(describe_gpu(options.device)),
         flash_(flash_kernels_for(options)) {}
@@ -73,7 +73,20 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Collectives> connect(const Rendezvous& rendezvous) override {
-    return connect_gpus(stream_.get(), rendezvous);
+    std::unique_ptr<Collectives> collectives = connect_gpus(stream_.get(), rendezvous);
+    // NCCL allocates some of its buffers at the first transfer.
+    const Buffer zeros = allocate(kAlignment);
+    const Bucket bucket{.data = zeros.get(), .bytes = kAlignment};
+    for (const Mesh::Axis axis : {Mesh::Axis::shards, Mesh::Axis::replicas}) {
+      if (rendezvous.mesh.along(axis).size == 1) continue;
+      collectives->start_reduce(axis, {&bucket, 1});
+      collectives->join();
+      collectives->start_broadcast(axis, {&bucket, 1});
+      collectives->join();
+      stream_.wait();
+    }
+    traits_ = describe_gpu(options_.device);
+    return collectives;
   }
 
  private:

@@ -46,6 +46,7 @@ int64_t workspace_bytes(const op::Reduce& op);
 int64_t workspace_bytes(const op::SumRows& op);
 int64_t workspace_bytes(const op::ScatterAdd& op);
 int64_t workspace_bytes(const op::NormBackward& op);
+int64_t workspace_bytes(const op::ActivateBackward& op);
 int64_t workspace_bytes(const op::RopeBackward& op);
 int64_t workspace_bytes(const op::DecodeAttention& op);
 int64_t workspace_bytes(const op::Normalize& op);

@@ -1,7 +1,5 @@
 #include "backend/cuda/matmul.h"
 
-#include <utility>
-
 #include "backend/cuda/kernels.h"
 
 namespace dew::cuda {
@@ -31,21 +29,14 @@ Product linear_part(const op::Matmul& op) {
           .bias = op.bias ? op.bias.data : nullptr};
 }
 
-bool has_epilogue_for_activation(const op::Matmul& op) {
+bool has_epilogue_for_activation(const op::Matmul& op, const Multiplier& multiplier) {
   if (op.batch > 1 || !is_aligned(op.bias)) return false;
   // ReLU's extra output is a mask of bits, not its input.
   if (op.activation == op::Activation::relu) return !op.pre_activation;
   // NVIDIA does not say how exact its tanh is, so f32 results keep to our own.
-  if (op.activation != op::Activation::gelu || op.out.dtype != DType::bf16) return false;
+  if (op.activation != op::Activation::gelu || op.out.dtype != DType::bf16 || !multiplier.fuses_gelu())
+    return false;
   return !op.pre_activation || (op.n() % 8 == 0 && is_aligned(op.pre_activation));
-}
-
-std::optional<Task> prepare_fused(const op::Matmul& op, const Multiplier& multiplier) {
-  if (!has_epilogue_for_activation(op)) return std::nullopt;
-  Product product = linear_part(op);
-  product.activation = op.activation;
-  if (op.pre_activation) product.pre_activation = op.pre_activation.data;
-  return multiplier.try_prepare(product);
 }
 
 /// The bias plus the addend would be rounded in a bf16 `out`, before the product is added.
@@ -61,11 +52,7 @@ Task prepare_onto_bias(const op::Matmul& op, const Multiplier& multiplier) {
   return in_order({[op](const Context& context) { spread_bias(op, context); }, multiplier.prepare(product)});
 }
 
-Task prepare_linear(const op::Matmul& op, const Multiplier& multiplier, std::byte* workspace) {
-  if (!op.bias) return multiplier.prepare(linear_part(op));
-  if (is_aligned(op.bias)) {
-    if (std::optional<Task> task = multiplier.try_prepare(linear_part(op))) return std::move(*task);
-  }
+Task prepare_with_unfused_bias(const op::Matmul& op, const Multiplier& multiplier, std::byte* workspace) {
   if (!needs_f32_sums(op)) return prepare_onto_bias(op, multiplier);
 
   op::Matmul sums = op;
@@ -73,6 +60,23 @@ Task prepare_linear(const op::Matmul& op, const Multiplier& multiplier, std::byt
   const op::Copy rounding{.x = sums.out, .out = op.out};
   return in_order(
       {prepare_onto_bias(sums, multiplier), [rounding](const Context& context) { run(rounding, context); }});
+}
+
+Task prepare_linear(const op::Matmul& op, const Multiplier& multiplier, std::byte* workspace) {
+  if (!op.bias) return multiplier.prepare(linear_part(op));
+  const auto unfused = [op, &multiplier, workspace] {
+    return prepare_with_unfused_bias(op, multiplier, workspace);
+  };
+  return is_aligned(op.bias) ? multiplier.prepare_or(linear_part(op), unfused) : unfused();
+}
+
+Task prepare_with_unfused_activation(const op::Matmul& op, const Multiplier& multiplier,
+                                     std::byte* workspace) {
+  op::Matmul linear = op;
+  if (op.pre_activation) linear.out = op.pre_activation;
+  const op::Activate activate{.x = linear.out, .out = op.out, .activation = op.activation};
+  return in_order({prepare_linear(linear, multiplier, workspace),
+                   [activate](const Context& context) { run(activate, context); }});
 }
 
 /// Where packed weights are unpacked to.
@@ -100,13 +104,14 @@ Task prepare(const op::Matmul& op, const Multiplier& multiplier, std::byte* work
                      prepare(dense, multiplier, workspace + dense_bytes(op))});
   }
   if (op.activation == op::Activation::none) return prepare_linear(op, multiplier, workspace);
-  if (std::optional<Task> task = prepare_fused(op, multiplier)) return std::move(*task);
-
-  op::Matmul linear = op;
-  if (op.pre_activation) linear.out = op.pre_activation;
-  const op::Activate activate{.x = linear.out, .out = op.out, .activation = op.activation};
-  return in_order({prepare_linear(linear, multiplier, workspace),
-                   [activate](const Context& context) { run(activate, context); }});
+  const auto unfused = [op, &multiplier, workspace] {
+    return prepare_with_unfused_activation(op, multiplier, workspace);
+  };
+  if (!has_epilogue_for_activation(op, multiplier)) return unfused();
+  Product product = linear_part(op);
+  product.activation = op.activation;
+  if (op.pre_activation) product.pre_activation = op.pre_activation.data;
+  return multiplier.prepare_or(product, unfused);
 }
 
 }  // namespace dew::cuda

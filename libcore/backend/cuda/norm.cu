@@ -99,17 +99,18 @@ __device__ Floats<2> row_terms(const Floats<N>& normed, const Floats<N>& d_norme
 }
 
 /// A block takes every gridDim.x-th row. Each thread keeps to one pack of columns, and sums the parameters'
-/// gradients there into row blockIdx.x of `d_gains` and `d_shifts`. Rows wider than a block are cut into
-/// gridDim.y tiles.
+/// gradients there into row blockIdx.x of `d_gains`, `d_shifts` and `d_biases`. Rows wider than a block are
+/// cut into gridDim.y tiles.
 template <class T, int N>
 __global__ void __launch_bounds__(kMaxBlockThreads, 1)
-    norm_backward(op::NormBackward op, float* d_gains, float* d_shifts) {
+    norm_backward(op::NormBackward op, float* d_gains, float* d_shifts, float* d_biases) {
   const auto width = static_cast<int>(op.x.cols);
   const auto col = static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) * N);
   const bool inside = col < width;
   const float inverse_width = 1 / static_cast<float>(width);
   Floats<N> d_gain = 0;
   Floats<N> d_shift = 0;
+  Floats<N> d_bias = 0;
   for (int64_t row = blockIdx.x; row < op.x.rows; row += gridDim.x) {
     const int64_t start = row * width;
     const float mean = op.stats.as<float>()[2 * row];
@@ -131,10 +132,13 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     const Floats<2> means = block_sums(sums + row_terms(normed, d_normed)) * inverse_width;
     const Floats<N> d_centred = d_normed - (op.kind == op::NormKind::layer ? means[0] : 0) -
                                 normed * (op.kind == op::NormKind::none ? 0 : means[1]);
-    if (inside) store(op.d_x.as<T>() + start + col, d_centred * inverse + d_sum.unpack());
+    const auto d_x = Packed<T, N>::of(d_centred * inverse + d_sum.unpack());
+    if (inside) store(op.d_x.as<T>() + start + col, d_x);
+    d_bias += d_x.unpack();
   }
   if (inside && op.d_gain) store(d_gains + int64_t{blockIdx.x} * width + col, d_gain);
   if (inside && op.d_shift) store(d_shifts + int64_t{blockIdx.x} * width + col, d_shift);
+  if (inside && op.d_bias) store(d_biases + int64_t{blockIdx.x} * width + col, d_bias);
 }
 
 /// How many blocks share the rows: enough to keep the memory busy, and few enough to be resident at once.
@@ -160,22 +164,24 @@ void run(const op::Norm& op, const Context& context) {
 }
 
 int64_t workspace_bytes(const op::NormBackward& op) {
-  return 2 * backward_parts(op.x.shape()) * op.gain.bytes();
+  return 3 * backward_parts(op.x.shape()) * op.gain.bytes();
 }
 
 void run(const op::NormBackward& op, const Context& context) {
   const int64_t parts = backward_parts(op.x.shape());
   auto* d_gains = reinterpret_cast<float*>(context.workspace);  // [parts, width]
   float* d_shifts = d_gains + parts * op.x.cols;
+  float* d_biases = d_shifts + parts * op.x.cols;
   with_packs({op.x.dtype, op.x.cols, {op.x, op.gain, op.d_out, op.d_sum, op.d_x}}, [&]<class T, int N>() {
     const unsigned threads = warps_for(op.x.cols / N, kMaxBlockThreads);
     const LaunchShape shape{.grid = dim3(parts, divide_up(op.x.cols / N, threads)),
                             .threads = threads,
                             .shared_bytes = reduction_bytes(2)};
-    launch(norm_backward<T, N>, shape, context, op, d_gains, d_shifts);
+    launch(norm_backward<T, N>, shape, context, op, d_gains, d_shifts, d_biases);
   });
   if (op.d_gain) add_partials(d_gains, parts, op.d_gain, context);
   if (op.d_shift) add_partials(d_shifts, parts, op.d_shift, context);
+  if (op.d_bias) add_partials(d_biases, parts, op.d_bias, context);
 }
 
 }  // namespace dew::cuda

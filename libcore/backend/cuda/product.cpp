@@ -19,6 +19,10 @@ void check_cublas(cublasStatus_t status, std::string_view action) {
   throw DataError("cuBLASLt cannot {}: {}", action, cublaslt().status_string(status));
 }
 
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
+}
+
 /// `Value` must be the type that the library documents for the attribute.
 template <class Value, class Setter, class Handle, class Attribute>
 void set(Setter setter, const Handle& handle, Attribute attribute, std::type_identity_t<Value> value) {
@@ -104,6 +108,12 @@ Owned<cublasLtMatmulPreference_t> describe_preference(const Product& product) {
   return preference;
 }
 
+[[noreturn]] void throw_unsupported(const Product& product) {
+  throw DataError("cuBLASLt has no algorithm for {} products of {} [{}, {}] and [{}, {}] into {} [{}, {}]",
+                  product.batch, name_of(product.a.dtype), product.a.rows, product.a.cols, product.b.rows,
+                  product.b.cols, name_of(product.out.dtype), product.out.rows, product.out.cols);
+}
+
 struct Descriptors {
   explicit Descriptors(const Product& product)
       : operation(describe_operation(product)),
@@ -123,13 +133,14 @@ struct Descriptors {
 
 }  // namespace
 
-Multiplier::Multiplier(const Stream& stream) : workspace_(stream.allocate(kWorkspaceBytes)) {
+Multiplier::Multiplier(const Stream& stream, int compute_capability)
+    : compute_capability_(compute_capability), workspace_(stream.allocate(kWorkspaceBytes)) {
   cublasLtHandle_t handle = nullptr;
   check_cublas(cublaslt().create(&handle), "start");
   handle_ = {handle, cublaslt().destroy};
 }
 
-std::optional<Task> Multiplier::try_prepare(const Product& product) const {
+Multiplier::Attempt Multiplier::choose_algorithm(const Product& product) const {
   const auto described = std::make_shared<const Descriptors>(product);
   // The library's first choice, which unlike a choice by timing is the same on every run.
   cublasLtMatmulHeuristicResult_t choice{};
@@ -137,26 +148,38 @@ std::optional<Task> Multiplier::try_prepare(const Product& product) const {
   const cublasStatus_t status = cublaslt().heuristic(
       handle_.get(), described->operation.get(), described->b.get(), described->a.get(), described->addend(),
       described->out.get(), describe_preference(product).get(), 1, &choice, &found);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return std::nullopt;
+  if (is_refusal(status)) return nullptr;
   check_cublas(status, "choose an algorithm");
-  if (found == 0 || choice.state != CUBLAS_STATUS_SUCCESS) return std::nullopt;
+  if (found == 0 || choice.state != CUBLAS_STATUS_SUCCESS) return nullptr;
 
   return [this, product, described, algorithm = choice.algo](const Context& context) {
     const float beta = product.addend != nullptr ? product.beta : 0;
-    check_cublas(
-        cublaslt().matmul(handle_.get(), described->operation.get(), &product.alpha, product.b.data,
-                          described->b.get(), product.a.data, described->a.get(), &beta, addend_of(product),
-                          described->addend(), product.out.data, described->out.get(), &algorithm,
-                          workspace_.get(), kWorkspaceBytes, context.stream),
-        "multiply");
+    const cublasStatus_t queued = cublaslt().matmul(
+        handle_.get(), described->operation.get(), &product.alpha, product.b.data, described->b.get(),
+        product.a.data, described->a.get(), &beta, addend_of(product), described->addend(), product.out.data,
+        described->out.get(), &algorithm, workspace_.get(), kWorkspaceBytes, context.stream);
+    if (is_refusal(queued)) return false;
+    check_cublas(queued, "multiply");
+    return true;
   };
 }
 
 Task Multiplier::prepare(const Product& product) const {
-  if (std::optional<Task> task = try_prepare(product)) return std::move(*task);
-  throw DataError("cuBLASLt has no algorithm for {} products of {} [{}, {}] and [{}, {}] into {} [{}, {}]",
-                  product.batch, name_of(product.a.dtype), product.a.rows, product.a.cols, product.b.rows,
-                  product.b.cols, name_of(product.out.dtype), product.out.rows, product.out.cols);
+  const Attempt attempt = choose_algorithm(product);
+  if (!attempt) throw_unsupported(product);
+  return [attempt, product](const Context& context) {
+    if (!attempt(context)) throw_unsupported(product);
+  };
+}
+
+Task Multiplier::prepare_or(const Product& product, std::function<Task()> unfused) const {
+  const Attempt attempt = choose_algorithm(product);
+  if (!attempt) return unfused();
+  return [attempt, unfused = std::move(unfused), instead = Task()](const Context& context) mutable {
+    if (!instead && attempt(context)) return;
+    if (!instead) instead = unfused();
+    instead(context);
+  };
 }
 
 }  // namespace dew::cuda

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 
+#include "backend/cuda/runtime/gpu.h"
 #include "backend/cuda/runtime/handle.h"
 #include "backend/cuda/runtime/stream.h"
 #include "backend/cuda/runtime/task.h"
@@ -43,13 +44,23 @@ struct Product {
 /// Prepares GEMMs on cuBLASLt. It must outlive their tasks, which share its workspace.
 class Multiplier {
  public:
-  explicit Multiplier(const Stream& stream);
+  Multiplier(const Stream& stream, int compute_capability);
 
-  /// Nothing, if the library has no algorithm for it.
-  std::optional<Task> try_prepare(const Product& product) const;
+  /// Cards before Hopper get dew's own kernel for GELU.
+  bool fuses_gelu() const { return compute_capability_ >= kHopper; }
+
   Task prepare(const Product& product) const;
+  /// For a product with an epilogue. Gives the task of `unfused` where the library has no algorithm for it.
+  /// The library may also refuse its own choice when that first runs, and the task then changes over.
+  Task prepare_or(const Product& product, std::function<Task()> unfused) const;
 
  private:
+  /// Queues the product, unless the library refuses it.
+  using Attempt = std::function<bool(const Context&)>;
+  /// Empty if the library has no algorithm.
+  Attempt choose_algorithm(const Product& product) const;
+
+  int compute_capability_;
   Owned<cublasLtContext*> handle_;
   Buffer workspace_;
 };

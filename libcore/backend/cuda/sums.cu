@@ -2,49 +2,16 @@
 // so the order depends only on the shapes.
 
 #include "backend/cuda/kernels.h"
-#include "backend/cuda/reductions.cuh"
+#include "backend/cuda/strips.cuh"
 
 namespace dew::cuda {
 namespace {
 
-// A block sums a strip of columns, a cache line wide, over its share of the rows.
-constexpr int kStripPacks = 8;
-constexpr int kStripRows = kBlockThreads / kStripPacks;
-constexpr int64_t kMaxRowParts = 128;
 constexpr int64_t kMaxElementParts = 1024;
 
-/// Part blockIdx.y of x's rows is summed into that row of `sums`, or added to it.
 template <class T, int N>
-__global__ void sum_strip(const T* x, Shape shape, float* sums, bool adds) {
-  const int64_t first_col = int64_t{blockIdx.x} * kStripPacks * N;
-  const int64_t col = first_col + threadIdx.x % kStripPacks * N;
-  Floats<N> sum = 0;
-  if (col < shape.cols) {
-    const int64_t stride = int64_t{gridDim.y} * kStripRows;
-#pragma unroll 4
-    for (int64_t row = blockIdx.y * kStripRows + threadIdx.x / kStripPacks; row < shape.rows; row += stride) {
-      sum += load<N>(x + row * shape.cols + col);
-    }
-  }
-  auto* strip = shared_memory<float>();  // [kStripRows, kStripPacks * N]
-  store(strip + threadIdx.x * N, sum);
-  __syncthreads();
-  if (threadIdx.x >= kStripPacks * N || first_col + threadIdx.x >= shape.cols) return;
-  float total = 0;
-  for (int row = 0; row < kStripRows; ++row) total += strip[row * kStripPacks * N + threadIdx.x];
-  float* out = sums + blockIdx.y * shape.cols + first_col + threadIdx.x;
-  *out = adds ? *out + total : total;
-}
-
-template <int N>
-LaunchShape strips(int64_t width, int64_t parts) {
-  return {.grid = dim3(divide_up(width, kStripPacks * N), parts),
-          .threads = kBlockThreads,
-          .shared_bytes = sizeof(float) * kBlockThreads * N};
-}
-
-int64_t row_parts(int64_t rows) {
-  return std::clamp<int64_t>(divide_up(rows, 8 * kStripRows), 1, kMaxRowParts);
+__global__ void sum_rows(const T* x, Shape shape, float* sums, bool adds) {
+  sum_strip<N>(shape, sums, adds, [&](int64_t index) { return load<N>(x + index); });
 }
 
 /// Matrices of `size` elements, each shared out among gridDim.y blocks.
@@ -96,7 +63,7 @@ __global__ void divide_by_norm(op::Normalize op, Stack stack, const float* parti
 }  // namespace
 
 void add_partials(const float* partials, int64_t parts, const Tensor& total, const Context& context) {
-  launch(sum_strip<float, 1>, strips<1>(total.cols, 1), context, partials, Shape{parts, total.cols},
+  launch(sum_rows<float, 1>, strips<1>(total.cols, 1), context, partials, Shape{parts, total.cols},
          total.as<float>(), true);
 }
 
@@ -108,8 +75,7 @@ void run(const op::SumRows& op, const Context& context) {
   const int64_t parts = row_parts(op.x.rows);
   auto* partials = reinterpret_cast<float*>(context.workspace);
   with_packs({op.x.dtype, op.x.cols, {op.x}}, [&]<class T, int N>() {
-    launch(sum_strip<T, N>, strips<N>(op.x.cols, parts), context, op.x.as<T>(), op.x.shape(), partials,
-           false);
+    launch(sum_rows<T, N>, strips<N>(op.x.cols, parts), context, op.x.as<T>(), op.x.shape(), partials, false);
   });
   add_partials(partials, parts, op.total, context);
 }

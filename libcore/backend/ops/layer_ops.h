@@ -134,9 +134,10 @@ struct NormBackward {
   Tensor d_sum;            // optional: the gradient that reached `x` by other paths, added to d_x
   Tensor d_x;              // the gradient of the residual too
   Tensor d_gain, d_shift;  // each optional
+  Tensor d_bias;           // optional: the total of a SumRows of d_x, fused
   NormKind kind = NormKind::rms;
   void operands(const Operands& op) {
-    op.reads(x, gain, stats, d_out, d_sum).writes(d_x).updates(d_gain, d_shift);
+    op.reads(x, gain, stats, d_out, d_sum).writes(d_x).updates(d_gain, d_shift, d_bias);
   }
 };
 
@@ -153,9 +154,10 @@ struct Activate {
 struct ActivateBackward {
   static constexpr auto kName = "activate_backward";
   Tensor x, d_out, d_x;
+  Tensor d_bias;  // optional, unless gated: the total of a SumRows of d_x, fused
   Activation activation = Activation::silu;
   bool gated = false;
-  void operands(const Operands& op) { op.reads(x, d_out).writes(d_x); }
+  void operands(const Operands& op) { op.reads(x, d_out).writes(d_x).updates(d_bias); }
 };
 
 /// Zeroes elements at random and divides the others by 1 - rate. It is its own backward op.

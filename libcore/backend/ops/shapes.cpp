@@ -141,6 +141,7 @@ void check(const NormBackward& op, const Checker& need) {
   need.like("d_x", op.d_x, op.x);
   need.maybe("d_gain", op.d_gain, kF32, op.gain.shape());
   need.maybe("d_shift", op.d_shift, kF32, op.gain.shape());
+  need.maybe("d_bias", op.d_bias, kF32, op.gain.shape());
 }
 
 void check(const Activate& op, const Checker& need) {
@@ -150,6 +151,8 @@ void check(const Activate& op, const Checker& need) {
 void check(const ActivateBackward& op, const Checker& need) {
   check(Activate{.x = op.x, .out = op.d_out, .gated = op.gated}, need);
   need.like("d_x", op.d_x, op.x);
+  need.maybe("d_bias", op.d_bias, kF32, {1, op.x.cols});
+  need.that(!op.d_bias || !op.gated, "a gated one takes no d_bias");
 }
 
 void check(const Dropout& op, const Checker& need) {

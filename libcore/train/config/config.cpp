@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/console.h"
+#include "base/counted.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "chat/chat_template.h"
@@ -20,6 +21,7 @@ namespace {
 
 constexpr int64_t kMaxSteps = 1'000'000'000;
 constexpr int64_t kMaxBatch = 1 << 20;
+constexpr int64_t kMaxRanks = 1 << 16;
 constexpr int64_t kMaxExact = int64_t{1} << 53;  // in a JSON number, for any reader
 
 struct StepSize {
@@ -99,7 +101,8 @@ bool has_validation(const Mixture& data) {
 bool may_change(const std::string& key) {
   constexpr std::array kFree = {"eval",         "checkpoint",      "train.steps",       "train.epochs",
                                 "train.tokens", "train.log_every", "train.micro_batch", "train.recompute",
-                                "generation",   kChatTemplateKey,  kHfSection,          "objective.teacher"};
+                                "generation",   kChatTemplateKey,  kHfSection,          "objective.teacher",
+                                "mesh"};
   return std::ranges::count(kFree, key) > 0;
 }
 
@@ -131,10 +134,21 @@ std::vector<int64_t> TrainConfig::examples(const Mixture& data) const {
   return counts;
 }
 
-std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& backend, DType compute) const {
+Weights TrainConfig::make_weights(Backend& backend, DType compute, World shard_group) const {
+  return {backend, objective->parameters(), compute, train.base_weights.packing(compute), shard_group};
+}
+
+std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& backend, DType compute,
+                                               World world) const {
+  if (world.size % fsdp != 0) {
+    throw UsageError(
+        "mesh.fsdp is {0}, and the job has {1}; start a multiple of {0}, as with mpirun -n {0}, or change "
+        "mesh.fsdp",
+        fsdp, counted(world.size, "rank"));
+  }
   return task_of(data.codec())
       .make_model({model, data.codec(), *objective, generation},
-                  Weights(backend, objective->parameters(), compute, train.base_weights.packing(compute)));
+                  make_weights(backend, compute, Mesh{world, fsdp}.along(Mesh::Axis::shards)));
 }
 
 TrainConfig read_train_config(const Json& given, const std::string& source, const Mixture& data) {
@@ -169,6 +183,8 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
                   "is for the frozen matrices of LoRA; use the config lora, or set train.lora");
     }
   });
+  if (all.has("mesh"))
+    all.section("mesh", [&](Settings& part) { config.fsdp = part.integer("fsdp", 1, 1, kMaxRanks); });
   all.section("eval", [&](Settings& part) {
     config.eval = read_eval_config(part, config.train.batch, config.objective->main_metric());
     const Task::Previews previews = task.previews(*config.objective);

@@ -57,6 +57,7 @@ struct TrainConfig {
   OptimizerConfig optimizer;
   Schedule schedule;
   Train train;
+  int64_t fsdp = 1;  // mesh.fsdp
   EvalConfig eval;
   Saving checkpoint;
   GenerationDefaults generation;
@@ -79,8 +80,9 @@ struct TrainConfig {
   std::string example_length() const;
   /// In the training split of each dataset.
   std::vector<int64_t> examples(const Mixture& data) const;
-  /// This config must outlive it.
-  std::unique_ptr<Model> make_model(const Mixture& data, Backend& backend, DType compute) const;
+  Weights make_weights(Backend& backend, DType compute, World shard_group) const;
+  /// For one rank of `world`, whose size mesh.fsdp must divide. This config must outlive it.
+  std::unique_ptr<Model> make_model(const Mixture& data, Backend& backend, DType compute, World world) const;
 };
 
 /// `source` names the config in errors.

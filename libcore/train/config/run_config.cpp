@@ -40,8 +40,8 @@ class RecordedDefaults {
  private:
   /// These are off unless given, so leaving one out is a choice.
   static bool is_opt_in(const std::string& key) {
-    constexpr std::array kOptIn = {"/eval/suites",     "/eval/plateau", "/eval/prompts",
-                                   "/train/init_from", "/train/lora",   "/train/micro_batch"};
+    constexpr std::array kOptIn = {"/eval/suites", "/eval/plateau",      "/eval/prompts", "/train/init_from",
+                                   "/train/lora",  "/train/micro_batch", "/mesh"};
     return std::ranges::count(kOptIn, key) > 0;
   }
 

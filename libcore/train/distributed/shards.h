@@ -7,7 +7,8 @@
 
 namespace dew {
 
-/// Which rank updates each trainable weight, and keeps the optimiser's state for it.
+/// Which of the replicas updates each trainable weight that they all hold, and keeps the optimiser's state
+/// for it, as in ZeRO-1.
 class Shards {
  public:
   struct Shard {

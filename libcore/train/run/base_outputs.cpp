@@ -79,7 +79,8 @@ class BaseScorer {
     if (!copy_) {
       open_frozen_model({"train.init_from", job_.config.train.init_from.value(),
                          job_.config.objective->base_outputs()->base_hash});
-      copy_ = job_.config.make_model(job_.data, job_.backend, model_.weights().compute());
+      copy_ = job_.config.make_model(job_.data, job_.backend, model_.weights().compute(), job_.ranks.world());
+      copy_->weights().memory().set_peers(model_.weights().memory().peers());
       initialize_weights(job_, *copy_);
     }
     return copy_->weights();
@@ -115,8 +116,9 @@ class BaseScorer {
   std::string score(Executor& executor, Inputs& inputs, const Split& split, Range range) const {
     std::vector<Example> examples;
     for (int64_t index = range.begin; index < range.end; ++index) examples.push_back({&split, index});
-    if (examples.empty()) return "";
-    objective_.fill(inputs, examples);
+    // The mesh would serve another rank's gathers from the trained weights, which may not be these.
+    if (examples.empty() && model_.weights().sharding() == nullptr) return "";
+    if (!examples.empty()) objective_.fill(inputs, examples);
     executor.run(inputs, std::ssize(examples));
     std::string bytes(examples.size() * example_bytes_, '\0');
     executor.download(outputs_, std::span(bytes));

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "io/file/output.h"
+#include "train/distributed/device_mesh.h"
 #include "train/run/preflight.h"
 #include "train/run/run_plan.h"
 #include "train/run/snapshot.h"
@@ -100,9 +101,12 @@ void print_text(const TrainConfig& config, const Weights& weights, const Estimat
 
 void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& run, Backend& backend,
              Ranks& ranks, bool as_json) {
+  // A single process, as on a login node, plans for the smallest job that the mesh allows.
+  const World world = ranks.count() == 1 ? World{0, config.fsdp} : ranks.world();
   const std::unique_ptr<Model> owned_model =
-      config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks));
+      config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks), world);
   Model& model = *owned_model;
+  const DeviceMesh mesh(ranks, model.weights());
   const Suites suites(config, data, model);
   check_plan(config, data, model);
 
@@ -116,7 +120,7 @@ void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& ru
   }
   if (ranks.leads()) {
     (as_json ? print_json : print_text)(config, model.weights(),
-                                        make_estimates(config, data, model.weights(), pass, ranks.world()));
+                                        make_estimates(config, data, model.weights(), pass, world));
     output::flush();
   }
   if (too_large) std::rethrow_exception(too_large);

@@ -77,11 +77,13 @@ class NewerRun : public DataError {
 }  // namespace
 
 Json Launch::choices() const {
-  return {{"device", device.name},
-          {"precision", precision_name(precision)},
-          {"ranks", ranks.count()},
-          {"micro_batch", pass.micro_batch},
-          {"steps", config.train.steps}};
+  Json chosen = {{"device", device.name},
+                 {"precision", precision_name(precision)},
+                 {"ranks", ranks.count()},
+                 {"micro_batch", pass.micro_batch},
+                 {"steps", config.train.steps}};
+  if (config.fsdp > 1) chosen["fsdp"] = config.fsdp;
+  return chosen;
 }
 
 Experiment::Experiment(Path path, Json record)
@@ -224,10 +226,11 @@ void Experiment::record_base(const std::string& path) {
   write_file_atomically(path_, to_document(*record_));
 }
 
-std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, int64_t ranks) const {
+std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, int64_t ranks,
+                                                  int64_t fsdp) const {
   const Json& choices = field("/choices");
   if (!choices.is_object() || choices.value("device", Json()) != device.name ||
-      choices.value("ranks", Json(1)) != ranks)
+      choices.value("ranks", Json(1)) != ranks || choices.value("fsdp", Json(1)) != fsdp)
     return std::nullopt;
   const Json chosen = choices.value("micro_batch", Json());
   return chosen.is_number_integer() && chosen > 0 ? std::optional(chosen.get<int64_t>()) : std::nullopt;

@@ -62,7 +62,7 @@ class Experiment {
 
   /// The last launch's micro-batch, if it had this kind of device and rank count. Another size would round
   /// differently.
-  std::optional<int64_t> micro_batch_on(const BackendTraits& device, int64_t ranks) const;
+  std::optional<int64_t> micro_batch_on(const BackendTraits& device, int64_t ranks, int64_t fsdp) const;
 
   /// The last launch's precision, as train.precision spells it, or null.
   Json precision() const;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/allocation.h"
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "train/step/memory_needs.h"
@@ -21,7 +22,8 @@ int64_t bytes_in_q4(const TrainConfig& config, const Weights& weights) {
   std::vector<ParameterSpec> specs = config.objective->parameters();
   for (ParameterSpec& spec : specs) spec.trainable = spec.trainable && config.model.lora;
   const DType compute = weights.compute();
-  return Weights(weights.backend(), specs, compute, BaseWeights{.format = WeightFormat::q4}.packing(compute))
+  return Weights(weights.backend(), specs, compute, BaseWeights{.format = WeightFormat::q4}.packing(compute),
+                 weights.shard_group())
       .bytes();
 }
 
@@ -31,7 +33,9 @@ int64_t bytes_with_set_in_q4(const TrainConfig& config, const Weights& weights, 
     if (spec.frozen_set == set) spec.held_as = panel_type(format_of(spec, WeightFormat::q4));
   }
   const DType compute = weights.compute();
-  return Weights(weights.backend(), specs, compute, config.train.base_weights.packing(compute)).bytes();
+  return Weights(weights.backend(), specs, compute, config.train.base_weights.packing(compute),
+                 weights.shard_group())
+      .bytes();
 }
 
 std::vector<Remedy> remedies_for(const TrainConfig& config, const Weights& weights,
@@ -66,6 +70,29 @@ std::vector<Remedy> remedies_for(const TrainConfig& config, const Weights& weigh
   return remedies;
 }
 
+/// The least sharding that would hold the run: on the job's ranks if they are enough, or else on more.
+std::string mesh_advice(const TrainConfig& config, const Weights& weights, StepOptions options) {
+  constexpr int64_t kMostRanks = 4096;
+  Backend& backend = weights.backend();
+  const int64_t ranks = options.world.size;
+  options.recompute = config.train.recompute.value_or(true);
+  try {
+    for (int64_t fsdp = config.fsdp + 1; fsdp <= kMostRanks; fsdp += fsdp < ranks ? 1 : fsdp) {
+      if (fsdp < ranks && ranks % fsdp != 0) continue;
+      if (fsdp > ranks) fsdp = divide_up(fsdp, ranks) * ranks;
+      const Sharding sharding(weights.layout(), backend.traits().class_multiple, {0, fsdp});
+      options.world = {sharding.fullest_rank(), std::max(ranks, fsdp)};
+      const Weights sharded = config.make_weights(backend, weights.compute(), {options.world.rank, fsdp});
+      const int64_t bytes = memory_needs(*config.objective, sharded, options).total();
+      if (bytes > backend.traits().memory_bytes) continue;
+      return fmt::format(". With mesh.fsdp={} on {} ranks, each would need {}", fsdp, options.world.size,
+                         format_bytes(bytes));
+    }
+  } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): there are no more shards to be had
+  }
+  return "";
+}
+
 }  // namespace
 
 void refuse_for_memory(const TrainConfig& config, const Weights& weights, const StepOptions& options) {
@@ -80,11 +107,12 @@ void refuse_for_memory(const TrainConfig& config, const Weights& weights, const 
       advice += fmt::format("{} (saves about {}), ", text, format_bytes(saving));
   }
   throw UsageError(
-      "training needs {} at a micro-batch of {} ({}), and the {} device has {}{}; {}{}choose a smaller model",
+      "training needs {} at a micro-batch of {} ({}), and the {} device has {}{}; {}{}choose a smaller "
+      "model{}",
       format_bytes(needs.total()), options.micro_batch, needs.describe(), traits.name,
       format_bytes(traits.memory_bytes),
       traits.host_addressable && room_under_ulimit() ? " left under ulimit" : "", advice,
-      advice.empty() ? "" : "or ");
+      advice.empty() ? "" : "or ", mesh_advice(config, weights, options));
 }
 
 }  // namespace dew

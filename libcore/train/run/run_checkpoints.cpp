@@ -54,12 +54,7 @@ RunCheckpoints::RunCheckpoints(const Parts& parts)
     : parts_(parts),
       size_(Snapshot::size_of(parts.weights.layout(), parts.config)),
       retention_(parts.config.checkpoint.retention) {
-  if (parts.ranks.count() > 1) sharded_.emplace(parts.weights, parts.config.optimizer, parts.ranks);
-  size_.room = Snapshot::size_of(parts.weights.layout(), parts.config, own_contents()).room;
-}
-
-Snapshot::Contents RunCheckpoints::own_contents() const {
-  return sharded_ ? Snapshot::Contents::replicated : Snapshot::Contents::resumable;
+  if (parts.ranks.count() > 1) sharded_.emplace(parts.weights, parts.config, parts.ranks);
 }
 
 std::optional<RunState> RunCheckpoints::restore(Catalogue catalogue) {
@@ -95,8 +90,7 @@ RunState RunCheckpoints::load(int64_t step) {
   if (state.step != step) throw DataError("{}: holds step {}", checkpoint.path().string(), state.step);
   if (parts_.config.model.lora && !checkpoint.info().base)
     throw DataError("{}: names no base model", checkpoint.path().string());
-  Snapshot::restore(parts_.weights, parts_.config, checkpoint, own_contents());
-  if (sharded_) sharded_->restore(checkpoint);
+  sharded_ ? sharded_->restore(checkpoint) : Snapshot::restore(parts_.weights, parts_.config, checkpoint);
   base_ = checkpoint.info().base;
   return state;
 }
@@ -115,7 +109,7 @@ RunCheckpoints::Write RunCheckpoints::prepare(const Path& path, const RunState& 
 RunCheckpoints::Write RunCheckpoints::prepare_checkpoint(const RunState& state, std::span<float> room) {
   wait();
   Write write = prepare(parts_.run.checkpoint(state.step), state);
-  write.snapshot.emplace(parts_.weights, parts_.config, Snapshot::Options{own_contents(), room});
+  if (!sharded_) write.snapshot.emplace(parts_.weights, parts_.config, Snapshot::Options{.room = room});
   write.info.base = base_;
   unwanted_.merge(retention_.add(state.step, {state.metrics, state.is_for_score}));
   std::erase(damaged_, state.step);
@@ -157,7 +151,7 @@ bool RunCheckpoints::copies_on_host() const {
 }
 
 void RunCheckpoints::expect_save() {
-  if (room_.valid() || !copies_on_host() || !parts_.ranks.leads()) return;
+  if (room_.valid() || !copies_on_host() || sharded_) return;
   const int64_t bytes = size_.room * size_of(DType::f32);
   auto room = std::make_shared<Buffer>(parts_.weights.backend().allocate(bytes));
   room_ = std::async(std::launch::async, [room, bytes] {
@@ -169,9 +163,10 @@ void RunCheckpoints::expect_save() {
 
 void RunCheckpoints::start_writing(const RunState& state) {
   const bool trains_on_host = parts_.weights.backend().traits().host_addressable;
-  if (trains_on_host && !copies_on_host()) return write_now(state);
+  // A copy of sharded weights would be the whole model on one rank.
+  if (parts_.weights.sharding() != nullptr || (trains_on_host && !copies_on_host())) return write_now(state);
   std::span<float> room;  // a GPU's view is a copy already
-  if (trains_on_host) {
+  if (trains_on_host && !sharded_) {
     expect_save();
     room = {reinterpret_cast<float*>(room_.get()->get()), static_cast<size_t>(size_.room)};
   }
@@ -231,8 +226,8 @@ void RunCheckpoints::save_final_model(const RunState& state, const std::optional
   if (base_) {
     wait();
     write.scattered = merged_model(write.info.step);
-  } else if (best) {
-    const Checkpoint stored(parts_.run.checkpoint(best->step));
+  } else if (best || sharded_) {
+    const Checkpoint stored(parts_.run.checkpoint(write.info.step));
     write.scattered = {stored.weights(), [source = stored.source(stored.weights())](
                                              const TensorChunk::Part& part, std::span<float> values) {
                          source.read(part, values);

@@ -89,7 +89,6 @@ class RunCheckpoints {
   void write_now(const RunState& state);
   void start_writing(const RunState& state);
   bool copies_on_host() const;
-  Snapshot::Contents own_contents() const;
 
   Parts parts_;
   Snapshot::Size size_;

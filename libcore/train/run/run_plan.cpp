@@ -32,13 +32,14 @@ DType choose_precision(const TrainConfig& config, const BackendTraits& device, c
 
 PassPlan plan_passes(const TrainConfig& config, const Weights& weights, std::optional<int64_t> wanted,
                      Ranks& ranks) {
-  if (config.train.batch < ranks.count()) {
+  const World world{ranks.world().rank, std::max(ranks.count(), config.fsdp)};  // more in a dry run
+  if (config.train.batch < world.size) {
     throw UsageError("train.batch is {}, which leaves some of the {} ranks idle; raise it, or start fewer",
-                     config.train.batch, ranks.count());
+                     config.train.batch, world.size);
   }
-  const int64_t largest_share = divide_up(config.train.batch, ranks.count());
+  const int64_t largest_share = divide_up(config.train.batch, world.size);
   PassPlan plan{.micro_batch = std::min(wanted.value_or(1), largest_share)};
-  const auto options = [&] { return config.step_options(plan, ranks.world()); };
+  const auto options = [&] { return config.step_options(plan, world); };
   const BackendTraits& device = weights.backend().traits();
   plan.recompute = config.train.recompute.value_or(false);
   MemoryNeeds needs = memory_needs(*config.objective, weights, options());

@@ -12,18 +12,24 @@ namespace {
 
 constexpr int64_t kCopyBlock = 1 << 19;  // floats in a huge page
 
-/// Where one tensor of a checkpoint lives.
-struct Place {
-  std::string name;
-  const Parameter* parameter = nullptr;
-  std::string pool;
-  int64_t pool_size = 0;
-  int64_t offset = 0;
-};
+/// `open` gives a pool's floats, and is asked once for each.
+std::vector<StoredTensor> tensors_at(const std::vector<Snapshot::Place>& places,
+                                     FunctionRef<std::span<float>(const Snapshot::Place&)> open) {
+  std::map<std::string, std::span<float>> opened;
+  std::vector<StoredTensor> tensors;
+  for (const Snapshot::Place& place : places) {
+    if (!opened.contains(place.pool)) opened[place.pool] = open(place);
+    tensors.push_back({place.name, place.parameter->dimensions(),
+                       opened[place.pool].subspan(place.offset, place.parameter->shape.size())});
+  }
+  return tensors;
+}
 
-std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& config,
-                             Snapshot::Contents contents) {
-  const bool resumable = contents != Snapshot::Contents::model;
+}  // namespace
+
+std::vector<Snapshot::Place> Snapshot::places_of(const ParameterLayout& layout, const TrainConfig& config,
+                                                 Contents contents) {
+  const bool resumable = contents != Contents::model;
   const auto is_averaged = [&](const Parameter& one) { return config.train.ema > 0 && one.trainable; };
   const int64_t masters = layout.trainable_size();
   std::vector<Place> places;
@@ -36,7 +42,7 @@ std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& c
   if (!resumable) return places;
   for (const OptimizerState& state : optimizer_state(config.optimizer, layout)) {
     for (const Parameter& one : layout.all()) {
-      if (!state.covers(one) || contents == Snapshot::Contents::replicated) continue;
+      if (!state.covers(one)) continue;
       places.push_back(
           {state.name_for(one), &one, state.pool, state.range.size(), one.offset - state.range.begin});
     }
@@ -48,21 +54,6 @@ std::vector<Place> places_of(const ParameterLayout& layout, const TrainConfig& c
   }
   return places;
 }
-
-/// `open` gives a pool's floats, and is asked once for each.
-std::vector<StoredTensor> tensors_at(const std::vector<Place>& places,
-                                     FunctionRef<std::span<float>(const Place&)> open) {
-  std::map<std::string, std::span<float>> opened;
-  std::vector<StoredTensor> tensors;
-  for (const Place& place : places) {
-    if (!opened.contains(place.pool)) opened[place.pool] = open(place);
-    tensors.push_back({place.name, place.parameter->dimensions(),
-                       opened[place.pool].subspan(place.offset, place.parameter->shape.size())});
-  }
-  return tensors;
-}
-
-}  // namespace
 
 Snapshot::Snapshot(Weights& weights, const TrainConfig& config, Options options) {
   tensors_ = tensors_at(places_of(weights.layout(), config, options.contents), [&](const Place& place) {
@@ -78,11 +69,10 @@ Snapshot::Snapshot(Weights& weights, const TrainConfig& config, Options options)
   });
 }
 
-Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfig& config,
-                                 Contents contents) {
+Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfig& config) {
   Size size;
   std::set<std::string> pools;
-  for (const Place& place : places_of(layout, config, contents)) {
+  for (const Place& place : places_of(layout, config)) {
     ++size.tensors;
     if (pools.insert(place.pool).second) size.room += place.pool_size;
     size.bytes += place.parameter->shape.size() * dew::size_of(DType::f32);
@@ -90,11 +80,10 @@ Snapshot::Size Snapshot::size_of(const ParameterLayout& layout, const TrainConfi
   return size;
 }
 
-void Snapshot::restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint,
-                       Contents contents) {
+void Snapshot::restore(Weights& weights, const TrainConfig& config, const Checkpoint& checkpoint) {
   weights.edit([&](std::span<float> masters) {
     std::deque<HostView> views;
-    checkpoint.read(tensors_at(places_of(weights.layout(), config, contents), [&](const Place& place) {
+    checkpoint.read(tensors_at(places_of(weights.layout(), config), [&](const Place& place) {
       if (place.pool == pools::kWeights) return masters;
       return views.emplace_back(weights.memory(), place.pool, place.pool_size).values();
     }));

@@ -33,7 +33,7 @@ bool is_finite(Backend& backend, const Tensor& tensor) {
 Learner::Learner(const Objective& objective, Weights& weights, const StepOptions& options, Ranks& ranks,
                  Profile* profile)
     : objective_(objective),
-      memory_(weights.memory()),
+      weights_(weights),
       options_(options),
       ranks_(ranks),
       profile_(profile),
@@ -41,8 +41,7 @@ Learner::Learner(const Objective& objective, Weights& weights, const StepOptions
       pass_(std::move(graphs_.micro_batch), weights.memory()),
       update_(std::move(graphs_.update), weights.memory()),
       output_loss_(objective.make_output_loss(weights.backend(), options.batch)),
-      update_inputs_(update_.graph()),
-      collectives_(ranks.connect(weights.backend())) {}
+      update_inputs_(update_.graph()) {}
 
 void Learner::run(int64_t step, Executor& executor, const Inputs& inputs, int64_t batch_size, Range range,
                   std::span<const Transfer> transfers) {
@@ -55,22 +54,24 @@ void Learner::run(int64_t step, Executor& executor, const Inputs& inputs, int64_
     executor.run(inputs, batch_size, ops);
   };
   for (const Transfer& transfer : transfers) {
-    run_until(std::max(transfer.after_ops, done));
-    start(transfer);
-    if (transfer.is_awaited) collectives_->join();
+    run_until(std::clamp(transfer.after_ops, done, range.end));
+    transfer.start(weights_.memory());
   }
   run_until(std::min(range.end, std::ssize(executor.graph().ops)));
 }
 
-void Learner::start(const Transfer& transfer) {
-  std::vector<Bucket> buckets;
-  for (const Transfer::Part& part : transfer.parts) {
-    const Range range = part.shard.range;
-    auto* pool = reinterpret_cast<float*>(memory_.pool(part.pool, range.end * size_of(DType::f32)));
-    buckets.push_back({.data = pool + range.begin, .size = range.size(), .owner = part.shard.owner});
-  }
-  transfer.kind == Transfer::Kind::reduce ? collectives_->start_reduce(buckets)
-                                          : collectives_->start_broadcast(buckets);
+void Learner::run_pass(int64_t step, size_t index, Range range, std::span<const Transfer> afterwards) {
+  std::vector<Transfer> transfers;
+  if (std::exchange(has_unsent_weights_, false)) transfers = graphs_.in_first_pass;
+  transfers.insert(transfers.end(), afterwards.begin(), afterwards.end());
+  run(step, pass_, micro_batches_[index], passes_[index].slots, range, transfers);
+}
+
+void Learner::share_weights() {
+  if (!std::exchange(has_unsent_masters_, false)) return;
+  for (const Transfer& transfer : graphs_.before_evaluation) transfer.start(weights_.memory());
+  weights_.round_masters();
+  has_unsent_weights_ = false;
 }
 
 /// All micro-batches are filled before any runs, since each one's scale needs the counts of the whole batch.
@@ -91,6 +92,9 @@ void Learner::fill(int64_t step, std::span<const Example> batch, int64_t first) 
     first += packed.examples;
     batch = batch.subspan(packed.examples);
   }
+  // Packing may leave a rank with fewer passes, and every gather takes them all.
+  if (weights_.sharding() != nullptr) passes_.resize(std::ranges::max(ranks_.all_gather(passes_.size())));
+  while (micro_batches_.size() < passes_.size()) micro_batches_.emplace_back(pass_.graph());
   micro_batches_.erase(micro_batches_.begin() + std::ssize(passes_), micro_batches_.end());
   tally_ = total_over(ranks_, tally_);
   if (tally_.counts.size() != graphs_.terms.size())
@@ -105,7 +109,7 @@ void Learner::fill(int64_t step, std::span<const Example> batch, int64_t first) 
 
 void Learner::run_forward(int64_t step, size_t index) {
   const Tensor& outputs = graphs_.terms.front().outputs;
-  run(step, pass_, micro_batches_[index], passes_[index].slots, {0, graphs_.forward_ops});
+  run_pass(step, index, {0, graphs_.forward_ops});
   outputs_.resize(outputs.size() / options_.micro_batch * passes_[index].slots);
   pass_.download(outputs, std::span(outputs_));
 }
@@ -114,7 +118,7 @@ void Learner::share_outputs(int64_t step) {
   std::string own;
   for (size_t index = passes_.size(); index-- > 0;) {
     run_forward(step, index);
-    own.insert(0, output_loss_->share(micro_batches_[index], outputs_));
+    if (passes_[index].slots > 0) own.insert(0, output_loss_->share(micro_batches_[index], outputs_));
   }
   output_loss_->receive(fmt::to_string(fmt::join(ranks_.exchange(own), "")));
 }
@@ -122,7 +126,8 @@ void Learner::share_outputs(int64_t step) {
 int64_t Learner::run_output_loss(int64_t step, size_t index) {
   if (!output_loss_) return 0;
   output_loss_->spans_batch() && index == 0 ? share_outputs(step) : run_forward(step, index);
-  output_loss_->differentiate(micro_batches_[index], outputs_, passes_[index].first);
+  if (passes_[index].slots > 0)
+    output_loss_->differentiate(micro_batches_[index], outputs_, passes_[index].first);
   pass_.upload(micro_batches_[index]);
   return graphs_.forward_ops;
 }
@@ -133,7 +138,7 @@ Tally Learner::accumulate(int64_t step, std::span<const Example> batch, int64_t 
     const Range rest{run_output_loss(step, index), Executor::kAllOps.end};
     std::span<const Transfer> transfers;
     if (index + 1 == passes_.size()) transfers = graphs_.in_last_micro_batch;
-    run(step, pass_, micro_batches_[index], passes_[index].slots, rest, transfers);
+    run_pass(step, index, rest, transfers);
   }
   return tally_;
 }
@@ -149,6 +154,7 @@ void Learner::update(int64_t step, double rate_scale) {
         {.rate_scale = static_cast<float>(average_rate(options_.ema, step))});
   for (const TouchedRows& rows : graphs_.touched_rows) rows.fill(micro_batches_, update_inputs_);
   run(step, update_, update_inputs_, 1, Executor::kAllOps, graphs_.in_update);
+  has_unsent_weights_ = has_unsent_masters_ = !graphs_.before_evaluation.empty();
 }
 
 StepResult Learner::result() {
@@ -164,20 +170,21 @@ StepResult Learner::result() {
 }
 
 std::string Learner::first_bad_value(int64_t step, std::span<const Example> batch, int64_t first) {
+  share_weights();
   // The skipped steps left their gradients behind.
-  const int64_t gradient_bytes = pass_.graph().pool_bytes.at(pools::kGradients);
-  memory_.backend().upload(memory_.pool(pools::kGradients, gradient_bytes),
-                           std::vector<std::byte>(gradient_bytes));
+  const int64_t gradient_bytes = weights_.held().trainable_size() * size_of(DType::f32);
+  weights_.backend().upload(weights_.memory().pool(pools::kGradients, gradient_bytes),
+                            std::vector<std::byte>(gradient_bytes));
 
   fill(step, batch, first);
   std::string found;
   const auto inspect = [&](const Op& op) {
     for_each_operand(op, [&](const Tensor& tensor, op::Access /*access*/) {
-      if (!found.empty() || is_finite(memory_.backend(), tensor)) return;
+      if (!found.empty() || is_finite(weights_.backend(), tensor)) return;
       found = fmt::format("{} (in {})", pass_.graph().values[tensor.value].name, name_of(op));
     });
   };
-  for (size_t index = 0; index < micro_batches_.size() && found.empty(); ++index) {
+  for (size_t index = 0; index < passes_.size(); ++index) {
     run_output_loss(step, index);
     pass_.trace(micro_batches_[index], passes_[index].slots, inspect);
   }

@@ -17,7 +17,8 @@ struct StepResult {
   int64_t skipped = 0;
 };
 
-/// Takes optimiser steps, together with the other ranks' learners. Its arguments must outlive it.
+/// Takes optimiser steps, together with the other ranks' learners. Several ranks need a DeviceMesh. Its
+/// arguments must outlive it.
 class Learner {
  public:
   Learner(const Objective& objective, Weights& weights, const StepOptions& options,
@@ -30,6 +31,10 @@ class Learner {
 
   /// Applies and clears the gradients. Steps count from 1.
   void update(int64_t step, double rate_scale);
+
+  /// After an update, a replica's masters and average are current only where it updated them. This brings it
+  /// the rest, for graphs other than the learner's.
+  void share_weights();
 
   /// Of the last update; waits for it.
   StepResult result();
@@ -46,13 +51,13 @@ class Learner {
  private:
   struct Pass {
     int64_t examples = 0;
-    int64_t slots = 0;
+    int64_t slots = 0;  // 0 for one that only takes part in the transfers of sharded weights
     int64_t first = 0;  // the place of its first example in the whole batch
   };
 
   void run(int64_t step, Executor& executor, const Inputs& inputs, int64_t batch_size, Range range,
            std::span<const Transfer> transfers = {});
-  void start(const Transfer& transfer);
+  void run_pass(int64_t step, size_t index, Range range, std::span<const Transfer> afterwards = {});
   void fill(int64_t step, std::span<const Example> batch, int64_t first);
   /// Runs a micro-batch as far as the outputs that the loss reads, and keeps those.
   void run_forward(int64_t step, size_t index);
@@ -62,7 +67,7 @@ class Learner {
   int64_t run_output_loss(int64_t step, size_t index);
 
   const Objective& objective_;
-  Memory& memory_;
+  Weights& weights_;
   StepOptions options_;
   Ranks& ranks_;
   Profile* profile_;
@@ -75,7 +80,8 @@ class Learner {
   std::vector<float> outputs_;
   Inputs update_inputs_;
   Tally tally_;
-  std::unique_ptr<Collectives> collectives_;
+  bool has_unsent_weights_ = false;  // those that the pass reads
+  bool has_unsent_masters_ = false;
 };
 
 }  // namespace dew

@@ -16,12 +16,13 @@ std::string MemoryNeeds::describe() const {
 }
 
 MemoryNeeds memory_needs(const Objective& objective, const Weights& weights, const StepOptions& options) {
-  const ParameterLayout& layout = weights.layout();
+  const ParameterLayout& layout = weights.held();
   const int64_t master = size_of(DType::f32);
   MemoryNeeds needs{.weights = weights.bytes(),
                     .gradients = layout.trainable_size() * master,
                     .average = options.ema > 0 ? layout.trainable_size() * master : 0};
-  const Shards shards = shards_for(options.optimizer, layout, options.world);
+  const Shards shards =
+      shards_for(options.optimizer, layout, options.mesh_of(weights).along(Mesh::Axis::replicas));
   for (const OptimizerState& state : optimizer_state(options.optimizer, layout))
     needs.optimizer += state.pool_size(shards) * master;
   const StepGraphs graphs(objective, weights, options);
@@ -39,13 +40,14 @@ int64_t fit_micro_batch(const Objective& objective, const Weights& weights, Step
     options.micro_batch = micro_batch;
     return memory_needs(objective, weights, options);
   };
-  const int64_t useful_bytes =
-      std::max(traits.useful_activations * size_of(weights.compute()), needs_at(1).activations);
+  const int64_t useful = traits.useful_activations * size_of(weights.compute());
+  const int64_t least = needs_at(1).activations;
+  // With sharding, much of the least is gathered weights and their gradients.
+  const int64_t useful_bytes = weights.sharding() != nullptr ? useful + least : std::max(useful, least);
   int64_t fits = 1;
   for (int64_t too_many = batch + 1, trial = batch; fits + 1 < too_many; trial = (fits + too_many) / 2) {
     const MemoryNeeds needs = needs_at(trial);
-    const bool useful = needs.activations <= useful_bytes;
-    (useful && needs.total() <= traits.memory_bytes ? fits : too_many) = trial;
+    (needs.activations <= useful_bytes && needs.total() <= traits.memory_bytes ? fits : too_many) = trial;
   }
   return divide_up(batch, divide_up(batch, fits));
 }

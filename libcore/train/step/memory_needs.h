@@ -12,7 +12,7 @@ struct MemoryNeeds {
   int64_t gradients = 0;
   int64_t optimizer = 0;
   int64_t average = 0;
-  int64_t activations = 0;
+  int64_t activations = 0;  // with sharding, also the weights and gradients that are gathered at one time
 
   int64_t total() const { return weights + gradients + optimizer + average + activations; }
   std::string describe() const;

@@ -21,8 +21,8 @@ Tensor trainable(Builder& graph, const std::string& pool) {
 }
 
 Graph build_exchange(const Weights& weights) {
-  Builder graph(weights.layout(), weights.options(1));
-  const int64_t end = weights.layout().trainable_size();
+  Builder graph(weights.held(), weights.options(1));
+  const int64_t end = weights.held().trainable_size();
   for (int64_t offset = 0; offset < end; offset += kExchangeFloats) {
     const int64_t size = std::min(kExchangeFloats, end - offset);
     const Tensor trained = part(graph, pools::kWeights, offset, size);
@@ -42,19 +42,21 @@ double average_rate(double decay, int64_t step) {
   return 1 - std::min(decay, static_cast<double>(1 + step) / static_cast<double>(10 + step));
 }
 
-void build_average_update(Builder& graph, const Tensor& scalars, const Tensor& check) {
+void build_average_update(Builder& graph, const Shards& shards, const Tensor& scalars, const Tensor& check) {
   // With these settings Muon's last op gives average (1 - rate) + rate weights.
-  graph.emit(op::MuonApply{.weights = trainable(graph, pools::kAverage),
-                           .direction = trainable(graph, pools::kWeights),
-                           .scalars = scalars,
-                           .check = check,
-                           .rate = 1,
-                           .shape_scale = -1,
-                           .weight_decay = 1});
+  for (const Range own : shards.own_in({0, graph.layout().trainable_size()})) {
+    graph.emit(op::MuonApply{.weights = part(graph, pools::kAverage, own.begin, own.size()),
+                             .direction = part(graph, pools::kWeights, own.begin, own.size()),
+                             .scalars = scalars,
+                             .check = check,
+                             .rate = 1,
+                             .shape_scale = -1,
+                             .weight_decay = 1});
+  }
 }
 
 void start_average(Weights& weights) {
-  Builder graph(weights.layout(), weights.options(1));
+  Builder graph(weights.held(), weights.options(1));
   graph.emit(op::Copy{.x = trainable(graph, pools::kWeights), .out = trainable(graph, pools::kAverage)});
   Executor copy(graph.finish(), weights.memory());
   copy.run(Inputs(copy.graph()), 1);

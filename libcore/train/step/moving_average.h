@@ -4,6 +4,7 @@
 
 #include "graph/executor.h"
 #include "model/weights.h"
+#include "train/distributed/shards.h"
 
 // An exponential moving average of the trainable weights, for evaluation and sampling.
 namespace dew {
@@ -12,8 +13,9 @@ namespace dew {
 /// falls to 1 - decay.
 double average_rate(double decay, int64_t step);
 
-/// Moves the average towards the weights by the rate_scale of `scalars`, unless `check` skips the step.
-void build_average_update(Builder& graph, const Tensor& scalars, const Tensor& check);
+/// Moves this rank's shards of the average towards the weights by the rate_scale of `scalars`, unless `check`
+/// skips the step.
+void build_average_update(Builder& graph, const Shards& shards, const Tensor& scalars, const Tensor& check);
 
 /// Sets the average to the weights.
 void start_average(Weights& weights);

@@ -38,8 +38,16 @@ StepGraphs::StepGraphs(const Objective& objective, const Weights& weights, const
   micro_batch = pass.finish();
   if (const Tensor& outputs = terms.front().outputs) forward_ops = ops_to_compute(micro_batch, outputs);
 
-  const Shards shards = shards_for(options.optimizer, weights.layout(), options.world);
-  if (options.world.size > 1) in_last_micro_batch = gradient_buckets(micro_batch, weights.layout(), shards);
+  const ParameterLayout& held = weights.held();
+  const Shards shards =
+      shards_for(options.optimizer, held, options.mesh_of(weights).along(Mesh::Axis::replicas));
+  if (shards.world().size > 1) {
+    in_first_pass = weight_buckets(micro_batch, held, shards);
+    in_last_micro_batch = gradient_buckets(micro_batch, held, shards);
+    Transfer& masters = before_evaluation.emplace_back(Transfer{.kind = Transfer::Kind::broadcast});
+    masters.add(pools::kWeights, shards.all_in({0, held.trainable_size()}));
+    if (options.ema > 0) masters.add(pools::kAverage, shards.all_in({0, held.trainable_size()}));
+  }
   if (options.world.size == 1)
     touched_rows =
         TouchedRows::find(micro_batch, weights.layout(), divide_up(options.batch, options.micro_batch));
@@ -48,19 +56,15 @@ StepGraphs::StepGraphs(const Objective& objective, const Weights& weights, const
 
 void StepGraphs::build_update_graph(const Weights& weights, const StepOptions& options,
                                     const Shards& shards) {
-  const bool is_shared = options.world.size > 1;
-  Builder graph(weights.layout(), weights.options(1));
+  Builder graph(weights.held(), weights.options(1));
   const Tensor squares = kept(graph, "gradient_squares");
   RowLists touched;
   for (const TouchedRows& rows : touched_rows) touched[rows.table()] = rows.declare(graph);
   build_gradient_squares(graph, shards, squares, touched);
-  if (is_shared) {
-    // Reduced on one rank and broadcast, so that all ranks have the same bits and agree on skipping the step.
-    Transfer totals{.after_ops = graph.op_count(), .parts = {{graph.info(squares).pool, {{0, 1}}}}};
-    for (const LossTerm& term : terms) totals.add(graph.info(running_sum(graph, term)).pool, {{{0, 1}}});
-    in_update = {totals, totals};
-    in_update.back().kind = Transfer::Kind::broadcast;
-  }
+  // So that all ranks agree on clipping the step, and on skipping it.
+  std::vector<Transfer::Part> totals = {{graph.info(squares).pool, {{0, 1}}}};
+  for (const LossTerm& term : terms) totals.push_back({graph.info(running_sum(graph, term)).pool, {{0, 1}}});
+  in_update = all_reduce(graph.op_count(), totals, options.mesh_of(weights));
 
   const Tensor loss = graph.fixed_value("loss", DType::f32, {1, 1});
   graph.emit(op::Fill{.out = loss});
@@ -81,12 +85,7 @@ void StepGraphs::build_update_graph(const Weights& weights, const StepOptions& o
                 .loss = loss,
                 .check = check,
                 .touched = touched});
-  if (is_shared) {
-    in_update.push_back({.after_ops = graph.op_count(), .kind = Transfer::Kind::broadcast});
-    in_update.back().add(pools::kWeights, shards.all_in({0, weights.layout().trainable_size()}));
-    build_rounding(graph, weights.layout().trainable_size());
-  }
-  if (options.ema > 0) build_average_update(graph, scalars(kAverageScalarsInput), check);
+  if (options.ema > 0) build_average_update(graph, shards, scalars(kAverageScalarsInput), check);
   update = graph.finish();  // which drops none of these ops, so the counts hold
 }
 

@@ -17,6 +17,8 @@ struct StepOptions {
   double ema = 0;  // the decay of the weights' moving average; 0 for none
   World world;
   int64_t batch = 0;  // the examples of a whole step, if that is known
+
+  Mesh mesh_of(const Weights& weights) const { return {world, weights.shard_group().size}; }
 };
 
 /// The two graphs of a training step. Building them allocates nothing on the back end.
@@ -33,9 +35,12 @@ struct StepGraphs {
   /// Inputs of `update`. Empty for several ranks, since none knows which rows the others looked up.
   std::vector<TouchedRows> touched_rows;
 
-  // Empty for a single rank.
+  // Empty unless the weights have several replicas.
+  std::vector<Transfer> in_first_pass;  // after an update
   std::vector<Transfer> in_last_micro_batch;
-  std::vector<Transfer> in_update;
+  std::vector<Transfer> before_evaluation;  // the masters and their average, in place of in_first_pass
+
+  std::vector<Transfer> in_update;  // empty for a single rank
 
   // Values of `update` that describe the last step.
   std::vector<Tensor> loss_sums;  // of each term

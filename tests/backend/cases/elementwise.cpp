@@ -16,8 +16,14 @@ void add_activation(OpCases& cases, Shape shape, op::Activation activation, bool
   OpCase& backward = add_backward(cases, forward);
   const Tensor d_out = backward.normal(shape);
   const Tensor d_x = backward.blank(op.x.shape());
-  backward.op =
-      op::ActivateBackward{.x = op.x, .d_out = d_out, .d_x = d_x, .activation = activation, .gated = gated};
+  backward.op = op::ActivateBackward{.x = op.x,
+                                     .d_out = d_out,
+                                     .d_x = d_x,
+                                     .d_bias = !gated && activation == op::Activation::gelu
+                                                   ? backward.normal(kF32, {1, shape.cols})
+                                                   : Tensor(),
+                                     .activation = activation,
+                                     .gated = gated};
   backward.derivative = {.forward = op, .given = {{op.out, d_out}}, .written = {{op.x, d_x}}};
 }
 

@@ -58,6 +58,7 @@ void add_norm(OpCases& cases, const NormSetup& setup) {
                               .d_x = backward.blank(shape),
                               .d_gain = when(setup.trains_gain, backward.normal(kF32, row)),
                               .d_shift = when(setup.shift, backward.normal(kF32, row)),
+                              .d_bias = when(setup.shift, backward.normal(kF32, row)),
                               .kind = setup.kind};
   backward.op = back;
   backward.derivative = {.forward = op,

@@ -148,6 +148,12 @@ void score_rows(const LossOp& op) {
   }
 }
 
+/// From the rows as they are stored.
+void add_bias_gradient(const Tensor& d_x, const Tensor& d_bias) {
+  for (int64_t col = 0; col < d_bias.cols; ++col)
+    at(d_bias, col) += sum(d_x.rows, [&](int64_t row) { return held_as(d_x.dtype, at(d_x, row, col)); });
+}
+
 }  // namespace
 
 void run(const op::Fill& op) {
@@ -250,6 +256,7 @@ void run(const op::NormBackward& op) {
         sum(op.x.rows, [&](int64_t row) { return at(op.d_out, row, col) * normed(row, col); });
   }
   if (op.d_shift) run(op::SumRows{.x = op.d_out, .total = op.d_shift});
+  add_bias_gradient(op.d_x, op.d_bias);
 }
 
 void run(const op::Activate& op) {
@@ -272,6 +279,7 @@ void run(const op::ActivateBackward& op) {
       if (op.gated) at(op.d_x, row, width + col) = at(op.d_out, row, col) * activate(op.activation, gate);
     }
   }
+  add_bias_gradient(op.d_x, op.d_bias);
 }
 
 void run(const op::Dropout& op) {

@@ -1,10 +1,12 @@
 #include <cstdint>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "backend/cuda/attention/flash_check.h"
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/hopper/attention.h"
+#include "cuda_shim/controls.h"
 #include "support/catch.h"
 
 namespace dew::test {
@@ -52,9 +54,56 @@ TEST_CASE("general attention's workspace is bounded for long sequences and large
   }
 }
 
+struct GeluResult {
+  std::vector<uint16_t> values;
+  int64_t epilogues = 0;
+};
+
+/// Of a bf16 product with a bias and GELU, which is run, captured and replayed.
+GeluResult gelu_product_with(const cuda::shim::Settings& changed) {
+  constexpr int64_t kSide = 16;
+  const cuda::shim::Settings usual = std::exchange(cuda::shim::settings, changed);
+  const std::unique_ptr<Backend> backend = make_cuda_backend();
+  GeluResult result{.values = std::vector<uint16_t>(kSide * kSide)};
+  for (size_t index = 0; index < result.values.size(); ++index)
+    result.values[index] = to_bf16(static_cast<float>(index % 7) / 8 - 0.4F);
+  const Buffer x = backend->allocate(2 * kSide * kSide);
+  const Buffer out = backend->allocate(2 * kSide * kSide);
+  const Buffer workspace = backend->allocate(1 << 16);
+  backend->upload(x.get(), std::as_bytes(std::span(result.values)));
+  const Tensor square{x.get(), DType::bf16, kSide, kSide};
+  const op::Matmul product{.a = square,
+                           .b = square,
+                           .bias = {x.get(), DType::bf16, 1, kSide},
+                           .out = {out.get(), DType::bf16, kSide, kSide},
+                           .transpose_b = true,
+                           .activation = op::Activation::gelu};
+  const int64_t before = cuda::shim::counters.epilogues;
+  const std::unique_ptr<Program> program = backend->prepare({product}, workspace.get());
+  for (int replay = 0; replay < 3; ++replay) program->run();
+  backend->download(std::as_writable_bytes(std::span(result.values)), out.get());
+  result.epilogues = cuda::shim::counters.epilogues - before;
+  cuda::shim::settings = usual;
+  return result;
+}
+
+TEST_CASE("a product that cuBLASLt refuses to run as it offered goes on without its epilogue") {
+  const GeluResult refused = gelu_product_with({.runs_epilogues = false});
+  CHECK(refused.epilogues == 0);
+  CHECK(refused.values == gelu_product_with({.offers_epilogues = false}).values);
+  CHECK(gelu_product_with({}).epilogues == 3);
+}
+
+TEST_CASE("only Hopper and later cards have GELU as an epilogue") {
+  // The epilogue rounds once, where a kernel of its own rounds the product first.
+  const std::vector<uint16_t> unfused = gelu_product_with({.offers_epilogues = false}).values;
+  CHECK(gelu_product_with({.compute_major = 8}).values == unfused);
+  CHECK(gelu_product_with({.compute_major = 9}).values != unfused);
+}
+
 TEST_CASE("working flash kernels pass the start-up check") {
   cuda::Stream stream;
-  const cuda::Multiplier multiplier(stream);
+  const cuda::Multiplier multiplier(stream, cuda::kHopper);
   const cuda::GeneralAttention general(multiplier, CudaOptions{}.attention_bytes);
   for (const cuda::FlashVariant variant : {cuda::FlashVariant{.dim = 64},
                                            {.dim = 64, .causal = false, .bounded = true},

@@ -47,6 +47,39 @@ TEST_CASE("ranks on stand-in GPUs resume to the same bits in bf16") {
   shop.check_same_run("two", "cut");
 }
 
+TEST_CASE("a mesh of stand-in GPUs trains through NCCL as one CPU does") {
+  const int fsdp = GENERATE(2, 4);
+  const RankWorkshop shop;
+  const std::string options = "--set train.precision=fp32 --set eval.prompts=The --set eval.preview_tokens=2";
+  shop.must_run(shop.train("cpu", kSmall + options) + " && " +
+                on_gpus(4, 4, "gpus", fmt::format("{} --set mesh.fsdp={}", options, fsdp)));
+  shop.check_close("cpu", "gpus");
+}
+
+TEST_CASE("an error in NCCL's network ends the job with its message, and the run continues") {
+  const RankWorkshop shop;
+  const std::string sharded = "--set mesh.fsdp=2";
+  shop.must_run(on_gpus(2, 2, "whole", sharded));
+  // Three quarters of the way, which is after the first checkpoint. Without a poll, the call would hang.
+  const int calls = std::stoi(shop.must_run("ls nccl-* | cut -d. -f1 | sort -n | tail -n 1"));
+  const Outcome broken = shop.run(fmt::format("SHIM_NCCL_BREAK={} timeout 60 env ", calls * 3 / 4) +
+                                  on_gpus(2, 2, "cut", sharded));
+  CHECK(broken.status == 1);
+  CHECK_THAT(broken.err, contains("NCCL failed: remote process exited") && contains("cable was pulled"));
+  CHECK(shop.must_run("cat nccl-*/-1.*").starts_with("aborted"));
+  CHECK_THAT(shop.run(on_gpus(2, 2, "cut", sharded)).err, contains("from step 2"));
+  shop.check_same_run("whole", "cut");
+}
+
+TEST_CASE("ranks that NCCL cannot connect are told of --gpus-per-task only where each sees one GPU") {
+  const RankWorkshop shop;
+  const auto said = [&](const std::string& gpus) {
+    return shop.run(on_two_ranks("export SHIM_FAULT=nccl-peers " + gpus, "cuda", "run")).err;
+  };
+  CHECK_THAT(said("SHIM_FIRST_GPU=$rank"), contains("cannot connect") && contains("--gpus-per-node"));
+  CHECK_THAT(said("SHIM_GPUS=2"), contains("cannot connect") && !contains("--gpus-per-node"));
+}
+
 TEST_CASE("more ranks than GPUs are refused") {
   const RankWorkshop shop;
   const Outcome counted = shop.run(on_gpus(2, 3, "run"));

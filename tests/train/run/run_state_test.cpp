@@ -31,7 +31,7 @@ TEST_CASE("losses of 3 1 2 and 2.5 with a restart keep the best and the last") {
       "eval": {"plateau": 2}, "checkpoint": {"keep_last": 1, "keep_best": 1}})"),
                                                "test", data);
   const std::unique_ptr<Backend> backend = make_cpu_backend();
-  const std::unique_ptr<Model> owned_model = config.make_model(data, *backend, DType::f32);
+  const std::unique_ptr<Model> owned_model = config.make_model(data, *backend, DType::f32, {});
   Model& model = *owned_model;
   const RunFolder run(scratch / "run");
 

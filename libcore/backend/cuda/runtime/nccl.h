@@ -7,8 +7,8 @@
 
 namespace dew::cuda {
 
-/// The part of NCCL 2 that dew calls. It is spelt out, so that a build needs no NCCL; a test compares it with
-/// NVIDIA's header where that is installed.
+/// The part of NCCL (2.13 or later) that dew calls. It is spelt out, so that a build needs no NCCL; a test
+/// compares it with NVIDIA's header where that is installed.
 struct Nccl {
   struct UniqueId {
     std::array<char, 128> bytes;
@@ -18,13 +18,17 @@ struct Nccl {
   using Result = int;
 
   static constexpr Result kSuccess = 0;
+  static constexpr int kUint8 = 1;
   static constexpr int kFloat32 = 7;
   static constexpr int kSum = 0;
 
   const char* (*error_string)(Result);
+  const char* (*last_error)(Communicator);
   Result (*get_unique_id)(UniqueId*);
   Result (*init_rank)(Communicator*, int ranks, UniqueId, int rank);
   Result (*destroy)(Communicator);
+  Result (*abort)(Communicator);
+  Result (*get_async_error)(Communicator, Result*);
   Result (*group_start)();
   Result (*group_end)();
   Result (*reduce)(const void* send, void* receive, size_t count, int type, int operation, int root,

@@ -7,7 +7,8 @@
 
 namespace dew::cuda {
 
-/// Transfers on a stream of their own, ordered with `compute` by events. Waits for every rank to call it.
+/// Transfers on a stream of their own, ordered with `compute` by events. Waits for every rank to call it. A
+/// thread watches for errors in the network, and ends the job on one.
 std::unique_ptr<Collectives> connect_gpus(cudaStream_t compute, const Rendezvous& rendezvous);
 
 }  // namespace dew::cuda
