@@ -54,12 +54,13 @@ def ranks(session: Session) -> str:
         return ["-n", 1, "env", *variables, session.build / "bin/dew-train", *arguments]
 
     def compare(name: str) -> str:
-        model, precision = name.split("-")
+        model, precision, *sharded = name.split("-")
         run = f"{name}-ranks"
         arguments = [*small_run(model, run, session.device, precision), "--rank-timeout", "90s"]
+        arguments += ["--set", "mesh.fsdp=2"] if sharded else []
         launch = [mpirun, "--oversubscribe", "--bind-to", "none"]
         # Two of Open MPI's launchers that start together race to make their folder.
-        (folder := session.work / f"mpi-{model}").mkdir()
+        (folder := session.work / f"mpi-{name}").mkdir()
         try:
             command = [*launch, *rank(0, arguments), ":", *rank(1, arguments)]
             refuse_warnings(session.run(command, MPI_SETTINGS | {"TMPDIR": str(folder)})[1])
@@ -72,5 +73,5 @@ def ranks(session: Session) -> str:
         return f"{name} {gap_from_cpu(session, model, run, precision):.1e}"
 
     place = "the CPU" if session.device == "cpu" else "one GPU" if share_a_gpu else "two GPUs"
-    gaps = ", ".join(each(compare, ["llama-fp32", "gpt2-bf16"]))
+    gaps = ", ".join(each(compare, ["llama-fp32", "gpt2-bf16", "llama-bf16-fsdp"]))
     return f"two ranks on {place}, furthest from the loss of one on the CPU: {gaps}"

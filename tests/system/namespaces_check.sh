@@ -36,8 +36,12 @@ mpirun -n 2 "${train[@]}" -o together
 [[ $(jq .hardware.hosts across/experiment.json) == 2 ]] || fail "the ranks were not on two hosts"
 dew-ckpt diff across together
 say "$(ip netns exec "$name-1" cat /sys/class/net/cable/statistics/tx_bytes) bytes crossed, and the bits are one host's"
+across "${train[@]}" --set mesh.fsdp=2 -o sharded-across
+mpirun -n 2 "${train[@]}" --set mesh.fsdp=2 -o sharded-together
+dew-ckpt diff sharded-across sharded-together
+say "So are those of a sharded run"
 
-across "${train[@]}" -o cut --set train.steps=1e6 --set checkpoint.every=10 --rank-timeout 5s 2>said &
+across "${train[@]}" --set mesh.fsdp=2 -o cut --set train.steps=1e6 --set checkpoint.every=10 --rank-timeout 5s 2>said &
 job=$!
 wait_until 60 compgen -G 'cut/checkpoints/step-*' >/dev/null
 ip -n "$name-2" link set cable down

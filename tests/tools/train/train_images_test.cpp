@@ -186,10 +186,13 @@ TEST_CASE("every objective of images resumes to the same bits and agrees across 
   shop.check_same_run("whole", "cut");
   shop.must_run("dew-train " + kind + " --data data -o shipped --set train.steps=1");
 #ifdef DEW_WITH_MPI
-  shop.must_run(ImageWorkshop::on(2) + shop.train("ranks", settings + " --threads 1"));
-  CHECK(shop.logged("ranks", "train").at(5) == Approx(shop.logged("whole", "train").at(5)).epsilon(1e-3));
-  CHECK(shop.validation("ranks").size() == shop.validation("whole").size());
-  CHECK(shop.validation("ranks")["targets"] == shop.validation("whole")["targets"]);
+  for (const char* mesh : {"", " --set mesh.fsdp=2"}) {
+    shop.must_run("rm -rf ranks && " + ImageWorkshop::on(2) +
+                  shop.train("ranks", settings + mesh + " --threads 1"));
+    CHECK(shop.logged("ranks", "train").at(5) == Approx(shop.logged("whole", "train").at(5)).epsilon(1e-3));
+    CHECK(shop.validation("ranks").size() == shop.validation("whole").size());
+    CHECK(shop.validation("ranks")["targets"] == shop.validation("whole")["targets"]);
+  }
 #endif
 }
 

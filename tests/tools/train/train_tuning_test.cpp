@@ -181,12 +181,14 @@ TEST_CASE("DPO and distillation run on ranks") {
     // The chosen replies' term would bring the loss near 0, where no relative bound holds.
     options += options.starts_with("dpo") ? " --set train.batch=4 --set objective.sft_weight=0.1"
                                           : " --set train.batch=4";
-    shop.must_run("rm -rf one two cut && " + shop.tune("one", options) + " && " + shop.on(2) +
-                  shop.tune("two", options));
-    shop.check_close("one", "two", 1e-3);
-    shop.cut("two", "cut");
-    shop.must_run("rm -rf cut/reference && " + shop.on(2) + shop.tune("cut", options));
-    shop.check_same_run("two", "cut");
+    shop.must_run("rm -rf one && " + shop.tune("one", options));
+    for (const char* mesh : {"", " --set mesh.fsdp=2"}) {
+      shop.must_run("rm -rf two cut && " + shop.on(2) + shop.tune("two", options + mesh));
+      shop.check_close("one", "two", 1e-3);
+      shop.cut("two", "cut");
+      shop.must_run("rm -rf cut/reference && " + shop.on(2) + shop.tune("cut", options + mesh));
+      shop.check_same_run("two", "cut");
+    }
   }
 #else
   return skip("dew was built without MPI");

@@ -98,4 +98,39 @@ TEST_CASE("a gradient is sent once and while backward still runs but never befor
   }
 }
 
+TEST_CASE("new weights travel in the compute type, and each arrives before the op that reads it") {
+  const Fixture fixture(GENERATE("gpt2", "qwen3"));
+  const std::unique_ptr<Backend> backend = make_cpu_backend();
+  const ListedObjective objective(fixture.model, fixture.rows);
+  const Weights weights(*backend, objective.parameters(), DType::bf16);
+  const StepGraphs graphs(objective, weights, {.world = {0, 3}});
+  const Graph& pass = graphs.micro_batch;
+
+  std::map<std::string, std::vector<int64_t>> arrived_after;  // by pool
+  int64_t in_f32 = 0;
+  int64_t overlapped = 0;
+  for (size_t index = 0; index < graphs.in_first_pass.size(); index += 2) {
+    const Transfer& start = graphs.in_first_pass[index];
+    const Transfer& wait = graphs.in_first_pass.at(index + 1);
+    CHECK((!start.is_awaited && wait.is_awaited));
+    for (const auto& [pool, shard] : start.parts) {
+      arrived_after[pool].resize(weights.layout().size(), INT64_MAX);
+      std::fill_n(arrived_after[pool].begin() + shard.range.begin, shard.range.size(), wait.after_ops);
+      in_f32 += pool == pools::kWeights ? shard.range.size() : 0;
+      overlapped += start.after_ops < wait.after_ops ? shard.range.size() : 0;
+    }
+  }
+  CHECK(10 * in_f32 < weights.layout().count());  // the norms
+  CHECK(2 * overlapped > weights.layout().count());
+  for (int64_t index = 0; index < std::ssize(pass.ops); ++index) {
+    for_each_operand(pass.ops[index], [&](const Tensor& tensor, op::Access /*access*/) {
+      const Value& value = pass.values[pass.owner_of(tensor)];
+      if (value.pool != pools::kWeights && value.pool != pools::kRoundedWeights) return;
+      const int64_t first = value.offset / size_of(value.dtype);
+      for (const int64_t element : {first, first + value.shape.size() - 1})
+        CHECK(arrived_after.at(value.pool)[element] <= index);
+    });
+  }
+}
+
 }  // namespace dew::test
