@@ -5,11 +5,12 @@
 #include <span>
 #include <string>
 
-#include "base/error.h"
 #include "base/function_ref.h"
 #include "base/world.h"
 
 namespace dew {
+
+class Error;
 
 /// The ranks as a grid. Each `fsdp` consecutive ranks hold one replica of the model between them.
 struct Mesh {

@@ -10,6 +10,7 @@
 #include "data/text/manifest.h"
 #include "interop/hf/hf_chat_template.h"
 #include "interop/hf/hf_files.h"
+#include "interop/hf/sentence_settings.h"
 #include "interop/model_folder.h"
 #include "tokenizer/formats/tokenizer_folder.h"
 
@@ -63,8 +64,11 @@ std::optional<int64_t> context_of_model(const std::string& model) {
     const Checkpoint checkpoint = open_model(whole);
     const Tokenizer* tokenizer = checkpoint.info().codec.find_tokenizer();
     if (tokenizer == nullptr) return std::nullopt;
-    return stored_model_config(checkpoint.info().config, whole, {.vocab_size = tokenizer->vocab_size()})
-        .context;
+    const std::string& config = checkpoint.info().config;
+    const int64_t context =
+        stored_model_config(config, whole, {.vocab_size = tokenizer->vocab_size()}).context;
+    const std::optional<SentenceSettings> sentence = sentence_settings_of(parse_json(config, whole), whole);
+    return sentence ? std::min(context, sentence->max_tokens.value_or(context)) : context;
   } catch (const Error&) {
     return std::nullopt;  // its tokenizer is still usable
   }

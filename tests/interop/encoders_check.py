@@ -393,11 +393,12 @@ def check_tuned_images(pictures):
         check_exports(train(f"{base}-run", "classify", data, base, settings), exact.get(base, pictures))
 
     new = ["model.layers=1", "model.width=32", "model.patch=3"]
-    check_onnx(train("new-run", "classify", "oblong", None, new), Pictures("oblongs", [(7, 11, 3)] * 3))
+    Path("scratch.json").write_text('{"objective": {"kind": "supervised"}}')
+    check_onnx(train("new-run", "scratch.json", "oblong", None, new), Pictures("oblongs", [(7, 11, 3)] * 3))
     clips = Clips("clips.npy", (24, 3, 7, 5, 3))
     numpy.save("actions.npy", numpy.arange(24) % 2)
     dew("window", "images", "clips.npy", "--labels", "actions.npy", "-o", "clips")
-    check_onnx(train("clip-run", "classify", "clips", None, new), clips)
+    check_onnx(train("clip-run", "scratch.json", "clips", None, new), clips)
     check_onnx(RELEASE / "runs/jepa", Pictures("bars", [(8, 8)] * 3))
 
 

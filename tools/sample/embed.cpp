@@ -112,6 +112,7 @@ void embed_text(const EmbedArguments& arguments, Command command, const Checkpoi
   InputOptions inputs = arguments.inputs.options("embedding");
   inputs.output = path;
   inputs.table = arguments.table.options();
+  inputs.table.keeps_empty_rows = true;
   DocumentReader documents(inputs);
   const ModelSource source = ModelSource::trunk_of(as_full_model(checkpoint, arguments.model.base),
                                                    arguments.model.context.extension());

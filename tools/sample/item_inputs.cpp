@@ -30,6 +30,7 @@ void feed_rows(const ItemInputs& given, ItemStream& stream) {
   table.set_inputs(given.inputs);
   TableOptions options = table.options();
   options.output = given.output;
+  options.keeps_empty_rows = true;
   options.expected_columns = {given.inputs.field()};
   TableReader reader(options);
   reader.start(options.expected_columns, "reading", "name the one with the text with --field");

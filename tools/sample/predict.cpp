@@ -12,6 +12,7 @@
 #include "infer/table/forecaster.h"
 #include "infer/table/predictor.h"
 #include "infer/table/sequence_writer.h"
+#include "objective/items/decision.h"
 #include "objective/items/supervised.h"
 #include "sample/commands.h"
 #include "sample/item_inputs.h"
@@ -74,6 +75,8 @@ void predict_labels(const PredictArguments& arguments, Command command, const Ta
   ItemInputs::check_options(command, checkpoint.info().codec, {"--probabilities", "--top", "--format"});
   OpenItemModel open(arguments.model, checkpoint);
   ItemModel& model = open.model;
+  if (model.trained_as<DecisionObjective>() != nullptr)
+    throw DataError("{}: is a decision model; dew-sample decide asks it questions", model.name);
   if (model.trained_as<SupervisedObjective>() == nullptr) {
     throw DataError("{}: has learnt no labels; dew-train classify --base {} trains it to give some",
                     model.name, arguments.model.model);

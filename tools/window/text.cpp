@@ -117,7 +117,9 @@ ExitStatus run(const TextArguments& arguments, Command command) {
   if (arguments.label) return write_labelled(arguments, *arguments.label, command);
   command.refuse({"--label-type", "--classes", "--like"}, "is for --label-column");
   if (dataset.tokenizer.path.empty()) throw UsageError("--tokenizer is required; see --help");
-  if (dataset.context == 0) throw UsageError("--context is required; see --help");
+  if (dataset.context == 0)
+    throw UsageError(
+        "--context is required, unless --label-column names the labels for a classifier; see --help");
   TextDatasetOptions options{.input = arguments.input.options("encoding"),
                              .stride = arguments.stride,
                              .add_eos = !arguments.no_eos,

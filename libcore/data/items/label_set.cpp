@@ -61,6 +61,20 @@ std::vector<std::string> listed_labels(std::string_view cell) {
   return names;
 }
 
+/// A name that joins labels of which one also occurs in another name, or nothing.
+std::optional<std::string> joined_labels(const std::vector<std::string>& names) {
+  std::map<std::string, std::string> found_in;
+  for (const std::string& name : names) {
+    const bool is_list = name.starts_with('[') && name.ends_with(']');
+    const bool is_joined = is_list || name.find_first_of("|;") != std::string::npos;
+    for (const std::string& label : is_joined ? LabelSplitter().split(name) : std::vector{name}) {
+      const std::string& other = found_in.try_emplace(label, name).first->second;
+      if (other != name) return is_joined ? name : other;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<double> parse_label_number(std::string_view text) {
@@ -151,6 +165,12 @@ void LabelSet::refuse_if_unlike_classes(const std::vector<std::string>& names) c
         "the labels are {} different whole numbers from {} to {}, which may be amounts or classes; say which "
         "with --label-type number or --label-type class",
         distinct, names.front(), names.back());
+  }
+  if (const std::optional<std::string> joined = joined_labels(names)) {
+    throw DataError(
+        "the label {} may be several labels or one class; say which with --label-type several or "
+        "--label-type class",
+        shown(*joined));
   }
   const auto is_sentence = [](const std::string& name) { return std::ranges::count(name, ' ') >= 2; };
   if (distinct > 1 && seldom_repeat && 2 * std::ranges::count_if(names, is_sentence) > distinct) {

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/console.h"
+#include "base/counted.h"
 #include "base/error.h"
 #include "infer/document_ids.h"
 #include "infer/generate/request.h"
@@ -177,6 +179,8 @@ class WindowCutter {
     } else if (overflow_ != Overflow::start || std::ssize(body_) < room_) {
       encoder_.encode(text, /*allow_special=*/false, ids_,
                       continues ? Preceding::text() : Preceding::nothing());
+    } else {
+      is_cut_ = is_cut_ || !text.empty();
     }
     if (ends_document && (ends_with_eos_ || tokens_ + std::ssize(ids_) + surrounding_tokens() == 0)) {
       const std::optional<TokenId> eos = model_.tokenizer.eos();
@@ -190,6 +194,8 @@ class WindowCutter {
       body_.push_back(id);
     }
     tokens_ += std::ssize(ids_);
+    is_cut_ = is_cut_ || (overflow_ != Overflow::all && tokens_ > room_);
+    if (ends_document && std::exchange(is_cut_, false)) ++texts_cut_;
     if (overflow_ == Overflow::start) {
       tokens_ = std::min(tokens_, room_);
       body_.resize(tokens_);
@@ -199,7 +205,12 @@ class WindowCutter {
     if (ends_document) send_window(std::exchange(tokens_, 0) + surrounding_tokens());
   }
 
-  void flush() { pooler_.flush(); }
+  void finish() {
+    pooler_.flush();
+    if (texts_cut_ > 0)
+      console::warn("{} cut to the {} tokens that are read", counted(texts_cut_, "text"),
+                    room_ + surrounding_tokens());
+  }
 
  private:
   int64_t surrounding_tokens() const { return std::ssize(around_.before) + std::ssize(around_.after); }
@@ -226,8 +237,10 @@ class WindowCutter {
   Pooler pooler_;
   int64_t room_ = 0;  // for a text's own tokens in a window
   std::vector<TokenId> ids_;
+  int64_t texts_cut_ = 0;
   // Of the current document.
   bool is_open_ = false;
+  bool is_cut_ = false;
   std::vector<TokenId> body_;
   int64_t tokens_ = 0;
 };
@@ -253,7 +266,7 @@ void embed_documents(LanguageModel& model, DocumentReader& documents, const Embe
   read_document_parts(model.tokenizer, documents, [&](std::string_view text, bool ends_document) {
     cutter.add_part(text, ends_document, documents.current_path());
   });
-  cutter.flush();
+  cutter.finish();
 }
 
 }  // namespace dew

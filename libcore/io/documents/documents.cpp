@@ -47,6 +47,24 @@ std::string match_line_ends(const std::string& separator, std::unique_ptr<ByteSt
   return fitted;
 }
 
+/// Whether the first line could be the header of a table that has the column `field`, and rows follow.
+bool starts_with_header(std::unique_ptr<ByteStream>& text, const std::string& field) {
+  constexpr size_t kBytesSearched = 1 << 12;
+  const std::string head = peek(text, kBytesSearched);
+  const size_t end = head.find_first_of("\r\n");
+  if (head.find_first_not_of("\r\n", end) == std::string::npos) return false;
+  bool has_field = false;
+  for (size_t begin = 0; begin <= end;) {
+    const size_t next = std::min(head.find_first_of(",;\t", begin), end);
+    std::string cell = head.substr(begin, next - begin);
+    if (cell.starts_with(' ')) return false;  // as in a sentence
+    std::erase(cell, '"');
+    has_field = has_field || cell == field;
+    begin = next + 1;
+  }
+  return has_field;
+}
+
 }  // namespace
 
 void RecordOptions::skip_or_refuse(const std::string& first, int64_t count) const {
@@ -151,8 +169,15 @@ struct DocumentReader::State {
           "--field is for records and tables, but {} is plain text; drop it, or add --input-format jsonl, "
           "json or csv",
           name);
-    if (!options.takes_any_bytes && options.format == InputFormat::by_extension)
-      stream = require_utf8(std::move(stream), name, /*offer_raw=*/true);
+    const bool is_guessed = !options.takes_any_bytes && options.format == InputFormat::by_extension;
+    if (is_guessed) stream = require_utf8(std::move(stream), name, /*offer_raw=*/true);
+    if (is_guessed && options.paths.size() == 1 && options.separator.empty() &&
+        starts_with_header(stream, options.field)) {
+      throw DataError(
+          "{}: starts as a table with the column '{}' does, and would be one document; give --input-format "
+          "csv, tsv or text",
+          name, options.field);
+    }
     if (options.separator.empty()) return std::make_unique<WholeInputParser>(std::move(stream));
     searched_for_separator = true;
     std::string separator =

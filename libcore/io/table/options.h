@@ -39,6 +39,9 @@ struct TableOptions {
   std::string encoding;
   /// The words that mean a missing value, in place of the usual ones. An empty cell always does.
   std::optional<std::vector<std::string>> missing_words;
+  /// For a caller whose results must line up with the rows. A row of CSV or TSV whose cells are all empty
+  /// then counts, unless it is a blank line at the end of the file.
+  bool keeps_empty_rows = false;
   /// Columns that the caller will ask for. They help to tell a header from the title above it.
   std::vector<std::string> expected_columns;
   /// The file or folder that the caller will write, which is left out of any folder that is read.

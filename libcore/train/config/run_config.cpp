@@ -84,6 +84,9 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
     return choose_trial(joined_config(shipped, own), request.overrides, request.trial, request.source);
   };
   Json given = laid_over(request.layers["shipped"]);
+  if (const Key key("/train/init_from"); given.contains(key) && given[key] == "")
+    throw UsageError("{}: needs a model to start from; name one with --base MODEL, or train.init_from",
+                     request.source);
   if (has_base(given)) given = laid_over(without_pretraining(request.layers["shipped"]));
 
   const auto read = [&](Json config) {

@@ -146,4 +146,41 @@ TEST_CASE("an encoder that dew would run differently is refused by the cause") {
   check_refusal(shop.run("rm bert/vocab.txt && dew-sample predict bert labels.jsonl"), 1, {"tokenizer"});
 }
 
+TEST_CASE("results line up with the rows of a sheet that has empty ones") {
+  const std::string command = GENERATE("predict bert --json", "embed trunk");
+  const EncoderWorkshop shop;
+  make_trunk(shop);
+  shop.write("clean.jsonl", "{\"text\": \"red cat\"}\n{\"text\": \"\"}\n{\"text\": \"blue dog\"}\n");
+  const std::vector<Json> expected = results_of(shop, "dew-sample " + command + " clean.jsonl");
+  REQUIRE(expected.size() == 3);
+  for (const char* sheet : {"text\r\nred cat\r\n\r\nblue dog\r\n\r\n", "text\nred cat\n \nblue dog",
+                            "id,text\n1,red cat\n,\n\n3,blue dog\n\n"}) {
+    INFO(sheet);
+    shop.write("sheet.csv", sheet);
+    CHECK(results_of(shop, "dew-sample " + command + " sheet.csv") == expected);
+  }
+}
+
+TEST_CASE("a table in a pipe or a text file is not taken for one text") {
+  const std::string command = GENERATE("dew-sample predict bert --json", "dew-sample embed trunk");
+  const EncoderWorkshop shop;
+  make_trunk(shop);
+  shop.write("sheet.txt", "id\t\"text\"\r\n1\tred cat\r\n2\tblue dog\r\n");
+  check_refusal(shop.run(command + " <sheet.txt"), 1, {"stdin", "--input-format csv"});
+  check_refusal(shop.run(command + " sheet.txt"), 1, {"sheet.txt", "--input-format csv"});
+  CHECK(shop.json_lines(command + " --input-format tsv <sheet.txt").size() == 2);
+  CHECK(shop.json_lines(command + " --input-format text <sheet.txt").size() == 1);
+  shop.write("prose.txt", "text, and more\nof it\n");
+  CHECK(shop.json_lines(command + " prose.txt").size() == 1);
+}
+
+TEST_CASE("labels that may be several are not made classes unasked") {
+  const std::string joined = GENERATE("red|cat", "red; cat", R"("['red', 'cat']")");
+  const EncoderWorkshop shop;
+  shop.write("tags.csv", "text,tags\nred cat," + joined + "\nred dog,red\nblue,blue\nred,red\n");
+  const std::string window = "dew-window text tags.csv --label-column tags -t bert --ratios 1 -o tags";
+  check_refusal(shop.run(window), 1, {"--label-type several"});
+  shop.must_run(window + " --label-type several && " + window + " --label-type class");
+}
+
 }  // namespace dew::test

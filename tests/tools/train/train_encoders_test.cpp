@@ -64,6 +64,8 @@ TEST_CASE("the shipped configs start from an encoder or a decoder, and refuse ea
       CHECK(shop.validation(fmt::format("{}-{}", config, base))["loss"] > 0);
     }
   }
+  check_refusal(shop.run("dew-train classify --data tags -o x"), 2, {"--base"});
+  check_refusal(shop.run("dew-sample predict decision-bert labels.jsonl"), 1, {"decide"});
   check_refusal(shop.run("dew-train embedder --data decisions --base bert -o x"), 2, {"dew-window pairs"});
   check_refusal(shop.run("dew-train decision --data pairs --base bert -o x"), 2, {"dew-window decisions"});
   check_refusal(shop.run("dew-train classify --data pairs --base bert -o x"), 2, {"--label-column"});
@@ -141,6 +143,10 @@ TEST_CASE("an embedder reads as much of a text as it was trained on") {
   };
   CHECK(is_cut("bert"));
   CHECK(!is_cut("run"));
+  CHECK_THAT(shop.run("dew-sample embed bert two.jsonl").err, contains("2 texts cut to the 4 tokens"));
+  CHECK(shop.run("dew-sample embed run two.jsonl").err.empty());
+  shop.must_run(shop.window("groups") + " && " + shop.tune("groups", "usual"));
+  CHECK(is_cut("usual"));
 }
 
 TEST_CASE("a text that is alone in its class is not scored against itself") {

@@ -138,6 +138,10 @@ class CsvRows final : public RowSource {
 
   bool fetch(RowBlock& block) override {
     take_rows(block.bytes, kBlockBytes);
+    if (context_.options.keeps_empty_rows && !has_more_ && buffer_.empty()) {
+      block.bytes.resize(block.bytes.find_last_not_of(" \r\n") + 1);
+      if (!block.bytes.empty()) block.bytes += '\n';
+    }
     return !block.bytes.empty();
   }
 
@@ -157,6 +161,7 @@ class CsvRows final : public RowSource {
   }
 
   bool is_blank_row(const std::vector<CsvField>& fields) const {
+    if (context_.options.keeps_empty_rows && fields.size() == header_.size()) return false;
     // A table of one column can say that a value is missing in no other way than "".
     return std::ranges::all_of(fields, is_empty_field) && !(header_.size() == 1 && fields.front().is_quoted);
   }
