@@ -44,7 +44,8 @@ TEST_CASE("each job of whole texts is learnt from an encoder or a decoder, in fu
     const Json scored = shop.json_lines("dew-sample score run --json --threads 1 --data " + kind).at(0);
     for (const auto& metric : trained.items()) {
       INFO(metric.key());
-      if (metric.value().is_number() && scored.contains(metric.key()))
+      // Training orders the answers before it has a temperature, and `score` after.
+      if (metric.value().is_number() && scored.contains(metric.key()) && metric.key() != "aurc")
         CHECK(scored[metric.key()].get<double>() == Approx(metric.value().get<double>()).margin(1e-4));
     }
     CHECK(scored.contains("loss"));
@@ -132,6 +133,8 @@ TEST_CASE("an embedder gives the vectors that it was trained on") {
 
 TEST_CASE("an embedder reads as much of a text as it was trained on") {
   const EncoderWorkshop shop;
+  std::filesystem::create_directory(shop / "bert/1_Pooling");
+  shop.write("bert/1_Pooling/config.json", R"({"pooling_mode_mean_tokens": true})");
   shop.write("bert/sentence_bert_config.json", R"({"max_seq_length": 4})");
   shop.write("two.jsonl", "{\"text\": \"the bird is a red cat\"}\n{\"text\": \"the bird is a blue dog\"}\n");
   shop.must_run(shop.window("pairs") + " --context 16 && " + shop.tune("pairs", "run"));
