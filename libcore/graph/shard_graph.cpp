@@ -52,6 +52,7 @@ class GraphSharder {
     constexpr int32_t kLongestGap = 2;
     std::vector<Residence> residences;
     std::map<Operand, size_t> latest;
+    std::set<Operand> changed;  // as by LoRA's trained rows, which another gather would lose
     std::set<int32_t> in_stage;
     int32_t stage = 0;
     for (const Op& op : ops_) {
@@ -65,12 +66,17 @@ class GraphSharder {
       stage_of_op_.push_back(stage);
       for (const Operand& one : operands) {
         in_stage.insert(one.parameter);
-        if (!latest.contains(one) || stage - residences[latest[one]].last_stage > kLongestGap) {
+        if (!latest.contains(one) ||
+            (!changed.contains(one) && stage - residences[latest[one]].last_stage > kLongestGap)) {
           latest[one] = residences.size();
           residences.push_back({one, stage});
         }
         residences[latest[one]].last_stage = stage;
       }
+      for_each_operand(op, [&](const Tensor& tensor, op::Access access) {
+        const std::optional<Operand> one = operand_of(tensor);
+        if (one && one->form != Form::gradient && access != op::Access::read) changed.insert(*one);
+      });
     }
     return residences;
   }

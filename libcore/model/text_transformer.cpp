@@ -33,13 +33,14 @@ TextTransformer::TextTransformer(const ParameterScope& scope, const ModelConfig&
 
 Tensor TextTransformer::operator()(Builder& graph, const Tensor& ids, const AttentionInputs& inputs) const {
   embedding_rows_.copy_into_table(graph);
-  if (head_rows_) head_rows_->copy_into_table(graph);
   Tensor x = embedding_rows_.look_up(graph, token_embedding_, ids);
   if (type_embedding_) x = (*type_embedding_)(graph, first_row_ids(graph, "token_types", ids), x);
   return transformer_(graph, x, inputs);
 }
 
 layers::Head TextTransformer::head(Builder& graph) const {
+  // Also for a tied one: the head may be a graph of its own, with its own copy of a sharded table.
+  (head_rows_ ? *head_rows_ : embedding_rows_).copy_into_table(graph);
   const ParameterSpec& weight = head_weight_ ? *head_weight_ : token_embedding_.weight();
   return {.weight = graph.matrix(weight),
           .bias = graph.parameter(head_bias_),

@@ -128,7 +128,8 @@ TEST_CASE("each family trains with graph replay and tracks the CPU") {
 
 TEST_CASE("isolated documents train as they do on the CPU") {
   // GPT-2's attention counts from the first step. Its one head takes the flash kernels in bf16.
-  Recipe recipe{.model = R"({"family": "gpt2", "layers": 1, "width": 64, "heads": 1})"};
+  Recipe recipe{.model = R"({"family": "gpt2", "layers": 1, "width": 64, "heads": 1})",
+                .optimizer = kGpt2.optimizer};
   recipe.precision = GENERATE("fp32", "bf16");
   INFO(recipe.precision);
   const Runs runs(" ");  // so each window holds several documents, and other ones at each replay

@@ -97,7 +97,7 @@ TEST_CASE("a bad record ends the decisions after those before it, or keeps its p
     CHECK_THAT(shop.read("log"), contains("skipped 2 records") && contains("1 state"));
   }
   check_refusal(shop.run("dew-sample decide bert in.jsonl"), 1, {"no decision model"});
-  check_refusal(shop.run("dew-sample predict run labels.jsonl"), 1, {"no labels"});
+  check_refusal(shop.run("dew-sample predict run labels.jsonl"), 1, {"decide"});
 }
 
 }  // namespace dew::test

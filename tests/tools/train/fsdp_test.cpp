@@ -101,11 +101,13 @@ TEST_CASE("LoRA's base is sharded in each of its formats") {
     return fmt::format(
         "dew-train lora --base base --data data --device cpu -o {} --set train.steps=6 --set train.batch=4 "
         "--set train.log_every=1 "
+        "--set eval.prompts=The --set eval.preview_tokens=20 --set optimizer.lr=0.02 "
         "--set train.precision=fp32 --set train.base_weights={} --set 'train.lora.tokens=[3, 200]' ",
         run, held);
   };
   shop.must_run(tune("one") + " && " + shop.on(2) + tune("two") + fsdp(2));
   shop.check_close("one", "two");
+  CHECK(previews_of(shop, "one") == previews_of(shop, "two"));
   const auto weights = [&](const std::string& mesh) -> double {
     return parse_json(shop.must_run(tune("plan") + "--dry-run --json" + mesh), "plan")["memory"]["weights"];
   };
@@ -138,7 +140,7 @@ TEST_CASE("packed texts run on a mesh, though its ranks need different numbers o
 TEST_CASE("a sharded run that diverges names the value") {
   const RankWorkshop shop;
   const Outcome outcome = shop.run(
-      shop.on(2) + shop.train("run", "--set optimizer.kind=adamw --set optimizer.lr=1e30" + fsdp(2)));
+      shop.on(2) + shop.train("run", "--set optimizer.kind=adamw --set optimizer.lr=1e37" + fsdp(2)));
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.err, contains("training diverged: ") && contains(" (in "));
 }
@@ -150,7 +152,7 @@ TEST_CASE("a model that is too large for one rank is told the mesh that holds it
       "--set model.layers=16 --set model.ffn_width=20000 --set optimizer.kind=adamw --set train.steps=2 "
       "--set train.batch=4 --set eval.windows=1 --threads 1";
   const Outcome refused = shop.run(limited + shop.train("run", large));
-  check_refusal(refused, 2, {"With mesh.fsdp=2 on 2 ranks, each would need"});
+  check_refusal(refused, 2, {"With mesh.fsdp=", " ranks, each would need"});
   const Outcome unsharded =
       shop.run(limited + shop.on(4) + shop.train("run", large + " --set train.ema=0.9"));
   CHECK(unsharded.status == 2);

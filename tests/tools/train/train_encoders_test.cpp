@@ -135,6 +135,7 @@ TEST_CASE("an embedder gives the vectors that it was trained on") {
 
 TEST_CASE("an embedder reads as much of a text as it was trained on") {
   const EncoderWorkshop shop;
+  shop.patch("bert/config.json", R"({"architectures": ["BertModel"]})");
   std::filesystem::create_directory(shop / "bert/1_Pooling");
   shop.write("bert/1_Pooling/config.json", R"({"pooling_mode_mean_tokens": true})");
   shop.write("bert/sentence_bert_config.json", R"({"max_seq_length": 4})");
