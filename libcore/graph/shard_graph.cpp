@@ -9,7 +9,7 @@
 namespace dew {
 namespace {
 
-/// The buffers that hold something of a parameter.
+/// The buffers that hold something of a parameter. No shard is kept rounded: its owner rounds it to send it.
 enum class Form : int32_t { master, rounded, average, gradient, packed_values, packed_scales };
 
 const std::string& pool_of(Form form) {
@@ -42,6 +42,18 @@ Tensor first_rows(const Parameter& parameter, Form form, int64_t rows) {
   return form == Form::packed_values ? panels.values : panels.scales;
 }
 
+/// About a block: a matrix of each shape, and a tenth more for its vectors and adapters. Smaller stages would
+/// make the ranks wait for each other more often.
+int64_t stage_elements(const ParameterLayout& layout) {
+  std::set<std::pair<int64_t, int64_t>> shapes;
+  int64_t elements = 0;
+  for (const Parameter& one : layout.all()) {
+    const bool is_own_matrix = one.role == Role::matrix && one.frozen_set.empty();
+    if (is_own_matrix && shapes.emplace(one.shape.rows, one.shape.cols).second) elements += one.shape.size();
+  }
+  return elements + elements / 10;
+}
+
 class GraphSharder {
  public:
   GraphSharder(Graph& graph, const ParameterLayout& whole, const Sharding& sharding)
@@ -50,6 +62,7 @@ class GraphSharder {
   std::vector<Residence> cut_into_stages() {
     // A copy that is needed again two stages later would be under way in between, so keeping it is free.
     constexpr int32_t kLongestGap = 2;
+    const int64_t most_elements = stage_elements(whole_);
     std::vector<Residence> residences;
     std::map<Operand, size_t> latest;
     std::set<Operand> changed;  // as by LoRA's trained rows, which another gather would lose
@@ -59,7 +72,7 @@ class GraphSharder {
       const std::vector<Operand> operands = operands_of(op);
       std::set<int32_t> with_op = in_stage;
       for (const Operand& one : operands) with_op.insert(one.parameter);
-      if (!in_stage.empty() && with_op != in_stage && elements_of(with_op) > 2 * sharding_.largest_matrix()) {
+      if (!in_stage.empty() && with_op != in_stage && elements_of(with_op) > most_elements) {
         ++stage;
         in_stage.clear();
       }
@@ -87,8 +100,10 @@ class GraphSharder {
     for (const Residence& one : residences) copies.push_back(add_copy(one.operand));
     const int32_t stages = std::ranges::max(residences, {}, &Residence::last_stage).last_stage + 1;
     size_t next_op = 0;
+    graph_.transfers.emplace_back();  // a replay that stopped halfway may have left a gather under way
     for (int32_t stage = -1; stage <= stages + 1; ++stage) {
-      TransferPoint point{.before_op = std::ssize(graph_.ops)};
+      TransferPoint point;
+      std::vector<size_t> reduced;
       for (size_t index = 0; index < residences.size(); ++index) {
         const auto& [operand, first_stage, last_stage] = residences[index];
         const Tensor& copy = copies[index];
@@ -98,10 +113,11 @@ class GraphSharder {
         } else if (last_stage == stage - 1) {
           add_parts(point.reduces, operand, copy);
         } else if (last_stage == stage - 2) {
-          accumulate_own_gradient(operand, copy);
+          reduced.push_back(index);
         }
       }
       add_point(std::move(point));
+      for (const size_t index : reduced) accumulate_own_gradient(residences[index].operand, copies[index]);
       for (; next_op < ops_.size() && stage_of_op_[next_op] == stage; ++next_op)
         emit_on_copies(ops_[next_op]);
     }
@@ -169,7 +185,11 @@ class GraphSharder {
     const Parameter& parameter = parameter_of(operand);
     for (const auto& [rows, owner] : sharding_.shards_of(parameter)) {
       const int64_t offset = first_rows(parameter, operand.form, rows.begin).bytes();
-      const bool sends_own = owner == sharding_.group().rank && operand.form != Form::gradient;
+      const bool is_own = owner == sharding_.group().rank;
+      if (is_own && operand.form == Form::rounded)
+        emit_added(op::Copy{.x = add_own_shard({operand.parameter, Form::master}),
+                            .out = own_rows_of(operand, copy)});
+      const bool sends_own = is_own && operand.form != Form::gradient && operand.form != Form::rounded;
       parts.push_back({.value = copy.value,
                        .offset = offset,
                        .bytes = first_rows(parameter, operand.form, rows.end).bytes() - offset,
@@ -179,10 +199,11 @@ class GraphSharder {
   }
 
   void add_point(TransferPoint point) {
+    point.before_op = std::ssize(graph_.ops);
     const auto starts_any = [](const TransferPoint& one) {
       return !one.gathers.empty() || !one.reduces.empty();
     };
-    if (starts_any(point) || (!graph_.transfers.empty() && starts_any(graph_.transfers.back())))
+    if (starts_any(point) || starts_any(graph_.transfers.back()))
       graph_.transfers.push_back(std::move(point));
   }
 
@@ -191,15 +212,19 @@ class GraphSharder {
     graph_.ops.push_back(op);
   }
 
-  void accumulate_own_gradient(Operand operand, const Tensor& reduced) {
+  Tensor own_rows_of(Operand operand, const Tensor& copy) {
     const Range rows = sharding_.own_rows(parameter_of(operand));
-    if (rows.empty()) return;
+    return add({.dtype = copy.dtype, .rows = rows.size(), .cols = copy.cols},
+               {.name = graph_.values[copy.value].name,
+                .storage = Storage::slice,
+                .base = copy.value,
+                .offset = rows.begin * copy.cols * size_of(copy.dtype)});
+  }
+
+  void accumulate_own_gradient(Operand operand, const Tensor& reduced) {
+    if (sharding_.own_rows(parameter_of(operand)).empty()) return;
     const Tensor own = add_own_shard(operand);
-    const Tensor part = add(own, {.name = graph_.values[reduced.value].name,
-                                  .storage = Storage::slice,
-                                  .base = reduced.value,
-                                  .offset = rows.begin * own.cols * size_of(own.dtype)});
-    emit_added(op::Axpby{.x = own, .y = part, .out = own});
+    emit_added(op::Axpby{.x = own, .y = own_rows_of(operand, reduced), .out = own});
   }
 
   void emit_on_copies(Op op) {

@@ -26,7 +26,6 @@ class Sharding {
   Range own_rows(const Parameter& parameter) const;
   /// This rank's shards, laid out as if they were a model. They keep their parameters' names.
   const ParameterLayout& own() const { return own_; }
-  int64_t largest_matrix() const { return largest_matrix_; }
   /// The rank that holds the most.
   int64_t fullest_rank() const;
 

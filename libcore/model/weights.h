@@ -10,8 +10,8 @@
 
 namespace dew {
 
-/// A model's parameters on a back end: f32 master weights, and a bf16 copy if that is the compute type.
-/// Graphs made from options() run on memory(). Nothing is allocated until it is used.
+/// A model's parameters on a back end: f32 master weights, and a bf16 copy if that is the compute type and
+/// they are not sharded. Graphs made from options() run on memory(). Nothing is allocated until it is used.
 class Weights {
  public:
   /// The matrices that `packing` picks are kept only as panels, and cannot be trained. A WeightLoader fills
@@ -58,7 +58,8 @@ class Weights {
   bool rounds_activations_ = false;
 };
 
-/// Emits the op that refreshes the first `size` bf16 weights from their masters. Nothing in f32.
+/// Emits the op that refreshes the first `size` bf16 weights from their masters. Nothing where there are
+/// none.
 void build_rounding(Builder& graph, int64_t size);
 
 /// One parameter's part of a flat buffer, without its padding.

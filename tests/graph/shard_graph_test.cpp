@@ -115,8 +115,8 @@ TEST_CASE("transfers overlap ops, and no op touches memory that is under way") {
       });
     }
   }
-  // All but the first gather and the last reduce.
-  CHECK(overlapped + 3 >= graph.transfers.size());
+  // All but the first wait and the two ends.
+  CHECK(overlapped + 4 >= graph.transfers.size());
   CHECK(graph.transfers.back().reduces.empty());
 }
 

@@ -16,8 +16,8 @@ namespace {
 
 /// MPI's counts are ints, and a reduction takes temporary memory of its own size. So a transfer goes in
 /// pieces, of which only a few are under way at once.
-constexpr size_t kPieceBytes = 1 << 20;
-constexpr size_t kMaxUnderWay = 8;
+constexpr size_t kPieceBytes = 1 << 18;
+constexpr size_t kMaxUnderWay = 16;
 
 /// Requests that start, and are seen to end, in the order given.
 class RequestQueue {
