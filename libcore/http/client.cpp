@@ -65,7 +65,20 @@ Url Client::follow(const Url& base, const std::string& reference, const std::str
 }
 
 Response Client::get(const Url& url, int64_t max_bytes, const std::string& subject) {
-  for (Retries retries(options_.retries, subject);;) {
+  return read_whole({.url = url}, options_.retries, max_bytes, subject);
+}
+
+Response Client::send(const Url& url, const Upload& upload, int64_t max_bytes, const std::string& subject) {
+  const Request request{.url = url,
+                        .headers = {fmt::format("Content-Type: {}", upload.content_type)},
+                        .method = upload.method,
+                        .body = upload.body};
+  return read_whole(request, upload.may_repeat ? options_.retries : 0, max_bytes, subject);
+}
+
+Response Client::read_whole(const Request& request, int64_t most_retries, int64_t max_bytes,
+                            const std::string& subject) {
+  for (Retries retries(most_retries, subject);;) {
     Response response;
     const auto receive = [&](std::string_view bytes) {
       response.body += bytes;
@@ -73,7 +86,7 @@ Response Client::get(const Url& url, int64_t max_bytes, const std::string& subje
       throw DataError("{}: the answer of {} is larger than the limit of {}", subject, response.origin,
                       format_bytes(max_bytes));
     };
-    const std::optional<Failure> failure = attempt(url, {}, response, receive, subject);
+    const std::optional<Failure> failure = attempt(request, response, receive, subject);
     if (!retries.wait_if_transient(response, failure)) return response;
   }
 }
@@ -98,7 +111,7 @@ Response Client::download(const Url& url, int64_t offset, int64_t size,
     };
     std::vector<std::string> headers;
     if (offset > 0) headers.push_back(fmt::format("Range: bytes={}-", offset));
-    std::optional<Failure> failure = attempt(url, headers, response, receive, subject);
+    std::optional<Failure> failure = attempt({.url = url, .headers = headers}, response, receive, subject);
     if (response.ok() && offset == size) return response;
     if (response.ok() && !failure) failure = Failure{.cause = "the transfer ended early"};
     if (!retries.wait_if_transient(response, failure)) return response;
@@ -122,7 +135,7 @@ std::string Client::sanitized(std::string text) const {
   return text;
 }
 
-std::optional<Failure> Client::attempt(Url url, const std::vector<std::string>& headers, Response& response,
+std::optional<Failure> Client::attempt(const Request& wanted, Response& response,
                                        FunctionRef<void(std::string_view)> receive,
                                        const std::string& subject) {
   const auto sort_body = [&](std::string_view bytes) {
@@ -133,19 +146,32 @@ std::optional<Failure> Client::attempt(Url url, const std::vector<std::string>& 
     response.body += bytes;
     return response.body.size() < kMaxRefusalBytes;
   };
+  Url url = wanted.url;
   bool sends_token = !options_.token.empty();
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     // It stays off on the way back, or another host could choose what is requested with it.
     sends_token = sends_token && url.origin == server_.origin;
-    Request request{.url = url, .headers = headers, .timeout_seconds = options_.timeout_seconds};
+    Request request = wanted;
+    request.url = url;
+    request.timeout_seconds = options_.timeout_seconds;
     request.headers.push_back(fmt::format("User-Agent: dew/{}", version()));
-    if (sends_token) request.headers.push_back("Authorization: Bearer " + options_.token);
+    if (sends_token)
+      request.headers.push_back(fmt::format("Authorization: {} {}", options_.scheme, options_.token));
     std::optional<Failure> failure = transport_->perform(request, response, sort_body);
     if (failure) failure->cause = sanitized(failure->cause);
-    if (failure || !is_redirect(response)) return failure;
+    if (failure || !is_redirect(response) || request.method != "GET") return failure;
     url = follow(url, response.header("location"), subject);
   }
   throw DataError("{}: {} redirects more than {} times", subject, response.origin, kMaxRedirects);
+}
+
+std::string checked_token(std::string token, const std::string& source) {
+  token.erase(token.find_last_not_of(" \t\r\n") + 1);
+  token.erase(0, token.find_first_not_of(" \t\r\n"));
+  // A line break would start another header.
+  if (std::ranges::any_of(token, [](unsigned char byte) { return byte <= ' ' || byte > '~'; }))
+    throw UsageError("{}: must hold one access token, which is ASCII without spaces", source);
+  return token;
 }
 
 std::string percent_encoded(std::string_view text, std::string_view kept) {

@@ -22,6 +22,8 @@ struct Request {
   Url url;
   std::vector<std::string> headers;  // each as "Name: value"
   int64_t timeout_seconds = 0;       // for connecting, and for a stall
+  std::string method = "GET";
+  std::string_view body;
 };
 
 struct Response {

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "io/file/file.h"
@@ -14,11 +15,6 @@ namespace {
 constexpr int64_t kMaxTokenBytes = 16'000;
 constexpr int64_t kMaxTimeoutSeconds = 86'400;
 
-std::string variable_or(const char* name, const std::string& otherwise = "") {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? otherwise : value;
-}
-
 /// Where `hf auth login` stores the token.
 Path token_file() {
   const std::string home = variable_or("HOME");
@@ -26,15 +22,6 @@ Path token_file() {
   const std::string path =
       variable_or("HF_TOKEN_PATH", variable_or("HF_HOME", cache + "/huggingface") + "/token");
   return path.starts_with("~/") ? home + path.substr(1) : path;
-}
-
-std::string checked_token(std::string token, const std::string& source) {
-  token.erase(token.find_last_not_of(" \t\r\n") + 1);
-  token.erase(0, token.find_first_not_of(" \t\r\n"));
-  // A line break would start another header.
-  if (std::ranges::any_of(token, [](unsigned char byte) { return byte <= ' ' || byte > '~'; }))
-    throw UsageError("{}: must hold one access token, which is ASCII without spaces", source);
-  return token;
 }
 
 int64_t timeout_seconds(int64_t otherwise) {
@@ -54,11 +41,11 @@ Environment read_environment() {
                              .server_source = "HF_ENDPOINT"};
   client.timeout_seconds = timeout_seconds(client.timeout_seconds);
   std::string source = "HF_TOKEN";
-  client.token = checked_token(variable_or("HF_TOKEN"), source);
+  client.token = http::checked_token(variable_or("HF_TOKEN"), source);
   std::error_code unreachable;
   if (const Path file = token_file(); client.token.empty() && exists(file, unreachable)) {
     source = file;
-    client.token = checked_token(read_file(file, kMaxTokenBytes), source);
+    client.token = http::checked_token(read_file(file, kMaxTokenBytes), source);
   }
   return {.client = client, .token_source = client.token.empty() ? "" : source};
 }

@@ -80,6 +80,7 @@ void read_experiment(const RunFolder& run, RunRecord& record) {
   if (member(experiment, "format") != "dew-run")
     throw DataError("{}: is not dew's; give a folder that dew-train wrote", run.experiment().string());
   if (const Json& status = member(experiment, "status"); status.is_string()) record.status = text_of(status);
+  record.id = text_of(member(experiment, "run_id"));
   record.reason = text_of(member(experiment, "reason"));
   record.budget = count_of(member(member(experiment, "choices"), "steps"));
   record.parameters = count_of(member(experiment, "parameters"));

@@ -59,6 +59,7 @@ struct LaunchRecord {
 /// What a run's folder records. The run may still be going.
 struct RunRecord {
   std::string name;
+  std::string id;  // the same after every resume; empty if the record is lost
   /// As experiment.json gives it. For a run that has none there: "finished" or "unfinished".
   std::string status;
   std::string reason;

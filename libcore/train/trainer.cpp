@@ -185,6 +185,7 @@ class Session {
             .ranks = job_.ranks,
             .command_line = job_.command_line,
             .trial = job_.trial,
+            .time_budget = job_.time_budget,
             .pass = plan_passes(job_.config, model_.weights(), wanted, job_.ranks),
             .precision = model_.weights().compute(),
             .parameters = model_.weights().layout().count()};

@@ -23,7 +23,8 @@ struct TrainingJob {
   std::optional<ProfileRequest> profile;
   StopRequest* stop = nullptr;
   Ranks& ranks = Ranks::alone();
-  std::optional<int64_t> trial;  // of a sweep
+  std::optional<int64_t> trial;       // of a sweep
+  std::optional<double> time_budget;  // in seconds, if that set the steps
 };
 
 /// Starts the run, continues it from its newest intact checkpoint, or finds it finished and changes nothing.

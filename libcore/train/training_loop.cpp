@@ -15,8 +15,7 @@ namespace dew {
 TrainingLoop::TrainingLoop(const Parts& parts, RunState state)
     : parts_(parts),
       config_(parts.config),
-      share_(parts.ranks.world().share_of(config_.train.batch)),
-      examples_(config_.examples(parts.data)),
+      batches_(config_, parts.data, parts.ranks.world()),
       learner_(*config_.objective, parts.model.weights(),
                config_.step_options(parts.pass, parts.ranks.world()), parts.ranks, parts.profile),
       eval_schedule_({config_, parts.data, parts.suites, parts.model, parts.ranks, parts.metrics,
@@ -84,22 +83,10 @@ void TrainingLoop::train_to_end() {
   }
 }
 
-std::vector<Example> TrainingLoop::batch_at(int64_t step) const {
-  std::vector<Example> batch(share_.size());
-  const Random noise = Random(config_.train.seed).fork("examples");
-  int64_t place = (step - 1) * config_.train.batch + share_.begin;
-  for (Example& example : batch) {
-    const Mixture::Draw draw = parts_.data.draw(config_.train.seed, place, examples_);
-    example = {&parts_.data.parts()[draw.part].dataset->split("train"), draw.index, noise.bits(place++),
-               noise.fork("batch").bits(step)};
-  }
-  return batch;
-}
-
 void TrainingLoop::take_step() {
   const Stopwatch clock;
   const int64_t step = state_.step + 1;
-  const Tally tally = learner_.accumulate(step, batch_at(step), share_.begin);
+  const Tally tally = learner_.accumulate(step, batches_.at(step), batches_.first());
   if (std::ranges::max(tally.counts) == 0 && !std::exchange(has_met_empty_batch_, true)) {
     console::warn(
         "step {}: its batch holds no target, so it teaches nothing; if that is common, check the objective's "
@@ -126,7 +113,7 @@ void TrainingLoop::await_step() {
   interval_.seconds += clock.seconds();
   if (result_->skipped == 0) return;
   const int64_t step = state_.step - result_->skipped + 1;
-  refuse_divergence(step, learner_.first_bad_value(step, batch_at(step), share_.begin));
+  refuse_divergence(step, learner_.first_bad_value(step, batches_.at(step), batches_.first()));
 }
 
 void TrainingLoop::log_step() {

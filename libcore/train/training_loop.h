@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "train/batch_order.h"
 #include "train/eval/eval_schedule.h"
 #include "train/run/run_checkpoints.h"
 #include "train/run/stop_request.h"
@@ -46,8 +47,6 @@ class TrainingLoop {
 
   void train_to_end();
   SharedFailure give_up(const std::exception& cause);
-  /// This rank's share of it.
-  std::vector<Example> batch_at(int64_t step) const;
   void take_step();
   void await_step();
   void log_step();
@@ -63,8 +62,7 @@ class TrainingLoop {
 
   Parts parts_;
   const TrainConfig& config_;
-  Range share_;                    // of each batch
-  std::vector<int64_t> examples_;  // of each dataset
+  BatchOrder batches_;
   Learner learner_;
   EvalSchedule eval_schedule_;
 

@@ -33,6 +33,7 @@ LAYERS: dict[str, list[str]] = {
     "hub": ["interop", "http"],
     "infer": ["objective", "interop", "constraint"],
     "tracking": ["interop"],
+    "mlflow": ["tracking", "http"],
     "task": ["infer", "tracking"],
     "train": ["task", "comm"],
 }

@@ -9,6 +9,7 @@ dependencies:
   - gguf =0.17.1
   - jsonschema =4.26.0
   - llama.cpp =8646=cpu*
+  - mlflow =3.10.1
   - numpy
   - onnx =1.21.0
   - onnxruntime =1.24.2=*cpu
@@ -20,6 +21,7 @@ dependencies:
   - tiktoken =0.12.0
   - tokenizers =0.23.3 # older ones know fewer digits than dew: those of Unicode 17 are missing
   - transformers =5.17.0
+  - wandb =0.25.1
   # With these, jsonschema checks formats.
   - fqdn =1.6.0
   - isoduration =20.11.0

@@ -10,6 +10,7 @@ void add_verify_command(Command tool);
 void add_diff_command(Command tool);
 void add_compare_command(Command tool);
 void add_report_command(Command tool);
+void add_sync_command(Command tool);
 void add_fetch_command(Command tool);
 void add_import_command(Command tool);
 void add_export_command(Command tool);

@@ -9,6 +9,7 @@ void define(dew::Command tool) {
   dew::add_diff_command(tool);
   dew::add_compare_command(tool);
   dew::add_report_command(tool);
+  dew::add_sync_command(tool);
   dew::add_average_command(tool);
   dew::add_merge_command(tool);
   dew::add_copy_command(tool);

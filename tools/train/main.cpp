@@ -8,6 +8,7 @@
 #include "train/config/config_file.h"
 #include "train/config/run_config.h"
 #include "train/run/dry_run.h"
+#include "train/run/time_budget.h"
 #include "train/trainer.h"
 
 namespace dew {
@@ -21,6 +22,7 @@ struct Arguments {
   std::optional<std::string> base;
   std::optional<std::string> teacher;
   DeviceOption device;
+  std::optional<std::string> budget;
   std::optional<std::string> time_limit;
   std::optional<int64_t> trial;
   bool list_trials = false;
@@ -61,8 +63,12 @@ Json config_layers(const Arguments& arguments, Ranks& ranks) {
                     arguments.config);
 }
 
-std::vector<std::string> overrides_of(const Arguments& arguments) {
+/// `steps` are those that --budget allows, in place of the config's own budget.
+std::vector<std::string> overrides_of(const Arguments& arguments, std::optional<int64_t> steps) {
   std::vector<std::string> overrides = arguments.overrides;
+  if (steps)
+    overrides.insert(overrides.end(),
+                     {"train.epochs=null", "train.tokens=null", fmt::format("train.steps={}", *steps)});
   if (arguments.base) overrides.push_back("train.init_from=" + to_line(*arguments.base));
   if (arguments.teacher) overrides.push_back("objective.teacher=" + to_line(*arguments.teacher));
   return overrides;
@@ -76,13 +82,21 @@ std::string source_name(const Arguments& arguments) {
 void check_usage(const Arguments& arguments) {
   if (arguments.data.empty()) throw UsageError("--data is required; see --help");
   if (!arguments.run && !arguments.dry_run) throw UsageError("--output is required; see --help");
+  for (const std::string& assignment : arguments.overrides) {
+    const std::string key = assignment.substr(0, assignment.find('='));
+    if (arguments.budget && (key == "train.steps" || key == "train.epochs" || key == "train.tokens"))
+      throw UsageError("--budget: sets the number of steps, and so does --set {}; drop one", key);
+  }
   if (arguments.json && !arguments.dry_run)
     throw UsageError("--json: is for --dry-run and --list-trials; a run's figures are in RUN/metrics.jsonl");
 }
 
 ExitStatus run(const Arguments& arguments) {
   if (arguments.list_trials) return list_trials(arguments);
+  const Stopwatch clock;
   check_usage(arguments);
+  std::optional<double> budget;
+  if (arguments.budget) budget = parse_seconds("--budget", *arguments.budget);
   std::optional<ProfileRequest> profile;
   if (arguments.profile || arguments.profile_steps) profile = ProfileRequest::parse(arguments.profile_steps);
   std::optional<double> time_limit;
@@ -102,10 +116,15 @@ ExitStatus run(const Arguments& arguments) {
     if (!arguments.dry_run && !stop) stop.emplace(time_limit);
     const Mixture data(arguments.data);
     const RunFolder folder(arguments.run.value_or(""));
-    const TrainConfig config =
-        settle_config({layers, overrides_of(arguments), arguments.trial, source_name(arguments)}, data,
-                      folder, ranks.count());
-    const std::unique_ptr<Backend> backend = arguments.device.open(ranks);
+    const auto config_for = [&](std::optional<int64_t> steps) {
+      return settle_config({layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments)},
+                           data, folder, ranks.count());
+    };
+    std::unique_ptr<Backend> backend = budget ? arguments.device.open(ranks) : nullptr;
+    std::optional<int64_t> steps;
+    if (budget) steps = steps_within({*budget, clock, data, folder, *backend, ranks}, config_for);
+    const TrainConfig config = config_for(steps);
+    if (!backend) backend = arguments.device.open(ranks);  // a wrong config does not wait for a GPU
     if (arguments.dry_run) {
       dry_run(config, data, folder, *backend, ranks, arguments.json);
       return ExitStatus::done;
@@ -118,7 +137,8 @@ ExitStatus run(const Arguments& arguments) {
                   .profile = profile,
                   .stop = &*stop,
                   .ranks = ranks,
-                  .trial = arguments.trial});
+                  .trial = arguments.trial,
+                  .time_budget = budget});
   });
 }
 
@@ -142,6 +162,10 @@ void define(Command command) {
   command.option("--teacher", arguments->teacher, "Distil this model (sets objective.teacher)")
       .value_name("MODEL");
   arguments->device.add_to(command);
+  command
+      .option("--budget", arguments->budget,
+              "Time a few steps, and set their number so that the run ends within this long")
+      .value_name("DURATION");
   command
       .option("--time-limit", arguments->time_limit,
               "Save and exit with status 75 before this long has passed")
@@ -169,6 +193,7 @@ void define(Command command) {
       .value_name("FIRST:LAST");
   command.examples(
       {"dew-train tiny --data data -o run", "dew-train tiny --data data -o run --set train.epochs=3",
+       "dew-train tiny --data data -o run --budget 30m",
        "dew-train llama-135m --data web:3 --data books:1 -o run --time-limit 3h50m",
        "dew-train lora --data talks --base SmolLM2-135M-Instruct -o run",
        "dew-train dpo --data pairs --base SmolLM2-135M-Instruct -o run",

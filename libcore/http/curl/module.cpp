@@ -120,6 +120,12 @@ class CurlTransport final : public Transport {
     response = {.origin = request.url.origin};
     Exchange exchange{.handle = handle, .response = response, .receive = receive};
     curl_easy_setopt(handle, CURLOPT_URL, request.url.text.c_str());
+    curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);  // undoes an earlier request's body
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+    if (request.method != "GET") {
+      curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+      curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
+    }
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.timeout_seconds));
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.timeout_seconds));

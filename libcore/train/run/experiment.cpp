@@ -236,6 +236,11 @@ std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, i
   return chosen.is_number_integer() && chosen > 0 ? std::optional(chosen.get<int64_t>()) : std::nullopt;
 }
 
+std::optional<double> Experiment::time_budget() const {
+  const Json& seconds = field("/budget_seconds");
+  return seconds.is_number() ? std::optional(seconds.get<double>()) : std::nullopt;
+}
+
 Json Experiment::precision() const {
   const Json& choices = field("/choices");
   return choices.is_object() ? choices.value("precision", Json()) : Json();
@@ -252,6 +257,8 @@ void Experiment::adopt(const Launch& launch) {
   record["config"] = *launch.config.resolved;
   record["given"] = *launch.config.given;
   record["choices"] = launch.choices();
+  record.erase("budget_seconds");
+  if (launch.time_budget) record["budget_seconds"] = *launch.time_budget;
   record_end({.status = "running"}, nullptr);
 }
 

@@ -20,7 +20,8 @@ struct Launch {
   const BackendTraits& device;
   const Ranks& ranks;
   const std::vector<std::string>& command_line;
-  std::optional<int64_t> trial;  // of a sweep
+  std::optional<int64_t> trial;       // of a sweep
+  std::optional<double> time_budget;  // in seconds, if that set the steps
   PassPlan pass;
   DType precision = DType::f32;
   int64_t parameters = 0;
@@ -52,6 +53,9 @@ class Experiment {
 
   /// The recorded config, read again, so that keys which an older dew did not have take their defaults.
   TrainConfig read_config(const Mixture& data) const;
+
+  /// The seconds of --budget, if that set the steps.
+  std::optional<double> time_budget() const;
 
   /// The step from which the last launch resumed, or -1 if it started the run.
   int64_t last_resumed_step() const;

@@ -106,6 +106,11 @@ void LoopbackServer::answer(const File& connection) {
     head += byte;
   }
   const HttpRequest request = parse_request(head);
+  // Closing a connection with a body unread would reset it.
+  const auto length = request.headers.find("Content-Length");
+  for (int64_t left = length == request.headers.end() ? 0 : std::stoll(length->second); left > 0; --left) {
+    if (BIO_read(stream.get(), &byte, 1) != 1) return;
+  }
   {
     const std::lock_guard lock(mutex_);
     requests_.push_back(request);

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/stopwatch.h"
+#include "checkpoint/run_folder.h"
+#include "comm/ranks.h"
+#include "train/config/config.h"
+
+namespace dew {
+
+struct TimeBudget {
+  double seconds = 0;
+  const Stopwatch& clock;  // that started with the job
+  const Mixture& data;
+  const RunFolder& run;
+  Backend& backend;
+  Ranks& ranks;
+};
+
+/// The number of steps with which a run ends within its budget, the same on every rank. For a new run it
+/// times a few steps and evaluations of a model that is then dropped. A resumed run keeps its number.
+///
+/// `config_for` settles the config for a number of steps, or for its own. Defaults such as eval.every follow
+/// from it.
+int64_t steps_within(const TimeBudget& budget, FunctionRef<TrainConfig(std::optional<int64_t>)> config_for);
+
+}  // namespace dew
