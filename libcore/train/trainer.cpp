@@ -218,9 +218,10 @@ class Session {
     std::optional<TrainingLoop> loop;
     try {
       provide_base_outputs(job_, suites_, model_, /*holds_base=*/state.step == 0);
-      loop.emplace(TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks,
-                                       refresh, metrics.get(), launch_.pass, job_.stop, profile.get()},
-                   state);
+      loop.emplace(
+          TrainingLoop::Parts{job_.config, job_.data, suites_, model_, checkpoints_, job_.ranks, refresh,
+                              metrics.get(), launch_.pass, job_.stop, profile.get(), job_.after_evaluation},
+          state);
       const EvalSchedule::Results evaluations = loop->run();
       const RunState last = loop->state();
       loop.reset();  // the final merge can use its memory
@@ -228,8 +229,9 @@ class Session {
       return ExitStatus::done;
     } catch (const Stop& stop) {
       if (status_) status_->stopped(stop.reason);
-      console::note("stopped by {} at step {} of {}, with nothing lost; the same command continues",
-                    stop.reason, loop ? loop->state().step : state.step, job_.config.train.steps);
+      console::note("stopped by {} at step {} of {}{}", stop.reason, loop ? loop->state().step : state.step,
+                    job_.config.train.steps,
+                    stop.is_final ? "" : ", with nothing lost; the same command continues");
       return ExitStatus::stopped_early;
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@
 
 namespace dew {
 
+struct RunState;
+
 struct TrainingJob {
   const TrainConfig& config;
   const Mixture& data;
@@ -25,6 +28,8 @@ struct TrainingJob {
   Ranks& ranks = Ranks::alone();
   std::optional<int64_t> trial;       // of a sweep
   std::optional<double> time_budget;  // in seconds, if that set the steps
+  /// Every rank calls it. Unless the run has ended anyway, it stops for any reason that this returns.
+  std::function<std::string(const RunState&)> after_evaluation;
 };
 
 /// Starts the run, continues it from its newest intact checkpoint, or finds it finished and changes nothing.

@@ -148,6 +148,9 @@ void TrainingLoop::evaluate() {
   const auto in_lead_work = [&] { check_stop_in_previews(); };
   evaluations_ = eval_schedule_.evaluate(state_, {between_batches, in_lead_work});
   if (state_.validation_loss) last_validation_loss_ = state_.validation_loss;
+  if (!parts_.after_evaluation) return;
+  if (std::string reason = parts_.after_evaluation(state_); !reason.empty())
+    throw Stop{std::move(reason), /*is_final=*/true};
 }
 
 /// In the second half of an interval, unless the run ends first.

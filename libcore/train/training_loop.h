@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/progress.h"
@@ -27,6 +29,7 @@ class TrainingLoop {
     PassPlan pass;
     StopRequest* stop = nullptr;
     Profile* profile = nullptr;
+    std::function<std::string(const RunState&)> after_evaluation;  // see TrainingJob
   };
 
   TrainingLoop(const Parts& parts, RunState state);

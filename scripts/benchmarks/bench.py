@@ -27,6 +27,7 @@ import ranks
 import restaurants
 import saving
 import scaling
+import searching
 import slot_filling
 import time_to_loss
 import tokenizing
@@ -46,6 +47,8 @@ WORKLOADS = {
     **{name: Workload(train_speed.gpt2, corpora.DICTIONARY_PACKAGES) for name in SHAPES},
     "train-recipe": Workload(train_speed.default_recipe, corpora.DICTIONARY_PACKAGES),
     "time-to-loss": Workload(time_to_loss.shakespeare, []),
+    "search": Workload(searching.against_random, []),
+    "budget": Workload(searching.on_time, []),
     "ranks": Workload(ranks.two_replicas, corpora.DICTIONARY_PACKAGES),
     "fsdp": Workload(ranks.two_shards, corpora.DICTIONARY_PACKAGES),
     "fsdp-memory": Workload(ranks.four_shards, corpora.DICTIONARY_PACKAGES),
@@ -85,7 +88,7 @@ WORKLOADS = {
 
 # The workloads whose data no package holds, with the option that names it.
 NEEDED_FILES = {
-    **dict.fromkeys(["time-to-loss", "distill"], ("text", "the tinyshakespeare text of karpathy/char-rnn")),
+    **dict.fromkeys(["time-to-loss", "distill", "search", "budget"], ("text", "the tinyshakespeare text of karpathy/char-rnn")),
     **dict.fromkeys(
         ["slot-filling", "restaurants", "lora-q4", "lora-q4-speed"],
         ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),

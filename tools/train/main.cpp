@@ -5,10 +5,12 @@
 #include "common/command.h"
 #include "common/device_option.h"
 #include "io/file/output.h"
+#include "io/file/sha256.h"
 #include "train/config/config_file.h"
 #include "train/config/run_config.h"
 #include "train/run/dry_run.h"
 #include "train/run/time_budget.h"
+#include "train/search/search.h"
 #include "train/trainer.h"
 
 namespace dew {
@@ -26,6 +28,7 @@ struct Arguments {
   std::optional<std::string> time_limit;
   std::optional<int64_t> trial;
   bool list_trials = false;
+  bool search = false;
   std::string rank_timeout = "10m";
   bool alone = false;
   bool dry_run = false;
@@ -43,6 +46,7 @@ double parse_seconds(const char* option, const std::string& text) {
 ExitStatus list_trials(const Arguments& arguments) {
   const Sweep sweep =
       sweep_of(with_overrides(load_config(arguments.config), arguments.overrides), arguments.config);
+  sweep.require_fixed_trials(arguments.config);
   for (int64_t trial = 0; trial < sweep.trials(); ++trial) {
     const Json values = overridden_values(sweep.values_of(trial), arguments.overrides);
     if (arguments.json) {
@@ -82,6 +86,11 @@ std::string source_name(const Arguments& arguments) {
 void check_usage(const Arguments& arguments) {
   if (arguments.data.empty()) throw UsageError("--data is required; see --help");
   if (!arguments.run && !arguments.dry_run) throw UsageError("--output is required; see --help");
+  if (arguments.search &&
+      (arguments.dry_run || arguments.budget || arguments.profile || arguments.profile_steps))
+    throw UsageError("--search: --dry-run, --budget and --profile are for one run; drop one of the two");
+  if (arguments.search && (arguments.run == "" || arguments.run == "-"))
+    throw UsageError("--output: must name the search's folder");
   for (const std::string& assignment : arguments.overrides) {
     const std::string key = assignment.substr(0, assignment.find('='));
     if (arguments.budget && (key == "train.steps" || key == "train.epochs" || key == "train.tokens"))
@@ -89,6 +98,32 @@ void check_usage(const Arguments& arguments) {
   }
   if (arguments.json && !arguments.dry_run)
     throw UsageError("--json: is for --dry-run and --list-trials; a run's figures are in RUN/metrics.jsonl");
+}
+
+ExitStatus run_search(const Arguments& arguments, const Json& layers, const Mixture& data, Ranks& ranks,
+                      StopRequest& stop) {
+  const std::vector<std::string> given = overrides_of(arguments, std::nullopt);
+  Json config = with_overrides(joined_config(layers["shipped"], layers["own"]), given);
+  const Sweep sweep = sweep_of(config, arguments.config);
+  config["sweep"].erase("draws");  // a search may be extended
+  const std::unique_ptr<Backend> backend = arguments.device.open(ranks);
+  const auto config_for = [&](std::vector<std::string> overrides, const RunFolder& folder) {
+    overrides.insert(overrides.end(), given.begin(), given.end());
+    overrides.emplace_back("sweep=null");
+    return settle_config({layers, overrides, std::nullopt, source_name(arguments)}, data, folder,
+                         ranks.count());
+  };
+  const auto job_for = [&](const TrainConfig& settled, const RunFolder& folder) -> TrainingJob {
+    return {.config = settled,
+            .data = data,
+            .run = folder,
+            .backend = *backend,
+            .command_line = command_line(),
+            .stop = &stop,
+            .ranks = ranks};
+  };
+  const std::string identity = Sha256().add(to_line(config)).add(data.fingerprint()).finish_hex();
+  return search({sweep, arguments.run.value_or(""), identity, ranks, config_for, job_for});
 }
 
 ExitStatus run(const Arguments& arguments) {
@@ -115,6 +150,7 @@ ExitStatus run(const Arguments& arguments) {
     const Json layers = config_layers(arguments, ranks);
     if (!arguments.dry_run && !stop) stop.emplace(time_limit);
     const Mixture data(arguments.data);
+    if (arguments.search) return run_search(arguments, layers, data, ranks, *stop);
     const RunFolder folder(arguments.run.value_or(""));
     const auto config_for = [&](std::optional<int64_t> steps) {
       return settle_config({layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments)},
@@ -176,6 +212,10 @@ void define(Command command) {
   command.flag("--list-trials", arguments->list_trials, "Print the number and the values of each trial")
       .excludes(trial);
   command
+      .flag("--search", arguments->search,
+            "Make trials of the sweep in the folder of -o, beside any other workers, and print the best")
+      .excludes(trial);
+  command
       .option("--rank-timeout", arguments->rank_timeout,
               "With several ranks, end the job once one has not answered for this long")
       .value_name("DURATION")
@@ -201,6 +241,7 @@ void define(Command command) {
        "echo {} | dew-train - --data talks --base SmolLM2-135M-Instruct -o run",
        "dew-train gpt2-124m --data data --dry-run", "mpirun -n 4 dew-train gpt2-124m --data data -o run",
        "dew-train sweep --trial 3 --data data -o runs/3",
+       "dew-train sweep --search --data data -o runs --set sweep.method=tpe",
        "echo {} | dew-train - --data data -o run --set model.family=gpt2 --set model.layers=6"});
   command.on_run([arguments] { return run(*arguments); });
 }

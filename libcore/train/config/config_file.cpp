@@ -177,20 +177,25 @@ Json overridden_values(Json values, const std::vector<std::string>& overrides) {
   return values;
 }
 
+std::vector<std::string> as_overrides(const Json& values) {
+  std::vector<std::string> assignments;
+  for (const auto& entry : values.items()) assignments.push_back(entry.key() + "=" + to_line(entry.value()));
+  return assignments;
+}
+
 Json choose_trial(const Json& config, const std::vector<std::string>& overrides, std::optional<int64_t> trial,
                   const std::string& source) {
   Json chosen = with_overrides(config, overrides);
   if (trial || !chosen.value("sweep", Json()).is_null()) {
     const Sweep sweep = sweep_of(chosen, source);
+    sweep.require_fixed_trials(source);
     if (!trial || *trial >= sweep.trials()) {
-      throw UsageError("{}: has a sweep of {}; choose one with --trial 0 to {}, or --set sweep=null for none",
-                       source, counted(sweep.trials(), "trial"), sweep.trials() - 1);
+      throw UsageError(
+          "{}: has a sweep of {}; choose one with --trial 0 to {}, make all with --search, or --set "
+          "sweep=null for none",
+          source, counted(sweep.trials(), "trial"), sweep.trials() - 1);
     }
-    const Json values = sweep.values_of(*trial);
-    std::vector<std::string> assignments;
-    for (const auto& entry : values.items())
-      assignments.push_back(entry.key() + "=" + to_line(entry.value()));
-    chosen = with_overrides(with_overrides(config, assignments), overrides);
+    chosen = with_overrides(with_overrides(config, as_overrides(sweep.values_of(*trial))), overrides);
   }
   chosen.erase("sweep");
   return chosen;

@@ -23,6 +23,9 @@ Json joined_config(Json shipped, const Json& own);
 /// Applies each KEY=VALUE of `overrides` to a config.
 Json with_overrides(Json config, const std::vector<std::string>& overrides);
 
+/// A KEY=VALUE for each of the values under dotted keys.
+std::vector<std::string> as_overrides(const Json& values);
+
 /// Throws if the config has no sweep. `source` names it.
 Sweep sweep_of(const Json& config, const std::string& source);
 

@@ -41,6 +41,8 @@ Sweep::Sweep(const Json& section, const std::string& source) {
       settings.refuse("draws", "needs sweep.random; add it, or drop this");
     draws_ = settings.integer("draws", random_.empty() ? 1 : kDefaultDraws, 1, kMaxTrials);
     seed_ = settings.integer("seed", 0, 0, int64_t{1} << 53);
+    uses_tpe_ = settings.word("method", "random", {"random", "tpe"}) == "tpe";
+    stops_early_ = settings.boolean("stop_early", uses_tpe_);
   });
   all.finish();
   if (grid_.empty() && random_.empty()) all.refuse("sweep", "varies nothing; give it a grid or random");
@@ -87,26 +89,52 @@ void Sweep::read_axes(const Json& object, const std::string& key, const std::str
   }
 }
 
-Json Sweep::draw(const Axis& axis, int64_t number) const {
-  const Random random = Random(seed_).fork("sweep").fork(axis.key);
-  if (axis.choices) return (*axis.choices)[random.below(axis.choices->size(), number)];
+Json Sweep::value_at(const Axis& axis, double coordinate) {
+  if (axis.choices) return axis.choices->at(static_cast<size_t>(coordinate));
   const double end = axis.is_integer ? axis.most + 1 : axis.most;
-  const double share = random.uniform(number);
-  const double value =
-      axis.is_log ? axis.least * std::pow(end / axis.least, share) : std::lerp(axis.least, end, share);
+  const double value = axis.is_log ? axis.least * std::pow(end / axis.least, coordinate)
+                                   : std::lerp(axis.least, end, coordinate);
   if (axis.is_integer) return std::llround(std::min(std::floor(value), axis.most));
   return std::clamp(round_for_display(value, axis.least, axis.most), axis.least, axis.most);
 }
 
-Json Sweep::values_of(int64_t trial) const {
-  Json values = Json::object();
+Sweep::Point Sweep::point_of(int64_t trial) const {
+  Point point;
   int64_t stride = points_;
   for (const Axis& axis : grid_) {
     stride /= std::ssize(*axis.choices);
-    values[axis.key] = (*axis.choices)[trial / stride % std::ssize(*axis.choices)];
+    point.push_back(static_cast<double>(trial / stride % std::ssize(*axis.choices)));
   }
-  for (const Axis& axis : random_) values[axis.key] = draw(axis, trial / points_);
+  const int64_t number = trial / points_;
+  for (const Axis& axis : random_) {
+    const Random random = Random(seed_).fork("sweep").fork(axis.key);
+    point.push_back(axis.choices ? static_cast<double>(random.below(axis.choices->size(), number))
+                                 : random.uniform(number));
+  }
+  return point;
+}
+
+Json Sweep::values_at(const Point& point) const {
+  Json values = Json::object();
+  size_t index = 0;
+  for (const std::vector<Axis>* axes : {&grid_, &random_}) {
+    for (const Axis& axis : *axes) values[axis.key] = value_at(axis, point.at(index++));
+  }
   return values;
+}
+
+std::vector<int64_t> Sweep::choice_counts() const {
+  std::vector<int64_t> counts;
+  for (const std::vector<Axis>* axes : {&grid_, &random_}) {
+    for (const Axis& axis : *axes) counts.push_back(axis.choices ? std::ssize(*axis.choices) : 0);
+  }
+  return counts;
+}
+
+void Sweep::require_fixed_trials(const std::string& source) const {
+  if (uses_tpe_)
+    throw UsageError("{}: sweep.method is tpe, whose trials depend on earlier results; run it with --search",
+                     source);
 }
 
 }  // namespace dew

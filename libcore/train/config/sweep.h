@@ -9,7 +9,8 @@
 
 namespace dew {
 
-/// A config's `sweep` section: every point of a grid, each with a number of seeded random draws.
+/// A config's `sweep` section: every point of a grid, each with a number of seeded random draws. With the
+/// method tpe, a search proposes as many trials from the same space.
 class Sweep {
  public:
   /// Every fault is a UsageError that names `source` and the key.
@@ -19,7 +20,20 @@ class Sweep {
 
   /// The values of a trial, counted from 0, by their dotted keys. A key's draws depend on nothing but the
   /// seed, its name and the draw's number, so a sweep can gain draws or keys and keep those it had.
-  Json values_of(int64_t trial) const;
+  Json values_of(int64_t trial) const { return values_at(point_of(trial)); }
+
+  /// A coordinate for each key: the index of a choice, or a share in [0, 1) of a range on its own scale.
+  using Point = std::vector<double>;
+  Point point_of(int64_t trial) const;
+  Json values_at(const Point& point) const;
+  /// Of each key; 0 for a range.
+  std::vector<int64_t> choice_counts() const;
+
+  bool uses_tpe() const { return uses_tpe_; }
+  bool stops_early() const { return stops_early_; }
+  uint64_t seed() const { return seed_; }
+  /// Throws unless each trial's values are known before any has run.
+  void require_fixed_trials(const std::string& source) const;
 
  private:
   struct Axis {
@@ -33,13 +47,15 @@ class Sweep {
 
   static void read_axes(const Json& object, const std::string& key, const std::string& source,
                         std::vector<Axis>& axes);
-  Json draw(const Axis& axis, int64_t number) const;
+  static Json value_at(const Axis& axis, double coordinate);
 
   std::vector<Axis> grid_;
   std::vector<Axis> random_;
   int64_t points_ = 1;
   int64_t draws_ = 1;
   uint64_t seed_ = 0;
+  bool uses_tpe_ = false;
+  bool stops_early_ = false;
 };
 
 }  // namespace dew

@@ -25,9 +25,9 @@ MetricValues metrics_of(const EvalSchedule::Results& results) {
 
 void refuse_divergence(int64_t step, const std::string& what) {
   throw Unsavable(
-      "step {}: training diverged: {} is not finite, and no checkpoint holds it. Start a new run with a "
+      "step {}: {}: {} is not finite, and no checkpoint holds it. Start a new run with a "
       "lower optimizer.lr; train.init_from can take over a checkpoint of this one",
-      step, what);
+      step, kDiverged, what);
 }
 
 EvalSchedule::EvalSchedule(const Parts& parts) : parts_(parts), config_(parts.config) {

@@ -10,6 +10,7 @@ namespace dew {
 /// Thrown at a point where a run can be saved, to end it there.
 struct Stop {
   std::string reason;
+  bool is_final = false;  // the run is not meant to go on
 };
 
 /// Says when a run should save and stop: after a signal, or before its time is up.
