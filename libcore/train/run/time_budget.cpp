@@ -24,7 +24,7 @@ constexpr double kShareToTime = 0.04;
 constexpr double kMaxSecondsToTime = 20;
 /// Of reading or writing a checkpoint, which zstd bounds.
 constexpr double kBytesPerSecond = 250e6;
-constexpr double kMaxSteps = 1e9;
+constexpr double kMostSteps = 1e9;
 
 /// In seconds.
 struct Timings {
@@ -178,7 +178,7 @@ int64_t steps_within(const TimeBudget& budget, FunctionRef<TrainConfig(std::opti
     const Cost cost = cost_of(budget, config, compute, timings);
     const double spent = budget.clock.seconds() + cost.once;
     const double mine =
-        std::min(std::floor((kShareToPlan * budget.seconds - spent) / cost.each_step), kMaxSteps);
+        std::min(std::floor((kShareToPlan * budget.seconds - spent) / cost.each_step), kMostSteps);
     const int64_t steps = budget.ranks.least(static_cast<int64_t>(mine));
     if (steps >= 1) return steps;
     throw UsageError(

@@ -9,7 +9,7 @@
 namespace dew {
 namespace {
 
-using Point = std::vector<double>;
+using Coordinates = std::vector<double>;
 
 constexpr size_t kUniformTrials = 6;
 constexpr size_t kMaxGood = 25;
@@ -17,8 +17,8 @@ constexpr uint64_t kCandidates = 32;
 /// How often a kernel keeps its point's choice. Otherwise it takes any.
 constexpr double kKeepsChoice = 0.7;
 
-Point uniform_point(std::span<const int64_t> counts, const Random& random) {
-  Point point;
+Coordinates uniform_point(std::span<const int64_t> counts, const Random& random) {
+  Coordinates point;
   for (const int64_t count : counts)
     point.push_back(count > 0 ? static_cast<double>(random.below(count, point.size()))
                               : random.uniform(point.size()));
@@ -28,15 +28,15 @@ Point uniform_point(std::span<const int64_t> counts, const Random& random) {
 /// A mixture of a kernel at each point, and of the uniform distribution as one more.
 class Parzen {
  public:
-  Parzen(std::span<const int64_t> counts, std::vector<Point> points)
+  Parzen(std::span<const int64_t> counts, std::vector<Coordinates> points)
       : counts_(counts),
         points_(std::move(points)),
         // Scott's rule.
         width_(0.2 *
                std::pow(static_cast<double>(points_.size()), -1 / static_cast<double>(counts.size() + 4))) {}
 
-  Point draw(const Random& random) const {
-    Point point = uniform_point(counts_, random.fork("uniform"));
+  Coordinates draw(const Random& random) const {
+    Coordinates point = uniform_point(counts_, random.fork("uniform"));
     const size_t kernel = random.below(points_.size() + 1, 0);
     for (size_t key = 0; kernel < points_.size() && key < point.size(); ++key) {
       const double centre = points_[kernel][key];
@@ -53,9 +53,9 @@ class Parzen {
   }
 
   /// As a multiple of the uniform density.
-  double density(const Point& point) const {
+  double density(const Coordinates& point) const {
     double sum = 1;
-    for (const Point& centre : points_) {
+    for (const Coordinates& centre : points_) {
       double product = 1;
       for (size_t key = 0; key < point.size(); ++key) product *= kernel_at(key, centre[key], point[key]);
       sum += product;
@@ -74,7 +74,7 @@ class Parzen {
   }
 
   std::span<const int64_t> counts_;
-  std::vector<Point> points_;
+  std::vector<Coordinates> points_;
   double width_;
 };
 
@@ -83,17 +83,17 @@ class Parzen {
 std::vector<double> propose_by_tpe(std::span<const int64_t> choice_counts,
                                    std::span<const std::vector<double>> ranked,
                                    std::span<const std::vector<double>> running, const Random& random) {
-  std::vector<Point> tried(ranked.begin(), ranked.end());
+  std::vector<Coordinates> tried(ranked.begin(), ranked.end());
   tried.insert(tried.end(), running.begin(), running.end());
   const bool has_enough = ranked.size() >= kUniformTrials;
   const auto border =
       tried.begin() + static_cast<int64_t>(has_enough ? std::min((ranked.size() + 5) / 6, kMaxGood) : 0);
   const Parzen good(choice_counts, {tried.begin(), border});
   const Parzen bad(choice_counts, {border, tried.end()});
-  Point best;
+  Coordinates best;
   double best_ratio = -1;
   for (uint64_t candidate = 0; candidate < kCandidates; ++candidate) {
-    const Point point = good.draw(random.fork(candidate));
+    const Coordinates point = good.draw(random.fork(candidate));
     // Where every key is a choice, a point may come up again, and would give the same result.
     const bool is_new = std::ranges::count(tried, point) == 0;
     if (is_new && !has_enough) return point;
