@@ -50,7 +50,9 @@ def share_equal(answers: list[str], truths: list[str]) -> float:
 
 def classify(workload: str, bench: Bench) -> list[Comparison]:
     base, data, run = fetch_minilm(bench), bench.folder / "data", bench.folder / "run"
-    bench.dew("window", "text", split_file(bench, "train"), "--label-column", "category", "-t", base, "-o", data)
+    bench.dew(
+        "window", "text", split_file(bench, "train"), "--label-column", "category", "-t", base, "-o", data
+    )
     trained = bench.train("classify", "--data", data, "--base", base, "-o", run)
     lines = bench.dew("sample", "predict", run, split_file(bench, "test"), "--json").output.splitlines()
     test = read_split(bench, "test")
@@ -67,7 +69,9 @@ def classify(workload: str, bench: Bench) -> list[Comparison]:
     }
     file = write_json(job, bench.folder / "job.json")
     precisions = precisions_to_try(bench)
-    fastest = min(precisions, key=lambda one: bench.peer("classifier_peer.py", file, one, 20).report()["seconds"])
+    fastest = min(
+        precisions, key=lambda one: bench.peer("classifier_peer.py", file, one, 20).report()["seconds"]
+    )
     finished = bench.peer("classifier_peer.py", file, fastest)
     report = finished.report()
     theirs = Sample(report.pop("seconds"), finished.peak_bytes, report)
@@ -76,7 +80,9 @@ def classify(workload: str, bench: Bench) -> list[Comparison]:
 
 def embedder(workload: str, bench: Bench) -> list[Comparison]:
     base, data, run = fetch_minilm(bench), bench.folder / "data", bench.folder / "run"
-    bench.dew("window", "pairs", split_file(bench, "train"), "--label-column", "category", "-t", base, "-o", data)
+    bench.dew(
+        "window", "pairs", split_file(bench, "train"), "--label-column", "category", "-t", base, "-o", data
+    )
     trained = bench.train("embedder", "--data", data, "--base", base, "-o", run)
     known, test = read_split(bench, "train"), read_split(bench, "test")
 
@@ -112,7 +118,9 @@ def decide(bench: Bench, run: Path, records: list[dict[str, Any]]) -> tuple[floa
     """The share that is right, and the calibration error."""
     lines = bench.dew("sample", "decide", run, write_lines(records, bench.folder / "asked.jsonl")).output
     answers = [json.loads(line)["answers"]["intent"] for line in lines.splitlines()]
-    hits = [one["answer"] == record["answers"]["intent"] for one, record in zip(answers, records, strict=True)]
+    hits = [
+        one["answer"] == record["answers"]["intent"] for one, record in zip(answers, records, strict=True)
+    ]
     confidences = [max(one["probabilities"].values()) for one in answers]
     return 100 * sum(hits) / len(hits), calibration_error(confidences, hits)
 

@@ -88,7 +88,10 @@ WORKLOADS = {
 
 # The workloads whose data no package holds, with the option that names it.
 NEEDED_FILES = {
-    **dict.fromkeys(["time-to-loss", "distill", "search", "budget"], ("text", "the tinyshakespeare text of karpathy/char-rnn")),
+    **dict.fromkeys(
+        ["time-to-loss", "distill", "search", "budget"],
+        ("text", "the tinyshakespeare text of karpathy/char-rnn"),
+    ),
     **dict.fromkeys(
         ["slot-filling", "restaurants", "lora-q4", "lora-q4-speed"],
         ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),

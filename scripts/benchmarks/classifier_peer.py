@@ -60,7 +60,9 @@ def main() -> None:
     for step in range(int(sys.argv[3]) if is_trial else steps):
         own = stream[step * batch : (step + 1) * batch]
         labels = torch.tensor([classes.index(row["label"]) for row in own])
-        torch.nn.functional.cross_entropy(logits_of(model, [row["ids"] for row in own], bf16), labels).backward()
+        torch.nn.functional.cross_entropy(
+            logits_of(model, [row["ids"] for row in own], bf16), labels
+        ).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), config["optimizer"]["clip"], foreach=True)
         optimizer.step()
         schedule.step()

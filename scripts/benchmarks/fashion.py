@@ -98,7 +98,9 @@ def from_dinov2(workload: str, bench: Bench) -> list[Comparison]:
     np.save(bench.folder / "pixels.npy", pixels)
     np.save(bench.folder / "labels.npy", labels)
     bench.dew("ckpt", "fetch", "facebook/dinov2-small", "-o", base)
-    bench.dew("window", "images", bench.folder / "pixels.npy", "--labels", bench.folder / "labels.npy", "-o", data)
+    bench.dew(
+        "window", "images", bench.folder / "pixels.npy", "--labels", bench.folder / "labels.npy", "-o", data
+    )
     trained = bench.train("classify", "--data", data, "--base", base, "-o", run)
 
     test, fast = "t10k-images-idx3-ubyte.gz", ["--weights", "bf16", "--activations", "rounded"]

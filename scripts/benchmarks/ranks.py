@@ -28,7 +28,9 @@ def run_ranks(bench: Bench, ranks: int, warmup: int, fsdp: int = 1) -> Sample:
     return Sample(rate, finished.peak_bytes, {"precision": training.precision_of_run(bench), **facts})
 
 
-def compare(workload: str, bench: Bench, shape: training.Shape, ranks: int, fsdp: int, steps: int) -> list[Comparison]:
+def compare(
+    workload: str, bench: Bench, shape: training.Shape, ranks: int, fsdp: int, steps: int
+) -> list[Comparison]:
     warmup = bench.warmup or WARMUP_STEPS
     training.make_one_batch(bench, shape)
     comparisons = []

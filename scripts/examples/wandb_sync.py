@@ -52,7 +52,9 @@ def send_new_steps(folder: Path, run: Any, last_steps: dict[str, int], scratch: 
     for line in read_lines(folder / "metrics.jsonl"):
         split, step, _ = line.pop("split"), line.pop("step"), line.pop("time", None)
         if step > last_steps.get(split, -1):
-            numbers = {f"{split}/{key}": value for key, value in line.items() if isinstance(value, int | float)}
+            numbers = {
+                f"{split}/{key}": value for key, value in line.items() if isinstance(value, int | float)
+            }
             run.log({"step": step, **numbers})
             last_steps[split] = step
     by_step: dict[int, dict[str, Any]] = {}
@@ -75,12 +77,20 @@ def main() -> None:
     record = json.loads((folder / "experiment.json").read_text(encoding="utf-8"))
     # The SDK would otherwise describe this machine and this script, not the run.
     settings = wandb.Settings(x_disable_stats=True, x_disable_meta=True, disable_git=True, console="off")
-    run = wandb.init(project=arguments.project, id=record["run_id"], name=folder.resolve().name, resume="allow", settings=settings)
+    run = wandb.init(
+        project=arguments.project,
+        id=record["run_id"],
+        name=folder.resolve().name,
+        resume="allow",
+        settings=settings,
+    )
     run.config.update(without_absolute_paths(record["config"]), allow_val_change=True)
     run.define_metric("*", step_metric="step")
     # Offline, no server can say what it has.
     kept = Path(run.settings.wandb_dir) / f"dew-{arguments.project}-{run.id}.json"
-    last_steps = json.loads(kept.read_text() if run.offline and kept.exists() else run.summary.get("synced", "{}"))
+    last_steps = json.loads(
+        kept.read_text() if run.offline and kept.exists() else run.summary.get("synced", "{}")
+    )
 
     with tempfile.TemporaryDirectory() as scratch:
         while True:

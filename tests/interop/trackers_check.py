@@ -17,7 +17,12 @@ import time
 import urllib.request
 from pathlib import Path
 
-os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+os.environ |= {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+}
 
 from mlflow import MlflowClient, set_tracking_uri
 from wandb.proto import wandb_internal_pb2
@@ -29,7 +34,7 @@ CONFIG = {
     "model": {"layers": 1, "width": 32},
     "schedule": {"kind": "constant"},
     "train": {"batch": 2, "log_every": 1},
-    "eval": {"every": 100, "prompts": ["<b>The"], "preview_tokens": 4},
+    "eval": {"every": 100, "windows": 0, "prompts": ["<b>The"], "preview_tokens": 4},
     "checkpoint": {"every": 100, "keep_last": 9},
 }
 
@@ -108,7 +113,9 @@ def check_mlflow(url):
 
     def check(run, run_id):
         keys = client.get_run(run_id).data.metrics
-        found = {key: [(one.step, one.value) for one in client.get_metric_history(run_id, key)] for key in keys}
+        found = {
+            key: [(one.step, one.value) for one in client.get_metric_history(run_id, key)] for key in keys
+        }
         require_same_steps(found, run, "MLflow")
         require(client.get_run(run_id).info.status == "FINISHED", "the run is not finished there")
 
@@ -124,13 +131,19 @@ def check_mlflow(url):
     check("run", run_id)
 
     run = client.get_run(run_id)
-    require(run.data.params["model.width"] == "32" and run.data.params["train.steps"] == "200", "wrong params")
+    require(
+        run.data.params["model.width"] == "32" and run.data.params["train.steps"] == "200", "wrong params"
+    )
     require(run.data.tags["dew.now.train.steps"] == "300", "the new budget is missing")
     previews = [one.path for one in client.list_artifacts(run_id, "previews")]
-    require(previews == [f"previews/step-000{step}-0.txt" for step in (100, 200, 300)], f"previews: {previews}")
+    require(
+        previews == [f"previews/step-000{step}-0.txt" for step in (100, 200, 300)], f"previews: {previews}"
+    )
     artifacts = Path(client.download_artifacts(run_id, "", tempfile.mkdtemp(dir=".")))
     require((artifacts / previews[0]).read_text().startswith("<b>The"), "a preview lacks its prompt")
-    require((artifacts / "report.html").read_text() == dew("ckpt", "report", "run", "-o", "-"), "another report")
+    require(
+        (artifacts / "report.html").read_text() == dew("ckpt", "report", "run", "-o", "-"), "another report"
+    )
     require(str(Path.cwd()) not in str(run.data) + run.info.run_name, "an absolute path was sent")
 
     with Path("run/metrics.jsonl").open("a") as file:
@@ -172,9 +185,13 @@ def wandb_history():
 
 def check_wandb():
     def sync():
-        places = dict.fromkeys(["WANDB_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"], str(Path.cwd()))
+        places = dict.fromkeys(
+            ["WANDB_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"], str(Path.cwd())
+        )
         variables = os.environ | places | {"PATH": f"{BIN}:{os.environ['PATH']}", "WANDB_SILENT": "true"}
-        subprocess.run([sys.executable, ROOT / "scripts/examples/wandb_sync.py", "run"], env=variables, check=True)
+        subprocess.run(
+            [sys.executable, ROOT / "scripts/examples/wandb_sync.py", "run"], env=variables, check=True
+        )
 
     Path("run").rename("synced")
     subprocess.run(training("run", 200), check=True)

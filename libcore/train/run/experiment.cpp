@@ -237,7 +237,7 @@ std::optional<int64_t> Experiment::micro_batch_on(const BackendTraits& device, i
 }
 
 std::optional<double> Experiment::time_budget() const {
-  const Json& seconds = field("/budget_seconds");
+  const Json seconds = record_->value("budget_seconds", Json());
   return seconds.is_number() ? std::optional(seconds.get<double>()) : std::nullopt;
 }
 
