@@ -1,7 +1,7 @@
 """The side of transformers in the classify workload. Usage: classifier_peer.py JOB_JSON PRECISION [STEPS]
 
-Follows dew's recorded recipe on the same texts, in shuffled batches that are padded to their longest text. Times
-the training steps alone. With STEPS it stops after those, and scores nothing.
+Follows dew's recorded recipe on the same texts, in shuffled batches that are padded to their longest text.
+Times the training steps alone. With STEPS it stops after those, and scores nothing.
 """
 
 import json

@@ -1,7 +1,7 @@
 """The peers of the embed workload. Usage: embedding_peer.py MODEL TEXTS OUTPUT PRECISION PROGRAM BATCH
 
-Times tokenizing and embedding, but not loading. ONNX Runtime gets its transformer optimiser's fused graph, and
-batches of texts that are sorted by their number of tokens, so that it computes almost no padding.
+Times tokenizing and embedding, but not loading. ONNX Runtime gets its transformer optimiser's fused graph,
+and batches of texts that are sorted by their number of tokens, so that it computes almost no padding.
 """
 
 import json

@@ -50,7 +50,7 @@ def against_random(workload: str, bench: Bench) -> list[Comparison]:
         at_half = min(best for spent, best in progress if spent <= RANDOM_TRIALS / 2)
         needed = min((spent for spent, best in progress if best <= target), default=float("inf"))
         note(
-            f"  seed {seed}: {at_half:.4f} against {target:.4f}, which it reaches after {needed} trials' steps"
+            f"  seed {seed}: {at_half:.4f} against {target:.4f}, reached in the steps of {needed} trials"
         )
         ours.append(Sample(at_half, 0))
         theirs.append(Sample(target, 0))
