@@ -99,9 +99,10 @@ Json state_value(const std::string& state, const std::string& key) {
 /// A reader of version 1 would ignore these keys of the objective, and predict otherwise.
 int version_for(const CheckpointInfo& info) {
   const Json objective = parse_json(info.config, "the config").value("objective", Json());
-  const bool is_new = objective.is_object() && (objective.value("joint", Json()) == true || objective.contains("pooler") ||
-                                                !objective.value("log_scales", Json()).empty() ||
-                                                !objective.value("exclude_seen", Json()).empty());
+  const bool is_new =
+      objective.is_object() &&
+      (objective.value("joint", Json()) == true || objective.contains("pooler") ||
+       !objective.value("log_scales", Json()).empty() || !objective.value("exclude_seen", Json()).empty());
   return is_new ? 2 : 1;
 }
 

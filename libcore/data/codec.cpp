@@ -83,6 +83,10 @@ const Tokenizer* Codec::find_tokenizer() const {
   return ask(*value_, [](auto kind) { return kind.tokenizer(); });
 }
 
+const ItemSchema* Codec::find_items() const {
+  return get_if<ItemSchema>();
+}
+
 const Tokenizer& Codec::language_tokenizer(const std::string& name) const {
   if (const auto* own = get_if<Tokenizer>()) return *own;
   throw DataError("{}: is a model of {}, where a language model is needed; dew-sample {} take it", name,

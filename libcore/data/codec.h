@@ -38,7 +38,7 @@ class Codec {
   /// Null where it reads no text.
   const Tokenizer* find_tokenizer() const;
   /// Null unless it is that of images or whole texts.
-  const ItemSchema* find_items() const { return get_if<ItemSchema>(); }
+  const ItemSchema* find_items() const;
   /// Throws unless this is a language model's codec. `name` is the model's, for the error.
   const Tokenizer& language_tokenizer(const std::string& name) const;
 

@@ -49,9 +49,7 @@ def against_random(workload: str, bench: Bench) -> list[Comparison]:
         progress = run_search(bench, data, "tpe", RANDOM_TRIALS * 3 // 2, seed)
         at_half = min(best for spent, best in progress if spent <= RANDOM_TRIALS / 2)
         needed = min((spent for spent, best in progress if best <= target), default=float("inf"))
-        note(
-            f"  seed {seed}: {at_half:.4f} against {target:.4f}, reached in the steps of {needed} trials"
-        )
+        note(f"  seed {seed}: {at_half:.4f} against {target:.4f}, reached in the steps of {needed} trials")
         ours.append(Sample(at_half, 0))
         theirs.append(Sample(target, 0))
     return [Comparison(workload, "nats", "random search, with twice the steps", ours, theirs)]

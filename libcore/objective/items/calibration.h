@@ -21,7 +21,7 @@ class Calibration {
   /// With no temperatures given, it tries those from 0.5 to 5.
   explicit Calibration(const std::optional<Temperatures>& given);
 
-  void add(QuestionType type, std::span<const float> scores, std::span<const float> targets,
+  void add(QuestionType question, std::span<const float> scores, std::span<const float> targets,
            std::vector<double>& sums) const;
   /// calibration_error, aurc, and temperature/TYPE for each type that was seen.
   void report(std::span<const double> sums, Metrics& metrics) const;

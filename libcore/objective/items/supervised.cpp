@@ -17,7 +17,10 @@ constexpr int64_t kMaxConfusedClasses = 100;
 constexpr auto kLabelledRowsInput = "label.rows";
 
 /// The extras of several labels.
-enum LabelCount : uint8_t { kBoth, kOnlyOne, kExactItems, kLabelCounts };
+constexpr size_t kBoth = 0;
+constexpr size_t kOnlyOne = 1;
+constexpr size_t kExactItems = 2;
+constexpr size_t kLabelCounts = 3;
 
 LossTerm label_term() {
   return {.name = "label"};

@@ -98,6 +98,10 @@ Json Sweep::value_at(const Axis& axis, double coordinate) {
   return std::clamp(round_for_display(value, axis.least, axis.most), axis.least, axis.most);
 }
 
+Json Sweep::values_of(int64_t trial) const {
+  return values_at(point_of(trial));
+}
+
 Sweep::Point Sweep::point_of(int64_t trial) const {
   Point point;
   int64_t stride = points_;

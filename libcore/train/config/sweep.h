@@ -20,7 +20,7 @@ class Sweep {
 
   /// The values of a trial, counted from 0, by their dotted keys. A key's draws depend on nothing but the
   /// seed, its name and the draw's number, so a sweep can gain draws or keys and keep those it had.
-  Json values_of(int64_t trial) const { return values_at(point_of(trial)); }
+  Json values_of(int64_t trial) const;
 
   /// A coordinate for each key: the index of a choice, or a share in [0, 1) of a range on its own scale.
   using Point = std::vector<double>;

@@ -106,7 +106,7 @@ std::optional<Trial> TrialStore::claim() {
   }
   claim_.reset();
   if (std::ssize(trials) >= sweep_.trials() || !try_claim(std::ssize(trials))) return std::nullopt;
-  const Trial trial{.number = std::ssize(trials), .point = propose(trials)};
+  Trial trial{.number = std::ssize(trials), .point = propose(trials)};
   save(trial);
   return trial;
 }
