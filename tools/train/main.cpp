@@ -240,6 +240,7 @@ void define(Command command) {
        "dew-train distill --data talks --base SmolLM2-135M-Instruct --teacher SmolLM2-1.7B-Instruct -o run",
        "echo {} | dew-train - --data talks --base SmolLM2-135M-Instruct -o run",
        "dew-train gpt2-124m --data data --dry-run", "mpirun -n 4 dew-train gpt2-124m --data data -o run",
+       "mpirun -n 8 dew-train large.json --data data -o run --set mesh.fsdp=8",
        "dew-train sweep --trial 3 --data data -o runs/3",
        "dew-train sweep --search --data data -o runs --set sweep.method=tpe",
        "echo {} | dew-train - --data data -o run --set model.family=gpt2 --set model.layers=6"});

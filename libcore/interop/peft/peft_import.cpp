@@ -10,6 +10,7 @@
 #include "interop/importers.h"
 #include "interop/model_folder.h"
 #include "interop/peft/peft_edits.h"
+#include "model/text_transformer.h"
 #include "tokenizer/formats/tokenizer_folder.h"
 
 namespace dew {

@@ -183,8 +183,7 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
                   "is for the frozen matrices of LoRA; use the config lora, or set train.lora");
     }
   });
-  if (all.has("mesh"))
-    all.section("mesh", [&](Settings& part) { config.fsdp = part.integer("fsdp", 1, 1, kMaxRanks); });
+  all.section("mesh", [&](Settings& part) { config.fsdp = part.integer("fsdp", 1, 1, kMaxRanks); });
   all.section("eval", [&](Settings& part) {
     config.eval = read_eval_config(part, config.train.batch, config.objective->main_metric());
     const Task::Previews previews = task.previews(*config.objective);
@@ -203,6 +202,8 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
   });
   config.generation = task.read_generation(all, source, config.model, data);
   config.resolved = std::make_shared<Json>(all.finish());
+  if (config.fsdp == 1)
+    config.resolved->erase("mesh");  // it belongs to a launch, so it is recorded only if it is used
   config.given = std::make_shared<Json>(given);
   return config;
 }

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "graph/plan.h"
 #include "train/step/memory_needs.h"
 
 namespace dew {
@@ -51,7 +52,14 @@ std::vector<Remedy> remedies_for(const TrainConfig& config, const Weights& weigh
   if (!options.recompute)
     try_out("set train.recompute=true", [](StepOptions& step) { step.recompute = true; });
   if (config.objective->teacher_decay() == 0) remedies.push_back({"set train.ema=0", needs.average});
-  if (!config.model.grid) remedies.push_back({"halve the length of the windows", needs.activations / 2});
+  if (!config.model.grid) {
+    // Without the gathered weights, which no window's length changes.
+    const Weights whole = config.make_weights(weights.backend(), weights.compute(), {});
+    const int64_t of_pass =
+        plan_memory(StepGraphs(*config.objective, whole, options).micro_batch, weights.backend())
+            .scratch_bytes();
+    remedies.push_back({"halve the length of the windows", std::min(of_pass, needs.activations) / 2});
+  }
   for (const auto& [set, model] : config.objective->frozen_sets())
     remedies.push_back({fmt::format("set {}_weights=q4", model.key),
                         needs.weights - bytes_with_set_in_q4(config, weights, set)});
@@ -84,9 +92,15 @@ std::string mesh_advice(const TrainConfig& config, const Weights& weights, StepO
       options.world = {sharding.fullest_rank(), std::max(ranks, fsdp)};
       const Weights sharded = config.make_weights(backend, weights.compute(), {options.world.rank, fsdp});
       const int64_t bytes = memory_needs(*config.objective, sharded, options).total();
-      if (bytes > backend.traits().memory_bytes) continue;
-      return fmt::format(". With mesh.fsdp={} on {} ranks, each would need {}", fsdp, options.world.size,
-                         format_bytes(bytes));
+      // Joining other ranks takes some memory too.
+      if (bytes > backend.traits().memory_bytes / 10 * 9) continue;
+      const int64_t size = options.world.size;
+      return fmt::format(". With mesh.fsdp={} on {} ranks{}, each would need {}{}", fsdp, size,
+                         config.train.batch < size ? fmt::format(" and a train.batch of {}", size) : "",
+                         format_bytes(bytes),
+                         backend.traits().host_addressable && !room_under_ulimit()
+                             ? ", which takes more hosts: the ranks of one share its memory"
+                             : "");
     }
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): there are no more shards to be had
   }

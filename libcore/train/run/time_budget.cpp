@@ -161,7 +161,7 @@ int64_t recorded_steps(const TimeBudget& budget, const Experiment& saved) {
   if (recorded == budget.seconds && steps.is_number_integer()) return steps;
   throw UsageError(
       "--budget: {} began with {}, and its schedule follows from that; {}, or change its length with --set "
-      "train.steps=N",
+      "train.steps=N in its place",
       budget.run.path().string(), recorded ? "--budget " + format_duration(*recorded) : "no --budget",
       recorded ? "give the same" : "drop it");
 }

@@ -1,6 +1,7 @@
 #include "train/search/search.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
@@ -126,9 +127,10 @@ class Worker {
     const Trial& best = ranked.front();
     if (best.state != Trial::State::finished)
       throw UsageError("no trial finished; trial {}: {}", ranked.back().number, ranked.back().reason);
-    console::note("{} finished, {} stopped early and {} failed; the best is {}",
+    console::note("{} finished, {} stopped early and {} failed; the best is {}, which scored {:.5g}",
                   counted(count(Trial::State::finished), "trial"), count(Trial::State::pruned),
-                  count(Trial::State::failed), to_line(search_.sweep.values_at(best.point)));
+                  count(Trial::State::failed), to_line(search_.sweep.values_at(best.point)),
+                  best.costs.empty() ? 0 : std::abs(best.costs.back()));
     output::line("{}", printable(store_->run_folder(best.number).string()));
   }
 

@@ -153,6 +153,13 @@ TEST_CASE("a model that is too large for one rank is told the mesh that holds it
       "--set train.batch=4 --set eval.windows=1 --threads 1";
   const Outcome refused = shop.run(limited + shop.train("run", large));
   check_refusal(refused, 2, {"With mesh.fsdp=", " ranks, each would need"});
+  const Outcome gathered = shop.run(
+      limited +
+      shop.train("run",
+                 large + " --set train.micro_batch=1 --set model.layers=2 --set model.width=256 --dry-run" +
+                     fsdp(2)));
+  CHECK(gathered.status == 2);
+  CHECK_THAT(gathered.err, !contains("halve the length"));
   const Outcome unsharded =
       shop.run(limited + shop.on(4) + shop.train("run", large + " --set train.ema=0.9"));
   CHECK(unsharded.status == 2);
@@ -162,6 +169,7 @@ TEST_CASE("a model that is too large for one rank is told the mesh that holds it
 
 TEST_CASE("a mesh that the job or the model cannot fill is refused") {
   const RankWorkshop shop;
+  check_refusal(shop.run(shop.train("run", "--set fsdp=2")), 2, {"mesh.fsdp"});
   check_refusal(shop.run(shop.train("run", fsdp(2))), 2, {"mesh.fsdp is 2", "1 rank"});
   check_refusal(shop.run(shop.train("run", fsdp(64) + "--dry-run")), 2, {"mesh.fsdp is 64", "shards"});
   CHECK(shop.run(shop.on(3) + shop.train("run", fsdp(2))).status == 2);
