@@ -331,9 +331,8 @@ def check_forecast_quantiles(folder, table):
 def check_documented(folder):
     """The page's example, and what it says is an error."""
     model = Exported(folder, "documented")
-    example = re.search(
-        r"```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text(encoding="utf-8"), re.DOTALL
-    )
+    page = (ROOT / "docs/onnx.md").read_text(encoding="utf-8")
+    example = re.search(r"## Tables\n.*?```python\n(.*?)```", page, re.DOTALL)
     said = subprocess.run(
         [sys.executable, "-c", example[1]], cwd=folder, capture_output=True, text=True, check=True
     )
