@@ -103,8 +103,8 @@ void export_item_model(const ExportArguments& arguments, Command command, const 
     export_item_onnx(trunk, *make_cpu_backend(), arguments.output);
     return console::note("wrote {}: an ONNX model in f32", arguments.output);
   }
-  const Architecture& architecture =
-      export_hf_encoder(trunk, encoding_named(arguments.dtype), arguments.output);
+  const Path folder = arguments.output;
+  const Architecture& architecture = export_hf_encoder(trunk, encoding_named(arguments.dtype), folder);
   console::note("wrote {}: a {} model in {}", arguments.output, architecture.name, arguments.dtype);
 }
 
