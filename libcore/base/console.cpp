@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/environment.h"
 #include "base/printable.h"
 
 namespace dew::console {
@@ -27,13 +28,8 @@ State& state() {
   return instance;
 }
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 bool is_terminal() {
-  return isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb";
+  return isatty(STDERR_FILENO) == 1 && variable_or("TERM") != "dumb";
 }
 
 size_t terminal_width() {
@@ -42,7 +38,7 @@ size_t terminal_width() {
 }
 
 std::string label(std::string_view word, int colour) {
-  const bool coloured = is_terminal() && environment("NO_COLOR").empty();
+  const bool coloured = is_terminal() && variable_or("NO_COLOR").empty();
   return coloured ? fmt::format("{}: \033[1;{}m{}:\033[0m ", state().program, colour, word)
                   : fmt::format("{}: {}: ", state().program, word);
 }

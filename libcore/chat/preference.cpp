@@ -8,6 +8,7 @@
 #include "chat/chat_turns.h"
 #include "chat/record_fields.h"
 #include "chat/record_keys.h"
+#include "tokenizer/unicode/unicode.h"
 
 namespace dew {
 namespace {
@@ -57,7 +58,7 @@ size_t shared_words(const std::string& first, const std::string& second) {
   const size_t space = first.find_last_of(" \n", same);
   if (space != std::string::npos && space > 0) return space;
   size_t whole = same;  // a script without spaces is cut between characters
-  while (whole > 0 && (static_cast<uint8_t>(first[whole]) & 0xC0) == 0x80) --whole;
+  while (whole > 0 && is_continuation_byte(first[whole])) --whole;
   return whole;
 }
 

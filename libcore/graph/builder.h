@@ -28,6 +28,8 @@ struct BuildOptions {
   const Sharding* sharding = nullptr;
 
   DType cache_type() const { return rounds_activations ? DType::bf16 : compute; }
+  /// Whether the weights have a copy in the compute type. A shard is rounded only as it is sent.
+  bool keeps_rounded_weights() const { return compute != DType::f32 && sharding == nullptr; }
 };
 
 /// Part of a named buffer.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "tokenizer/unicode/unicode.h"
 #include "tracking/report.h"
 #include "tracking/shareable.h"
 
@@ -26,7 +27,7 @@ int64_t milliseconds(double seconds) {
 /// Cut between two characters.
 std::string as_value(std::string text) {
   size_t size = std::min(text.size(), kMaxValueBytes);
-  while (size > 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;
+  while (size > 0 && size < text.size() && is_continuation_byte(text[size])) --size;
   text.resize(size);
   return text;
 }

@@ -16,7 +16,7 @@ Weights::Weights(Backend& backend, std::vector<ParameterSpec> specs, DType compu
 }
 
 int64_t Weights::bytes() const {
-  const int64_t rounded = compute_ == DType::f32 || sharding_ ? 0 : size_of(compute_);
+  const int64_t rounded = options(1).keeps_rounded_weights() ? size_of(compute_) : 0;
   return held().size() * (size_of(DType::f32) + rounded) + held().packed_bytes();
 }
 
@@ -40,7 +40,7 @@ void Weights::edit(FunctionRef<void(std::span<float>)> change) {
 }
 
 void Weights::round_masters() {
-  if (compute_ == DType::f32 || sharding_) return;
+  if (!options(1).keeps_rounded_weights()) return;
   Builder graph(held(), options(1));
   build_rounding(graph, held().size());
   Executor rounding(graph.finish(), memory_);
@@ -65,7 +65,7 @@ void Weights::initialize(uint64_t seed) {
 }
 
 void build_rounding(Builder& graph, int64_t size) {
-  if (graph.options().compute == DType::f32 || graph.options().sharding != nullptr) return;
+  if (!graph.options().keeps_rounded_weights()) return;
   const auto part = [&](const std::string& pool, DType dtype) {
     return graph.pooled(pool, {pool, graph.layout().size(), 0, {1, size}, dtype});
   };

@@ -7,6 +7,7 @@
 #include "base/counted.h"
 #include "base/units.h"
 #include "ckpt/commands.h"
+#include "ckpt/retries_option.h"
 #include "io/file/output.h"
 #include "io/json/json.h"
 
@@ -43,7 +44,6 @@ ExitStatus fetch_model(const FetchArguments& arguments) {
 }  // namespace
 
 void add_fetch_command(Command tool) {
-  constexpr double kMaxRetries = 1000;
   const auto arguments = std::make_shared<FetchArguments>();
   hub::FetchOptions& options = arguments->options;
   Command command =
@@ -58,9 +58,7 @@ void add_fetch_command(Command tool) {
   command.option("--revision", options.revision, "A branch, tag or commit").value_name("R").show_default();
   command.option("--file", options.gguf, "Which GGUF model: its file's name, or its type, such as q4_k_m")
       .value_name("NAME");
-  command.option("--retries", options.retries, "How often in a row to repeat a request that failed")
-      .range(0, kMaxRetries)
-      .show_default();
+  add_retries_option(command, options.retries);
   command.flag("--json", arguments->json, "Print an object with the path, the commit and the files");
   command.examples({"dew-ckpt fetch HuggingFaceTB/SmolLM2-135M-Instruct -o smol",
                     "dew-ckpt fetch HuggingFaceTB/SmolLM2-1.7B-Instruct-GGUF --file q4_k_m -o smol-gguf"});

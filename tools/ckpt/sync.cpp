@@ -9,6 +9,7 @@
 #include "base/environment.h"
 #include "base/printable.h"
 #include "ckpt/commands.h"
+#include "ckpt/retries_option.h"
 #include "ckpt/run_arguments.h"
 #include "io/file/output.h"
 
@@ -21,7 +22,7 @@ struct SyncArguments {
   std::optional<std::string> experiment;
   bool follow = false;
   int64_t interval = 15;
-  int64_t retries = 6;
+  int64_t retries = http::ClientOptions().retries;
   bool json = false;
 };
 
@@ -82,9 +83,7 @@ void add_sync_command(Command tool) {
   command.option("--interval", arguments->interval, "With --follow, the seconds between two rounds")
       .range(1, 86'400)
       .show_default();
-  command.option("--retries", arguments->retries, "How often in a row to repeat a request that failed")
-      .range(0, 1000)
-      .show_default();
+  add_retries_option(command, arguments->retries);
   command.flag("--json", arguments->json, "Print an object for each run");
   command.examples({"dew-ckpt sync run --mlflow https://mlflow.example.org",
                     "dew-ckpt sync runs/* --mlflow http://localhost:5000 --experiment sweep --follow"});

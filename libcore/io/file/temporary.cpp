@@ -6,11 +6,12 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
+
 namespace dew {
 
 File create_temporary(std::string_view contents) {
-  const char* given = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-  const Path folder = given != nullptr && *given != '\0' ? given : "/tmp";
+  const Path folder = variable_or("TMPDIR", "/tmp");
   const std::string name = fmt::format("{} in {} (set by TMPDIR)", contents, folder.string());
   std::string path = folder / "dew-XXXXXX";
   const int descriptor = mkostemp(path.data(), O_CLOEXEC);

@@ -57,14 +57,18 @@ TrialStore::TrialStore(const Path& folder, const Sweep& sweep, const std::string
   const Path file = records_ / "search.json";
   if (exists(file) && read_json_file(file) == wanted) return;
   // A search whose every trial was refused has no results that a corrected config could be mixed up with.
-  for (int64_t number = 0; exists(records_ / fmt::format("{}.json", number)); ++number) {
+  for (int64_t number = 0; exists(record_of(number)); ++number) {
     if (exists(run_folder(number)) || !try_claim(number))
       throw UsageError("{}: holds a search with another config or dataset; give a new folder",
                        folder.string());
   }
   claim_.reset();
-  for (int64_t number = 0; std::filesystem::remove(records_ / fmt::format("{}.json", number));) ++number;
+  for (int64_t number = 0; std::filesystem::remove(record_of(number));) ++number;
   write_file_atomically(file, to_document(wanted));
+}
+
+Path TrialStore::record_of(int64_t number) const {
+  return records_ / fmt::format("{}.json", number);
 }
 
 File TrialStore::lock_store() const {
@@ -81,13 +85,13 @@ bool TrialStore::try_claim(int64_t number) {
 
 std::vector<Trial> TrialStore::all() const {
   std::vector<Trial> trials;
-  for (Path file; exists(file = records_ / fmt::format("{}.json", trials.size()));)
+  for (Path file; exists(file = record_of(std::ssize(trials)));)
     trials.push_back(read_trial(file, std::ssize(trials), sweep_.choice_counts()));
   return trials;
 }
 
 void TrialStore::save(const Trial& trial) const {
-  write_file_atomically(records_ / fmt::format("{}.json", trial.number),
+  write_file_atomically(record_of(trial.number),
                         to_document({{"state", kStateNames.at(static_cast<size_t>(trial.state))},
                                      {"settings", sweep_.values_at(trial.point)},
                                      {"point", trial.point},
@@ -102,7 +106,8 @@ std::optional<Trial> TrialStore::claim() {
   for (const Trial& trial : trials) {
     if (trial.state != Trial::State::open || !try_claim(trial.number)) continue;
     // Its worker may have ended it since it was read.
-    if (Trial now = all()[trial.number]; now.state == Trial::State::open) return now;
+    Trial now = read_trial(record_of(trial.number), trial.number, sweep_.choice_counts());
+    if (now.state == Trial::State::open) return now;
   }
   claim_.reset();
   if (std::ssize(trials) >= sweep_.trials() || !try_claim(std::ssize(trials))) return std::nullopt;

@@ -36,6 +36,7 @@ class TrialStore {
   std::vector<Trial> all() const;
 
  private:
+  Path record_of(int64_t number) const;
   File lock_store() const;
   bool try_claim(int64_t number);
   Sweep::Point propose(const std::vector<Trial>& trials) const;

@@ -153,7 +153,7 @@ class UpdateBuilder {
     return graph_.pooled(block.name, {pools::kWeights, layout_.size(), block.offset, block.shape});
   }
   Tensor rounded(const Block& block) {
-    if (graph_.options().compute == DType::f32 || graph_.options().sharding != nullptr) return {};
+    if (!graph_.options().keeps_rounded_weights()) return {};
     return graph_.pooled(block.name,
                          {pools::kRoundedWeights, layout_.size(), block.offset, block.shape, DType::bf16});
   }
