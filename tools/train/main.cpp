@@ -153,7 +153,8 @@ ExitStatus run(const Arguments& arguments) {
     if (arguments.search) return run_search(arguments, layers, data, ranks, *stop);
     const RunFolder folder(arguments.run.value_or(""));
     const auto config_for = [&](std::optional<int64_t> steps) {
-      return settle_config({layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments)},
+      return settle_config({layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments),
+                            budget.has_value()},
                            data, folder, ranks.count());
     };
     std::unique_ptr<Backend> backend = budget ? arguments.device.open(ranks) : nullptr;

@@ -13,7 +13,8 @@ struct ConfigRequest {
   const Json& layers;  // from load_config_layers()
   std::vector<std::string> overrides;
   std::optional<int64_t> trial;
-  std::string source;  // names the config in errors
+  std::string source;     // names the config in errors
+  bool is_timed = false;  // a budget of time sets the steps
 };
 
 /// The config that a command trains with. The user's settings win. Next come those that the run recorded, if

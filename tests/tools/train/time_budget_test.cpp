@@ -1,3 +1,4 @@
+#include "tools/image_workshop.h"
 #include "tools/rank_workshop.h"
 
 // How near a run ends to its budget is a matter for scripts/bench.
@@ -7,7 +8,7 @@ namespace {
 std::string timed(const std::string& run, const std::string& options = "") {
   return fmt::format(
       "dew-train config.json --data data --device cpu --threads 1 -o {} --budget 2s --set eval.every=50 "
-      "--set checkpoint.every=0 --set train.log_every=50 {}",
+      "--set checkpoint.every=0 --set checkpoint.final=last --set train.log_every=50 {}",
       run, options);
 }
 
@@ -34,6 +35,22 @@ TEST_CASE("a run with a budget of time resumes with the steps that it began with
   CHECK_THAT(resumed.err, contains("resuming") && !contains("a step takes"));
   CHECK(shop.experiment("run")["final_metrics"]["step"] == steps);
   CHECK_THAT(shop.run(timed("run")).err, contains("already finished"));
+}
+
+TEST_CASE("a run with a budget of time ends with its best model, where its steps can be ranked") {
+  const ImageWorkshop shop;
+  const std::string train = "dew-train config.json --data data --device cpu -o run ";
+  const auto final_of = [&](const std::string& options) {
+    const Json plan = parse_json(shop.must_run(train + "--dry-run --json " + options), "plan");
+    return plan["config"]["checkpoint"]["final"].get<std::string>();
+  };
+  CHECK(final_of("") == "last");
+  CHECK(final_of("--budget 10s") == "best");
+  CHECK(final_of("--budget 10s --set checkpoint.final=last") == "last");
+  CHECK(final_of("--budget 10s --set checkpoint.keep_best=0") == "last");
+  CHECK(final_of("--budget 10s --set objective.kind=jepa") == "last");
+  REQUIRE(shop.run(train + "--budget 10s --time-limit 0.001s").status == 75);
+  CHECK(final_of("--budget 10s") == "best");
 }
 
 TEST_CASE("a budget of time is refused where it cannot hold") {
