@@ -23,8 +23,10 @@ void complete_table_config(Json& config) {
 }  // namespace
 
 void complete_recorded_config(Json& config) {
-  if (config.contains("optimizer") && config["optimizer"].is_object())
+  if (config.contains("optimizer") && config["optimizer"].is_object()) {
     config["optimizer"].emplace("coefficients", "original");
+    config["optimizer"].emplace("per_head", false);
+  }
   if (config.contains("train") && config["train"].contains("lora"))
     config["train"].emplace("base_weights", "f32");
   if (config.contains("objective") && config["objective"].contains("inputs") &&

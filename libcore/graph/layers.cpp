@@ -14,7 +14,8 @@ Linear::Linear(const ParameterScope& scope, const Options& options)
                              .role = options.role,
                              .initial_deviation = options.deviation,
                              .per_class = options.per_class,
-                             .parts = options.parts})) {
+                             .parts = options.parts,
+                             .head_rows = options.head_rows})) {
   if (!options.bias) return;
   bias_ = scope.declare({.name = "bias",
                          .shape = {1, options.outputs},
@@ -42,13 +43,14 @@ Head Linear::head(Builder& graph) const {
   return {.weight = graph.matrix(weight_), .bias = graph.parameter(bias_), .classes = weight_.shape.rows};
 }
 
-Embedding::Embedding(const ParameterScope& scope, Shape shape, float deviation, bool per_class, Role role)
+Embedding::Embedding(const ParameterScope& scope, const Options& options)
     : name_(scope.name()),
       weight_(scope.declare({.name = "weight",
-                             .shape = shape,
-                             .role = role,
-                             .initial_deviation = deviation,
-                             .per_class = per_class})) {}
+                             .shape = options.shape,
+                             .role = options.role,
+                             .initial_mean = options.mean,
+                             .initial_deviation = options.deviation,
+                             .per_class = options.per_class})) {}
 
 Tensor Embedding::operator()(Builder& graph, const Tensor& ids, const Tensor& addend) const {
   const WeightMatrix table = graph.matrix(weight_);

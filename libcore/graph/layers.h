@@ -39,6 +39,7 @@ class Linear {
     Role role = Role::matrix;
     bool per_class = false;
     std::vector<FusedPart> parts;
+    int64_t head_rows = 0;
   };
 
   Linear(const ParameterScope& scope, const Options& options);
@@ -57,9 +58,15 @@ class Linear {
 
 class Embedding {
  public:
-  /// The table is [entries, width]. With `per_class`, it can be a head too.
-  Embedding(const ParameterScope& scope, Shape shape, float deviation, bool per_class = false,
-            Role role = Role::embedding);
+  struct Options {
+    Shape shape;          // [entries, width]
+    float deviation = 0;  // of the initial weights
+    float mean = 0;
+    bool per_class = false;  // so that it can be a head too
+    Role role = Role::embedding;
+  };
+
+  Embedding(const ParameterScope& scope, const Options& options);
 
   const ParameterSpec& weight() const { return weight_; }
   Tensor operator()(Builder& graph, const Tensor& ids, const Tensor& addend = {}) const;

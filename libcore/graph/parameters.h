@@ -40,6 +40,7 @@ struct ParameterSpec {
   bool per_class = false;  // it has a row or an entry for each class, so it is padded like the logits
   bool trainable = true;
   std::vector<FusedPart> parts;
+  int64_t head_rows = 0;  // in a projection to attention heads: the rows of each
   /// The second model that it belongs to, such as a teacher, or empty. Checkpoints leave it out.
   std::string frozen_set;
   std::optional<DType> held_as;  // in a frozen set: the type of its panels, unless it stays in f32

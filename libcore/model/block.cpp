@@ -30,10 +30,14 @@ layers::Linear::Options to_stream(const ModelConfig& config, int64_t inputs, boo
           .bias = bias};
 }
 
-std::vector<FusedPart> qkv_parts(const op::Heads& heads) {
+layers::Linear::Options qkv_projection(const ModelConfig& config) {
+  const op::Heads& heads = config.heads;
   const int64_t keys = heads.kv * heads.dim;
-  return {
-      {"q", 0, heads.query_width()}, {"k", heads.key_offset(0), keys}, {"v", heads.value_offset(0), keys}};
+  layers::Linear::Options options = from_stream(
+      config, heads.packed_width(), config.bias.qkv,
+      {{"q", 0, heads.query_width()}, {"k", heads.key_offset(0), keys}, {"v", heads.value_offset(0), keys}});
+  options.head_rows = heads.dim;
+  return options;
 }
 
 std::optional<ParameterSpec> qk_gain(const ParameterScope& scope, const ModelConfig& config, int64_t heads) {
@@ -59,8 +63,7 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelConfig& con
       norms_projection_(config.qk_norm_over == QkNormOver::projection),
       window_(window),
       scoring_{.scale = config.attention_scale, .cap = config.attention_cap},
-      qkv_(scope / "qkv", from_stream(config, heads_.packed_width(), config.bias.qkv, qkv_parts(heads_)),
-           config.lora),
+      qkv_(scope / "qkv", qkv_projection(config), config.lora),
       q_norm_(qk_gain(scope / "q_norm", config, heads_.query)),
       k_norm_(qk_gain(scope / "k_norm", config, heads_.kv)),
       out_(scope / "out", to_stream(config, heads_.query_width(), config.bias.attention_out), config.lora) {}

@@ -30,7 +30,8 @@ Denoiser::Denoiser(const ParameterScope& scope, const ModelConfig& config, const
       patches_(scope, conditioned(config)),
       time_up_(scope / "time.up", to_condition(config, 2 * kTimeAngles)),
       time_down_(scope / "time.down", to_condition(config, config.width)),
-      label_embedding_(scope / "label_embedding", {labels_ + 1, config.width}, config.embedding_deviation()),
+      label_embedding_(scope / "label_embedding",
+                       {.shape = {labels_ + 1, config.width}, .deviation = config.embedding_deviation()}),
       pixel_head_(output_layer(scope / "pixel_head", config, grid().values())) {
   if (conditioning.vocab_size == 0) return;
   ModelConfig text = config;

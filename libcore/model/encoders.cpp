@@ -17,8 +17,9 @@ PatchEncoder::PatchEncoder(const ParameterScope& scope, const ModelConfig& confi
            // A new head's rate would wipe out a pretrained one.
            .role = grid_.is_published() ? Role::embedding : Role::head}) {
   if (config.class_token)
-    class_token_.emplace(frozen_under_lora(scope, config) / "class_token", Shape{1, config.width},
-                         config.embedding_deviation());
+    class_token_.emplace(
+        frozen_under_lora(scope, config) / "class_token",
+        layers::Embedding::Options{.shape = {1, config.width}, .deviation = config.embedding_deviation()});
 }
 
 /// Puts it in place of each example's first row.

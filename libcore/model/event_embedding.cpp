@@ -16,8 +16,11 @@ EventEmbedding::EventEmbedding(const ParameterScope& scope, const ModelConfig& c
   const float deviation = config.embedding_deviation() / std::sqrt(static_cast<float>(fields.size()));
   for (const EventField& field : fields) {
     if (field.classes == 0) continue;
-    tables_.try_emplace(field.column, field.scope_in(scope) / "embedding", Shape{field.classes, config.width},
-                        deviation, field.is_tied, field.table_role());
+    tables_.try_emplace(field.column, field.scope_in(scope) / "embedding",
+                        layers::Embedding::Options{.shape = {field.classes, config.width},
+                                                   .deviation = deviation,
+                                                   .per_class = field.is_tied,
+                                                   .role = field.table_role()});
   }
   if (real_features == 0) return;
   // Without a bias, the first norm would hide the size of a lone real input.

@@ -17,8 +17,10 @@ LinearOrTable head_weights(const ParameterScope& model, const ModelConfig& confi
   const ParameterScope scope = target.scope_in(model);
   if (target.is_tied) return inputs.table(target.column);
   if (target.is_large) {
-    return layers::Embedding(scope / "labels", {target.classes, config.width}, config.head_deviation(),
-                             /*per_class=*/true, Role::sparse_embedding);
+    return layers::Embedding(scope / "labels", {.shape = {target.classes, config.width},
+                                                .deviation = config.head_deviation(),
+                                                .per_class = true,
+                                                .role = Role::sparse_embedding});
   }
   if (target.components == 0) return output_layer(scope / "head", config, target.outputs());
   // Components that start equal would stay equal.
@@ -36,8 +38,8 @@ LinearOrTable given_weights(const ParameterScope& parent, int64_t width, const E
   // Under that column's name, so that a fine-tune with other targets does not take it for another's.
   const ParameterScope scope = parent / std::to_string(given.column);
   if (given.classes > 0)
-    return layers::Embedding(scope, {given.classes, width}, deviation, /*per_class=*/false,
-                             given.table_role());
+    return layers::Embedding(
+        scope, {.shape = {given.classes, width}, .deviation = deviation, .role = given.table_role()});
   return layers::Linear(
       scope,
       {.inputs = real_feature_count(1), .outputs = width, .deviation = deviation, .role = Role::embedding});

@@ -142,6 +142,9 @@ struct ModelConfig {
   /// The standard deviations of the initial weights.
   float embedding_deviation() const { return has_unit_embeddings() ? 1 : kGpt2Deviation; }
   float head_deviation() const { return init == Init::modern ? 0 : kGpt2Deviation; }
+  /// A component that all tokens share acts as a bias for every projection. Without it a model spends its
+  /// first steps making one, since attention by position alone and the tokens' frequencies both need it.
+  float token_embedding_mean() const { return has_unit_embeddings() ? 1 : 0; }
 };
 
 /// What a dataset or a tokenizer decides about a model.

@@ -45,7 +45,8 @@ std::vector<float> position_resizing(const ModelConfig& config) {
 }
 
 PositionTable::PositionTable(const ParameterScope& scope, const ModelConfig& config)
-    : table_(scope, {config.position_rows(), config.width}, config.embedding_deviation()) {
+    : table_(scope,
+             {.shape = {config.position_rows(), config.width}, .deviation = config.embedding_deviation()}) {
   if (config.position_rows() != config.context) resizing_ = position_resizing(config);
 }
 

@@ -5,15 +5,18 @@ namespace {
 
 std::optional<layers::Embedding> type_table(const ParameterScope& scope, const ModelConfig& config) {
   if (config.token_types == 0) return std::nullopt;
-  return layers::Embedding(scope / "type_embedding", {config.token_types, config.width},
-                           config.embedding_deviation());
+  return layers::Embedding(scope / "type_embedding", {.shape = {config.token_types, config.width},
+                                                      .deviation = config.embedding_deviation()});
 }
 
 }  // namespace
 
 TextTransformer::TextTransformer(const ParameterScope& scope, const ModelConfig& config, bool has_head)
     : token_embedding_(frozen_under_lora(scope, config) / "token_embedding",
-                       {config.vocab_size, config.width}, config.embedding_deviation(), /*per_class=*/true),
+                       {.shape = {config.vocab_size, config.width},
+                        .deviation = config.embedding_deviation(),
+                        .mean = config.token_embedding_mean(),
+                        .per_class = true}),
       embedding_rows_(scope, token_embedding_.weight(), config.lora),
       type_embedding_(type_table(frozen_under_lora(scope, config), config)),
       transformer_(frozen_under_lora(scope, config), config) {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import auto_check
 import banking
 import constrained
 import corpora
@@ -49,6 +50,7 @@ WORKLOADS = {
     "time-to-loss": Workload(time_to_loss.shakespeare, []),
     "search": Workload(searching.against_random, []),
     "budget": Workload(searching.on_time, []),
+    **{name: Workload(auto_check.against_hand_set, corpora.UNSEEN_PACKAGES) for name in auto_check.BUDGETS},
     "ranks": Workload(ranks.two_replicas, corpora.DICTIONARY_PACKAGES),
     "fsdp": Workload(ranks.two_shards, corpora.DICTIONARY_PACKAGES),
     "fsdp-memory": Workload(ranks.four_shards, corpora.DICTIONARY_PACKAGES),

@@ -19,6 +19,7 @@ from training import (
 
 TARGET_LOSS = 1.88
 TRIAL_STEPS = 60
+SEEDS = 20
 
 
 def nanogpt_config(steps: int) -> Section:
@@ -71,16 +72,18 @@ def shakespeare(workload: str, bench: Bench) -> list[Comparison]:
     bench.dew("tokenize", "train", bench.text, "-o", tokenizer, "--vocab-size", BYTE_VOCABULARY)
     layout = ["--context", 64, "--ratios", "0.9,0.1", "--split-by", "position", "--no-eos"]
     bench.dew("window", "text", bench.text, "-t", tokenizer, "-o", bench.folder / "data", *layout)
+    config = ROOT / "configs/shakespeare-char.json"
+    worst = max(float(time_dew(bench, config, seed).facts["validation_loss"]) for seed in range(SEEDS))
+    if worst > TARGET_LOSS:
+        raise BenchError(f"{config.name} has a loss of {worst:.4f} on one of {SEEDS} seeds, over {TARGET_LOSS}")
     steps = bench.steps or 2000
     mode = fastest_mode(bench, steps)
     job = write_job(bench, steps)
 
     tuned, plain, theirs, peaks = [], [], [], []
     for seed in range(bench.rounds):
-        tuned.append(time_dew(bench, ROOT / "configs/shakespeare-char.json", seed))
+        tuned.append(time_dew(bench, config, seed))
         peaks.append(peak_for_run(bench, 1e9 * float(tuned[-1].facts["GFLOP"])))
-        if float(tuned[-1].facts["validation_loss"]) > TARGET_LOSS:
-            raise BenchError(f"configs/shakespeare-char.json did not reach a loss of {TARGET_LOSS}")
         finished = mode.run(bench, "torch_peer.py", job)
         loss = finished.report()["validation_loss"]
         note(f"  PyTorch: {finished.seconds:.1f} s, validation loss {loss:.4f}")

@@ -10,13 +10,19 @@ from training import SHAPES, Section, Shape, gpt2_config, make_one_batch, run_de
 
 
 def recipe_config(shape: Shape, steps: int) -> Section:
-    """dew's defaults, spelled out for the peer, but for two that cost nothing: the rates, and the first
-    weights, whose zeros would hide the blocks from the first loss and gradient."""
+    """dew's defaults, spelled out for the peer, but for the rates, the first weights, whose zeros would hide
+    the blocks from the first loss and gradient, and Muon by heads, which torch.optim.Muon lacks."""
     config = gpt2_config(shape, steps, lr=0)
     sizes = {key: config["model"][key] for key in ("layers", "heads", "width", "context")}
     model = sizes | {"family": "llama", "ffn_width": 8 * shape.width // 3, "init": "gpt2"}
     rates = {"lr": 1e-3, "adamw_lr": 1e-4}
-    optimizer = rates | {"kind": "muon", "momentum": 0.9, "betas": [0.8, 0.95], "clip": 1.0}
+    optimizer = rates | {
+        "kind": "muon",
+        "momentum": 0.9,
+        "per_head": False,
+        "betas": [0.5, 0.99],
+        "clip": 1.0,
+    }
     return config | {"model": model, "optimizer": optimizer}
 
 

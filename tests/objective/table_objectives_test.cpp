@@ -100,8 +100,14 @@ struct SparseRun {
 /// Takes the fixture's steps, and checks that none leaves a gradient behind.
 SparseRun train_sparsely(const TableFixture& fixture, const Subject& subject, int64_t micro_batch,
                          bool lists_rows, double clip) {
-  const OptimizerConfig adamw{
-      .muon = false, .lr = 0.01, .adamw_lr = 0.01, .embedding_lr = 0.01, .weight_decay = 0.3, .clip = clip};
+  const OptimizerConfig adamw{.muon = false,
+                              .lr = 0.01,
+                              .adamw_lr = 0.01,
+                              .embedding_lr = 0.01,
+                              .beta1 = 0.8,
+                              .beta2 = 0.95,
+                              .weight_decay = 0.3,
+                              .clip = clip};
   const StepOptions options{
       .optimizer = adamw, .micro_batch = micro_batch, .batch = lists_rows ? kSparseBatch : 0};
   int64_t step = 0;

@@ -17,6 +17,10 @@ class RankWorkshop : public TrainingWorkshop {
     must_run("chmod +x rank");
   }
 
+  /// At Muon's default rate, heads as small as these magnify a difference in rounding some thousand times in
+  /// 20 steps.
+  static constexpr auto kSteady = " --set optimizer.lr=0.003 ";
+
   /// What starts a command on that many ranks, which stay on this host and off its networks.
   static std::string on(int ranks) {
     return fmt::format(

@@ -8,8 +8,8 @@
 #include "io/file/sha256.h"
 #include "train/config/config_file.h"
 #include "train/config/run_config.h"
+#include "train/run/auto_sizing.h"
 #include "train/run/dry_run.h"
-#include "train/run/time_budget.h"
 #include "train/search/search.h"
 #include "train/trainer.h"
 
@@ -83,6 +83,29 @@ std::string source_name(const Arguments& arguments) {
          (arguments.overrides.empty() ? "" : " with --set");
 }
 
+ConfigRequest request_of(const Arguments& arguments, const Json& layers, std::optional<int64_t> steps) {
+  return {layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments),
+          arguments.budget.has_value()};
+}
+
+/// What `auto` chooses goes under the config's own settings, as defaults do.
+TrainConfig timed_config(const Arguments& arguments, const Json& layers, TimeBudget budget) {
+  const auto settle = [&](const Json& defaults, std::optional<int64_t> steps) {
+    Json all = layers;
+    all["shipped"] = joined_config(defaults, layers["shipped"]);
+    return settle_config(request_of(arguments, all, steps), budget.data, budget.run, budget.ranks.count());
+  };
+  Json chosen = Json::object();
+  if (is_auto(request_of(arguments, layers, std::nullopt))) {
+    const AutoChoice choice =
+        choose_for_budget(budget, [&](const Json& defaults) { return settle(defaults, std::nullopt); });
+    chosen = *choice.defaults;
+    budget.most_steps = choice.most_steps;
+  }
+  return settle(chosen,
+                steps_within(budget, [&](std::optional<int64_t> steps) { return settle(chosen, steps); }));
+}
+
 void check_usage(const Arguments& arguments) {
   if (arguments.data.empty()) throw UsageError("--data is required; see --help");
   if (!arguments.run && !arguments.dry_run) throw UsageError("--output is required; see --help");
@@ -152,15 +175,10 @@ ExitStatus run(const Arguments& arguments) {
     const Mixture data(arguments.data);
     if (arguments.search) return run_search(arguments, layers, data, ranks, *stop);
     const RunFolder folder(arguments.run.value_or(""));
-    const auto config_for = [&](std::optional<int64_t> steps) {
-      return settle_config({layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments),
-                            budget.has_value()},
-                           data, folder, ranks.count());
-    };
     std::unique_ptr<Backend> backend = budget ? arguments.device.open(ranks) : nullptr;
-    std::optional<int64_t> steps;
-    if (budget) steps = steps_within({*budget, clock, data, folder, *backend, ranks}, config_for);
-    const TrainConfig config = config_for(steps);
+    const TrainConfig config =
+        budget ? timed_config(arguments, layers, {*budget, clock, data, folder, *backend, ranks})
+               : settle_config(request_of(arguments, layers, std::nullopt), data, folder, ranks.count());
     if (!backend) backend = arguments.device.open(ranks);  // a wrong config does not wait for a GPU
     if (arguments.dry_run) {
       dry_run(config, data, folder, *backend, ranks, arguments.json);
@@ -224,7 +242,7 @@ void define(Command command) {
   command.flag("--alone", arguments->alone,
                "Under mpirun or srun, train without joining the other processes");
   command.flag("--dry-run", arguments->dry_run,
-               "Print the resolved config, the parameters, the memory and the FLOPs, and write nothing");
+               "Print the resolved config, the parameters, the memory and the time, and write nothing");
   command.flag("--json", arguments->json, "With --dry-run or --list-trials, print JSON");
   command.flag("--profile", arguments->profile,
                "Time each op of a few steps: print a table, and write RUN/trace.json");
@@ -234,7 +252,7 @@ void define(Command command) {
       .value_name("FIRST:LAST");
   command.examples(
       {"dew-train tiny --data data -o run", "dew-train tiny --data data -o run --set train.epochs=3",
-       "dew-train tiny --data data -o run --budget 30m",
+       "dew-train auto --data data -o run --budget 30m",
        "dew-train llama-135m --data web:3 --data books:1 -o run --time-limit 3h50m",
        "dew-train lora --data talks --base SmolLM2-135M-Instruct -o run",
        "dew-train dpo --data pairs --base SmolLM2-135M-Instruct -o run",

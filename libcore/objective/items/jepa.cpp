@@ -67,7 +67,8 @@ JepaPredictor::JepaPredictor(const ParameterScope& scope, const ModelConfig& con
           {.inputs = features,
            .outputs = config.width,
            .deviation = config.embedding_deviation() / std::sqrt(static_cast<float>(features))}),
-      mask_embedding_(scope / "mask_embedding", {2, config.width}, config.embedding_deviation()),
+      mask_embedding_(scope / "mask_embedding",
+                      {.shape = {2, config.width}, .deviation = config.embedding_deviation()}),
       head_(output_layer(scope / "head", config, features)) {}
 
 Tensor JepaPredictor::operator()(Builder& graph, const Tensor& encoded, int64_t patches) const {

@@ -19,7 +19,6 @@
 namespace dew {
 namespace {
 
-constexpr int64_t kMaxSteps = 1'000'000'000;
 constexpr int64_t kMaxBatch = 1 << 20;
 constexpr int64_t kMaxRanks = 1 << 16;
 constexpr int64_t kMaxExact = int64_t{1} << 53;  // in a JSON number, for any reader
@@ -37,13 +36,14 @@ int64_t read_budget(Settings& settings, StepSize step, int64_t examples_per_epoc
     settings.refuse(steps ? "steps" : "epochs",
                     "is set beside another budget; keep one of steps, epochs and tokens");
   }
-  if (!epochs && !tokens) return settings.integer("steps", 1000, 1, kMaxSteps);
+  if (!epochs && !tokens) return settings.integer("steps", 1000, 1, kMaxTrainingSteps);
   const double count =
       epochs ? std::ceil(settings.number("epochs", 1, Settings::kPositive) *
                          static_cast<double>(examples_per_epoch) / static_cast<double>(step.examples))
              : static_cast<double>(divide_up(settings.integer("tokens", 1, 1, kMaxExact), step.tokens));
-  if (count > kMaxSteps)
-    settings.refuse(epochs ? "epochs" : "tokens", fmt::format("comes to more than {} steps", kMaxSteps));
+  if (count > kMaxTrainingSteps)
+    settings.refuse(epochs ? "epochs" : "tokens",
+                    fmt::format("comes to more than {} steps", kMaxTrainingSteps));
   return static_cast<int64_t>(count);
 }
 
@@ -67,7 +67,7 @@ TrainConfig::Train read_train(Settings& settings, const Objective& objective, in
   if (train.ema == 0 && objective.teacher_decay() > 0)
     settings.refuse("ema", "must be above 0, since the average is this objective's teacher");
   train.init_from = settings.text("init_from");
-  train.log_every = settings.integer("log_every", train.log_every, 1, kMaxSteps);
+  train.log_every = settings.integer("log_every", train.log_every, 1, kMaxTrainingSteps);
   return train;
 }
 
@@ -75,7 +75,7 @@ TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const M
   TrainConfig::Saving saving;
   const Json* every = settings.raw("every");
   if (every != nullptr && !every->is_string()) {
-    saving.every_steps = settings.integer("every", 0, 0, kMaxSteps);
+    saving.every_steps = settings.integer("every", 0, 0, kMaxTrainingSteps);
   } else {
     const std::string text = every != nullptr ? every->get<std::string>() : "10m";
     saving.every_seconds = parse_duration(text).value_or(0);

@@ -15,6 +15,8 @@
 
 namespace dew {
 
+constexpr int64_t kMaxTrainingSteps = 1'000'000'000;
+
 /// For a cadence in steps, where 0 means never.
 constexpr bool is_due_at(int64_t step, int64_t every) {
   return every > 0 && step % every == 0;

@@ -115,6 +115,7 @@ EvalConfig read_eval_config(Settings& settings, int64_t batch, const std::string
   EvalConfig eval;
   eval.every = settings.integer("every", eval.every, 0, kMaxCount);
   eval.windows = settings.integer("windows", 64 * batch, 0, kMaxCount);
+  if (settings.has("whole_at_end")) eval.whole_at_end = settings.boolean("whole_at_end", true);
   read_suites(settings, eval);
   eval.plateau = read_plateau(settings, {eval.only_answer_suite(), main_metric});
   eval.prompts = settings.texts("prompts");

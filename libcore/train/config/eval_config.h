@@ -44,6 +44,7 @@ struct PlateauRule {
 struct EvalConfig {
   int64_t every = 250;  // 0 for only at the end
   int64_t windows = 0;  // of the validation split, that `val` scores; 0 for all
+  bool whole_at_end = true;
   std::vector<SuiteConfig> suites;
   std::vector<AnswerSuiteConfig> answer_suites;
   PlateauRule plateau;

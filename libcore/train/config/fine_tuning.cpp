@@ -1,7 +1,5 @@
 #include "train/config/fine_tuning.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -35,11 +33,6 @@ bool has_objective_of_base(const Json& given, const std::string& source, const M
   } catch (const DataError&) {
     return false;  // a run that resumes has its rates recorded, and may have outlived its base
   }
-}
-
-/// To two significant digits, so that the record is easy to read.
-double round_rate(double rate) {
-  return std::stod(fmt::format("{:.1e}", rate));
 }
 
 Json optimizer_for(const Json& given, const Recipe& recipe, const ModelConfig& model) {

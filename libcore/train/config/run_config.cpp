@@ -83,12 +83,25 @@ class RecordedDefaults {
 
 }  // namespace
 
+bool is_auto(const ConfigRequest& request) {
+  const Json config = joined_config(request.layers["shipped"], request.layers["own"]);
+  const Json value = value_at(with_overrides(config, request.overrides), "/auto");
+  if (value.is_null() || value.is_boolean()) return value == true;
+  throw UsageError("{}: auto must be true or false, not {:.60}", request.source, to_line(value));
+}
+
 TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, const RunFolder& run,
                           int64_t ranks) {
   const Json& own = request.layers["own"];
   const auto laid_over = [&](const Json& shipped) {
-    return choose_trial(joined_config(shipped, own), request.overrides, request.trial, request.source);
+    Json config = choose_trial(joined_config(shipped, own), request.overrides, request.trial, request.source);
+    config.erase("auto");
+    return config;
   };
+  if (is_auto(request) && !request.is_timed && !Experiment::open_if_saved(run))
+    throw UsageError(
+        "{}: auto chooses the model from the time that it may take; give one, such as --budget 30m",
+        request.source);
   Json given = laid_over(request.layers["shipped"]);
   if (const Key key("/train/init_from"); given.contains(key) && given[key] == "")
     throw UsageError("{}: needs a model to start from; name one with --base MODEL, or train.init_from",
@@ -126,8 +139,8 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
     given[key] = saved->config()["train"].value("precision", Json());
   // `auto` was resolved when the run started.
   const Key held("/train/base_weights");
-  const auto is_auto = [&](const Json& config) { return !is_set(config, held) || config[held] == "auto"; };
-  if (is_set(saved->config(), held) && is_auto(given) && is_auto(saved->given()))
+  const auto is_open = [&](const Json& config) { return !is_set(config, held) || config[held] == "auto"; };
+  if (is_set(saved->config(), held) && is_open(given) && is_open(saved->given()))
     given[held] = saved->config()[held];
   try {
     return read(RecordedDefaults(*saved, given).fill());

@@ -120,7 +120,7 @@ EvalSchedule::Results EvalSchedule::score_all(const Round& round) {
     const auto is_sampled = [&](const Suite::Part& part) {
       return evaluator_->count(*part.split, suite.windows) < evaluator_->count(*part.split, 0);
     };
-    if (!suite.is_scored_whole_at_end() || std::ranges::none_of(suite.parts, is_sampled)) continue;
+    if (!suite.is_scored_whole_at_end || std::ranges::none_of(suite.parts, is_sampled)) continue;
     Suite whole{.name = kWholeValidation, .parts = suite.parts};
     for (Suite::Part& part : whole.parts) part.name.replace(0, suite.name.size(), whole.name);
     score(whole, round, at_end);

@@ -61,7 +61,10 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
 }
 
 void Suites::add_validation(const EvalConfig& eval, const Mixture& data) {
-  Suite suite{.name = kValidation, .every = eval.every, .windows = eval.windows};
+  Suite suite{.name = kValidation,
+              .every = eval.every,
+              .windows = eval.windows,
+              .is_scored_whole_at_end = eval.whole_at_end};
   for (const Mixture::Part& part : data.parts()) {
     if (!part.dataset->has_split(kValidation)) continue;
     suite.parts.push_back({.name = suite.name + "/" + part.name,

@@ -23,8 +23,7 @@ struct Suite {
   std::vector<Part> parts;
   int64_t every = 0;
   int64_t windows = 0;  // of each part; 0 for all
-
-  bool is_scored_whole_at_end() const { return name == kValidation; }
+  bool is_scored_whole_at_end = false;
 };
 
 /// The validation split, where there is one, and then the config's suites. The mixture and the model must

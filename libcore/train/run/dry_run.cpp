@@ -11,10 +11,15 @@
 #include "train/distributed/device_mesh.h"
 #include "train/run/preflight.h"
 #include "train/run/run_plan.h"
+#include "train/run/run_timing.h"
 #include "train/run/snapshot.h"
 
 namespace dew {
 namespace {
+
+constexpr double kSecondsToTime = 0.3;
+/// A dry run may be on a login node, so it takes no more of the host's memory than this to time a step.
+constexpr int64_t kMaxBytesToTime = 4'000'000'000;
 
 struct Estimates {
   int64_t ranks = 1;
@@ -25,6 +30,7 @@ struct Estimates {
   int64_t tokens_per_step = 0;
   double flops_per_step = 0;
   std::vector<double> epochs;
+  std::optional<double> seconds;
 };
 
 Estimates make_estimates(const TrainConfig& config, const Mixture& data, const Weights& weights,
@@ -41,6 +47,14 @@ Estimates make_estimates(const TrainConfig& config, const Mixture& data, const W
           .flops_per_step =
               graphs.micro_batch.flops() * passes + graphs.update.flops() * static_cast<double>(world.size),
           .epochs = epochs_of(config, data)};
+}
+
+std::optional<double> estimate_seconds(const TrainConfig& config, const TimingSite& site,
+                                       const Estimates& estimates) {
+  const bool is_large = site.backend.traits().host_addressable && estimates.memory.total() > kMaxBytesToTime;
+  if (site.ranks.least(is_large || estimates.ranks != site.ranks.count() ? 0 : 1) == 0) return std::nullopt;
+  const RunCost cost(config, site, time_run(config, site, kSecondsToTime));
+  return cost.once + static_cast<double>(config.train.steps) * cost.each_step;
 }
 
 void print_json(const TrainConfig& config, const Weights& weights, const Estimates& estimates) {
@@ -67,7 +81,8 @@ void print_json(const TrainConfig& config, const Weights& weights, const Estimat
                                 {"available", weights.backend().traits().memory_bytes}}},
                               {"checkpoint_bytes", estimates.checkpoint_bytes},
                               {"flops_per_step", estimates.flops_per_step},
-                              {"flops", estimates.flops_per_step * steps}}));
+                              {"flops", estimates.flops_per_step * steps},
+                              {"seconds", estimates.seconds ? Json(*estimates.seconds) : Json()}}));
 }
 
 void print_text(const TrainConfig& config, const Weights& weights, const Estimates& estimates) {
@@ -95,6 +110,8 @@ void print_text(const TrainConfig& config, const Weights& weights, const Estimat
   row("checkpoint", format_bytes(estimates.checkpoint_bytes) + " before compression");
   row("FLOPs", fmt::format("{:.3g} a step, {:.3g} in all", estimates.flops_per_step,
                            estimates.flops_per_step * steps));
+  row("time", estimates.seconds ? "about " + format_duration(*estimates.seconds)
+                                : "not measured for a job so large; --budget times it");
 }
 
 }  // namespace
@@ -106,7 +123,7 @@ void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& ru
   const std::unique_ptr<Model> owned_model =
       config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks), world);
   Model& model = *owned_model;
-  const DeviceMesh mesh(ranks, model.weights());
+  std::optional<DeviceMesh> mesh(std::in_place, ranks, model.weights());
   const Suites suites(config, data, model);
   check_plan(config, data, model);
 
@@ -118,9 +135,13 @@ void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& ru
   } catch (const UsageError&) {
     too_large = std::current_exception();
   }
+  Estimates estimates = make_estimates(config, data, model.weights(), pass, world);
+  mesh.reset();  // the timed model has its own
+  if (ranks.least(too_large ? 0 : 1) == 1)
+    estimates.seconds =
+        estimate_seconds(config, {data, backend, model.weights().compute(), ranks}, estimates);
   if (ranks.leads()) {
-    (as_json ? print_json : print_text)(config, model.weights(),
-                                        make_estimates(config, data, model.weights(), pass, world));
+    (as_json ? print_json : print_text)(config, model.weights(), estimates);
     output::flush();
   }
   if (too_large) std::rethrow_exception(too_large);

@@ -44,8 +44,7 @@ void verify_data(const Mixture& data, const Suites& suites) {
   // Evaluation comes before the last save, so damage found only then would lose the training.
   for (const Suite& suite : suites.all()) {
     for (const Suite::Part& part : suite.parts) {
-      if (suite.windows == 0 || suite.is_scored_whole_at_end() ||
-          part.split->elements() <= kMaxTokensVerified)
+      if (suite.windows == 0 || suite.is_scored_whole_at_end || part.split->elements() <= kMaxTokensVerified)
         verify(*part.split);
     }
   }

@@ -14,6 +14,7 @@ struct TimeBudget {
   const RunFolder& run;
   Backend& backend;
   Ranks& ranks;
+  int64_t most_steps = kMaxTrainingSteps;
 };
 
 /// The number of steps with which a run ends within its budget, the same on every rank. For a new run it

@@ -97,8 +97,8 @@ class UpdateBuilder {
       const int64_t size = first.shape.size();
       int64_t batch = 1;
       for (++index; index < all.size(); ++index, ++batch) {
-        const bool stacks =
-            all[index].shape == first.shape && all[index].offset == first.offset + batch * size;
+        const bool stacks = all[index].shape == first.shape && muon_rows(all[index]) == muon_rows(first) &&
+                            all[index].offset == first.offset + batch * size;
         if (!stacks || (batch + 1) * size * size_of(graph_.options().compute) > graph_.options().chunk_bytes)
           break;
       }
@@ -127,6 +127,11 @@ class UpdateBuilder {
             .weight_decay = static_cast<float>(weight_decay)};
   }
 
+  /// Of each block of a matrix that is orthogonalized alone.
+  int64_t muon_rows(const Parameter& matrix) const {
+    return config_.per_head && matrix.head_rows > 0 ? matrix.head_rows : matrix.shape.rows;
+  }
+
   void muon_stack(const Parameter& first, int64_t batch) {
     const Block block{first.name, first.offset, {batch * first.shape.rows, first.shape.cols}};
     const Tensor direction =
@@ -137,16 +142,17 @@ class UpdateBuilder {
                                  .direction = direction,
                                  .beta = static_cast<float>(config_.momentum)});
     // A tall matrix's orthogonal update has smaller entries; the scale gives them the size of a square one's.
-    const float aspect = static_cast<float>(first.shape.rows) / static_cast<float>(first.shape.cols);
-    graph_.emit(
-        op::MuonApply{.weights = weights(block),
-                      .rounded = rounded(block),
-                      .direction = orthogonalize(graph_, first.name, direction, batch, config_.coefficients),
-                      .scalars = operands_.scalars,
-                      .check = operands_.check,
-                      .rate = static_cast<float>(config_.lr),
-                      .shape_scale = std::sqrt(std::max(1.0F, aspect)),
-                      .weight_decay = static_cast<float>(config_.weight_decay)});
+    const int64_t rows = muon_rows(first);
+    const float aspect = static_cast<float>(rows) / static_cast<float>(first.shape.cols);
+    graph_.emit(op::MuonApply{.weights = weights(block),
+                              .rounded = rounded(block),
+                              .direction = orthogonalize(graph_, first.name, direction,
+                                                         block.shape.rows / rows, config_.coefficients),
+                              .scalars = operands_.scalars,
+                              .check = operands_.check,
+                              .rate = static_cast<float>(config_.lr),
+                              .shape_scale = std::sqrt(std::max(1.0F, aspect)),
+                              .weight_decay = static_cast<float>(config_.weight_decay)});
   }
 
   Tensor weights(const Block& block) {
@@ -195,13 +201,19 @@ OptimizerConfig read_optimizer_config(Settings& settings, const ModelConfig& mod
   config.coefficients = settings.choice<MuonCoefficients>(
       "coefficients", "polar_express",
       {{"polar_express", MuonCoefficients::polar_express}, {"original", MuonCoefficients::original}});
-  const std::vector<double> betas =
-      settings.numbers("betas", {config.muon ? config.beta1 : 0.9, config.beta2}, Settings::kBelowOne);
+  config.per_head = settings.boolean("per_head", config.per_head);
+  const std::vector<double> betas = settings.numbers(
+      "betas", config.muon ? std::vector{config.beta1, config.beta2} : std::vector{0.9, 0.95},
+      Settings::kBelowOne);
   config.beta1 = betas[0];
   config.beta2 = betas[1];
   config.weight_decay = settings.number("weight_decay", config.weight_decay, Settings::kFromZero);
   config.clip = settings.number("clip", config.clip, Settings::kFromZero);
   return config;
+}
+
+double round_rate(double rate) {
+  return std::stod(fmt::format("{:.1e}", rate));
 }
 
 std::vector<OptimizerState> optimizer_state(const OptimizerConfig& config, const ParameterLayout& layout) {

@@ -15,14 +15,17 @@ namespace dew {
 struct OptimizerConfig {
   /// Muon updates the blocks' matrices, and AdamW the rest.
   bool muon = true;
-  double lr = 0.02;                 // of the blocks' matrices
-  double adamw_lr = 0.006;          // of the head, gains and biases
-  double embedding_lr = 0.06;       // of embeddings, and so of a tied head
+  double lr = 0.03;                 // of the blocks' matrices
+  double adamw_lr = 0.01;           // of the head, gains and biases
+  double embedding_lr = 0.1;        // of embeddings, and so of a tied head
   std::optional<double> vector_lr;  // of norms and biases, in place of adamw_lr
   double momentum = 0.9;
   MuonCoefficients coefficients = MuonCoefficients::polar_express;
-  double beta1 = 0.8;
-  double beta2 = 0.95;
+  /// Muon orthogonalizes each head's queries, keys and values alone. In one matrix, the values' larger
+  /// gradient takes most of the update.
+  bool per_head = true;
+  double beta1 = 0.5;
+  double beta2 = 0.99;
   double weight_decay = 0;  // of all but gains and biases
   double clip = 1;
 
@@ -31,6 +34,9 @@ struct OptimizerConfig {
 };
 
 OptimizerConfig read_optimizer_config(Settings& settings, const ModelConfig& model);
+
+/// To two significant digits, so that the record of a rate that dew chose is easy to read.
+double round_rate(double rate);
 
 /// Muon needs each matrix whole on one rank.
 Shards shards_for(const OptimizerConfig& config, const ParameterLayout& layout, World world);

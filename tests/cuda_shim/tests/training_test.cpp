@@ -169,6 +169,7 @@ TEST_CASE("a run moves between the CPU and CUDA with its optimiser's state") {
   const Runs runs;
   const auto train_to = [&](const std::string& name, int64_t steps, const std::unique_ptr<Backend>& backend) {
     Recipe recipe = kLlama;
+    recipe.optimizer = R"({"per_head": false})";  // small heads magnify the devices' differences in rounding
     recipe.steps = steps;
     runs.train(name, recipe, backend);
   };

@@ -20,7 +20,9 @@ std::string previews_of(const RankWorkshop& shop, const std::string& run) {
 
 TEST_CASE("every mesh gives one rank's losses, and one mesh gives the same bits") {
   const std::string options = GENERATE(
-      "--set train.ema=0.9 --set eval.prompts=The --set eval.preview_tokens=3 --set train.recompute=true",
+      std::string("--set train.ema=0.9 --set eval.prompts=The --set eval.preview_tokens=3 --set "
+                  "train.recompute=true") +
+          RankWorkshop::kSteady,
       "--set model.family=gpt2 --set model.kv_heads=4 --set optimizer.kind=adamw --set train.micro_batch=1");
   const RankWorkshop shop;
   shop.must_run(shop.train("one", options));
@@ -81,7 +83,8 @@ TEST_CASE("a run saved on one mesh continues on another") {
   const RankWorkshop shop;
   const auto until = [](int steps) {
     return fmt::format(
-        "--set schedule.kind=constant --set train.ema=0.9 --set eval.every=5 --set train.steps={}", steps);
+        "--set schedule.kind=constant --set train.ema=0.9 --set eval.every=5 --set train.steps={}{}", steps,
+        RankWorkshop::kSteady);
   };
   shop.must_run(shop.train("whole", until(20)));
   shop.must_run(shop.on(4) + shop.train("moved", until(5) + fsdp(4)) + " && " +
@@ -120,8 +123,8 @@ TEST_CASE("the objectives of tables run on a mesh") {
   const RankWorkshop shop;
   const TableWorkshop table;
   const auto train = [&](const std::string& folder) {
-    return fmt::format("dew-train {0}/config.json --data {0}/data --device cpu -o {1} {2}",
-                       table.path().string(), folder, objective);
+    return fmt::format("dew-train {0}/config.json --data {0}/data --device cpu -o {1} {2}{3}",
+                       table.path().string(), folder, objective, RankWorkshop::kSteady);
   };
   shop.must_run(train("one") + " && " + shop.on(3) + train("three") + fsdp(3));
   shop.check_close("one", "three");

@@ -9,7 +9,8 @@ namespace dew::test {
 
 TEST_CASE("any number of ranks see the same batches and one number gives the same bits") {
   const std::string options = GENERATE(
-      "--set train.ema=0.9 --set eval.prompts=The --set eval.preview_tokens=3",
+      std::string("--set train.ema=0.9 --set eval.prompts=The --set eval.preview_tokens=3") +
+          RankWorkshop::kSteady,
       "--set model.family=gpt2 --set model.kv_heads=4 --set optimizer.kind=adamw --set train.micro_batch=1");
   const RankWorkshop shop;
   shop.must_run(shop.train("1", options));
@@ -38,8 +39,8 @@ TEST_CASE("on a table, ranks give one rank's losses, and the same bits again") {
   const RankWorkshop shop;
   const TableWorkshop table;
   const auto train = [&](const std::string& folder) {
-    return fmt::format("dew-train {0}/config.json --data {0}/data --device cpu -o {1} {2}",
-                       table.path().string(), folder, objective);
+    return fmt::format("dew-train {0}/config.json --data {0}/data --device cpu -o {1} {2}{3}",
+                       table.path().string(), folder, objective, RankWorkshop::kSteady);
   };
   shop.must_run(train("1") + " && " + shop.on(3) + train("3") + " && " + shop.on(3) + train("again"));
   shop.check_close("1", "3");
@@ -50,7 +51,8 @@ TEST_CASE("a run saved on four ranks continues on any number") {
   const RankWorkshop shop;
   const auto until = [](int steps) {
     return fmt::format(
-        "--set schedule.kind=constant --set train.ema=0.9 --set eval.every=7 --set train.steps={}", steps);
+        "--set schedule.kind=constant --set train.ema=0.9 --set eval.every=7 --set train.steps={}{}", steps,
+        RankWorkshop::kSteady);
   };
   shop.must_run(shop.on(4) + shop.train("whole", until(21)));
   // Step 14 is saved in the background, and a run's last step as it is gathered.

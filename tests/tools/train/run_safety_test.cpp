@@ -132,7 +132,7 @@ TEST_CASE("a resume keeps the defaults that its run began with") {
       "--set optimizer.lr=0.007 --set schedule.kind=constant --set checkpoint.keep_best=0 ";
   shop.must_run(shop.train("whole", defaults) + " && " +
                 shop.train("run", defaults + "--set train.steps=10"));
-  check_refusal(shop.run(shop.train("run")), 2, {"optimizer.lr was 0.007 and is now 0.02"});
+  check_refusal(shop.run(shop.train("run")), 2, {"optimizer.lr was 0.007 and is now 0.03"});
   Json record = shop.experiment("run");
   record.erase("given");
   shop.write("run/experiment.json", to_line(record));

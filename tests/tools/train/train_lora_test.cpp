@@ -250,6 +250,7 @@ TEST_CASE("an adapter finds a base that has moved and refuses any other") {
   const std::string other_hash = ModelSource(shop / "other").weights_hash();
   check_refusal(shop.run(shop.tune("run", "--base other")), 1, {hash, other_hash});
   shop.must_run("mv base moved");
+  const std::vector<int64_t> kept = shop.kept("resumed");
 
   const std::string resume = shop.tune("resumed", "--set schedule.kind=constant --set train.steps=22");
   for (const std::string& command : std::vector<std::string>{
@@ -261,7 +262,7 @@ TEST_CASE("an adapter finds a base that has moved and refuses any other") {
     check_refusal(shop.run(command), 1, {"base", "--base"});
     check_refusal(shop.run(command + " --base other"), 1, {hash, other_hash});
     check_refusal(shop.run(command + " --base run:7"), 1, {"is an adapter"});
-    CHECK(shop.kept("resumed") == std::vector<int64_t>{7, 14, 20});
+    CHECK(shop.kept("resumed") == kept);
     shop.must_run(command + " --base moved");
   }
   shop.must_run("dew-ckpt diff longer resumed && dew-ckpt diff resumed:22 resumed");

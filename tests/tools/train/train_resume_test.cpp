@@ -100,7 +100,7 @@ TEST_CASE("resuming names what differs from the run") {
   shop.must_run(shop.train("run"));
   const Json stored = shop.experiment("run");
   check_refusal(shop.run(shop.train("run", "--set optimizer.lr=0.5 --set train.seed=3")), 2,
-                {"optimizer.lr was 0.02 and is now 0.5", "train.seed was 0 and is now 3"});
+                {"optimizer.lr was 0.03 and is now 0.5", "train.seed was 0 and is now 3"});
 
   shop.must_run("dew-window text book.txt -t tok.json -o strided --context 24 --stride 5");
   check_refusal(shop.run(shop.train("run", "--data strided")), 1,

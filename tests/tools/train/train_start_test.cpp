@@ -81,22 +81,24 @@ TEST_CASE("a dry run tells what the real one will be and writes nothing") {
   const Json forecast = parse_json(shop.must_run(shop.train("run", options + "--dry-run --json")), "dry run");
   const std::string text = shop.must_run("dew-train config.json --data data --dry-run " + options);
   CHECK(shop.list() == before);
-  CHECK_THAT(text, contains("// FLOPs") && contains("gradients") && contains("average"));
+  CHECK_THAT(text, contains("// FLOPs") && contains("// time        about") && contains("gradients") &&
+                       contains("average"));
 
   shop.write("config.json", text);
   shop.must_run(shop.train("run"));
   const Json experiment = shop.experiment("run");
   CHECK(forecast["config"] == experiment["config"]);
+  CHECK(forecast["seconds"] > 0);
   CHECK(forecast["parameters"] == experiment["parameters"]);
   CHECK(forecast["steps"] == experiment["final_metrics"]["step"]);
   CHECK(forecast["memory"]["average"] == forecast["memory"]["gradients"]);
 
   // The usual estimate is six FLOPs for each parameter and token, and the attention of a short context adds
   // little.
-  const Json gpt2 = parse_json(
-      shop.must_run(
-          "dew-train $DEW_SOURCE/configs/gpt2-124m.json --data data --dry-run --json --set model.context=24"),
-      "dry run");
+  const Json gpt2 = parse_json(shop.must_run("dew-train $DEW_SOURCE/configs/gpt2-124m.json --data data "
+                                             "--dry-run --json --set model.context=24 --set model.layers=40"),
+                               "dry run");
+  CHECK(gpt2["seconds"].is_null());  // timing it would take too much of a login node
   CHECK(gpt2["flops_per_step"].get<double>() ==
         Approx(6 * gpt2["parameters"].get<double>() * gpt2["tokens_per_step"].get<double>()).epsilon(0.02));
 

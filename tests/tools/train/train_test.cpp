@@ -14,7 +14,7 @@ TEST_CASE("a run learns and leaves its records") {
   const std::vector<Json> lines = shop.metrics("run");
   REQUIRE(lines.size() == 20 + 4);
   CHECK(lines.front()["loss"].get<double>() == Approx(std::log(280)));  // the head starts at zero
-  CHECK(lines.front()["lr"].get<double>() == Approx(0.02 / 9));
+  CHECK(lines.front()["lr"].get<double>() == Approx(0.03 / 9));
   CHECK(lines.back()["split"] == "val");
   CHECK(lines.back()["loss"].get<double>() < std::log(280) - 0.5);
 

@@ -29,7 +29,7 @@ TEST_CASE("a config lies over its base and --set over both") {
 
 TEST_CASE("each schedule warms up to the peak and ends at its final ratio") {
   using enum Schedule::Kind;
-  const auto [kind, at_35, at_110] = GENERATE(table<Schedule::Kind, double, double>(
+  const auto [kind, at_35, at_110] = GENERATE(Catch::Generators::table<Schedule::Kind, double, double>(
       {{constant, 1, 1}, {linear, 0.775, 0.1}, {cosine, 0.868198, 0.1}, {wsd, 1, 0.1}}));
   const Schedule schedule{.kind = kind, .warmup = 10, .decay = 0.2, .final_ratio = 0.1};
   CHECK(schedule.scale_at(1, 110) == Approx(0.1));
