@@ -13,7 +13,7 @@ from training import write_json
 BUDGETS = {"auto-1m": 60, "auto-8m": 480}
 SIZES = [(2, 64), (2, 96), (2, 128), (4, 128), (4, 192), (6, 256)]
 # Each with its vocabulary and context.
-TEXTS = {"wordnet": (corpora.wordnet, 4096, 256), "bible": (corpora.bible, 2048, 128)}
+TEXTS = {"wordnet": (corpora.wordnet, 4096, 256), "fortunes": (corpora.fortunes, 2048, 128)}
 
 
 def make_dataset(bench: Bench, name: str) -> Path:

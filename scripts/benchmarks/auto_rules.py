@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from auto_sweep import RESULTS, Trial, block_parameters
+from auto_sweep import RESULTS, Trial
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Run:
 
     @property
     def parameters(self) -> int:
-        return block_parameters(self.trial.width)
+        return self.trial.block_parameters
 
 
 def read_runs() -> list[Run]:
     runs = []
     for study, corpus, *numbers, distinct, loss in list(csv.reader(RESULTS.read_text().splitlines()))[1:]:
-        pages, width, steps, batch = map(int, numbers[:4])
-        trial = Trial(corpus, pages, width, steps, batch, *map(float, numbers[4:]))
+        pages, width, layers, steps, batch = map(int, numbers[:5])
+        trial = Trial(corpus, pages, width, layers, steps, batch, *map(float, numbers[5:]))
         runs.append(Run(study, trial, int(distinct), float(loss)))
     return runs
 

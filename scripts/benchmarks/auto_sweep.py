@@ -34,6 +34,7 @@ class Trial:
     corpus: str
     pages: int  # of the corpus, to train on; 0 for all
     width: int
+    layers: int
     steps: int
     batch: int  # tokens
     lr: float
@@ -43,7 +44,7 @@ class Trial:
 
     def config(self) -> dict[str, object]:
         return {
-            "model": {"width": self.width, "layers": layers_for(self.width), "dropout": self.dropout},
+            "model": {"width": self.width, "layers": self.layers, "dropout": self.dropout},
             "optimizer": {
                 "lr": self.lr,
                 "adamw_lr": self.head_lr,
@@ -55,13 +56,10 @@ class Trial:
         }
 
 
-def layers_for(width: int) -> int:
-    return max(2, 1 + width // 64)
-
-
-def block_parameters(width: int) -> int:
-    ffn_width = 64 * math.ceil(8 / 3 * width / 64)
-    return layers_for(width) * width * (4 * width + 3 * ffn_width)
+    @property
+    def block_parameters(self) -> int:
+        ffn_width = 64 * math.ceil(8 / 3 * self.width / 64)
+        return self.layers * self.width * (4 * self.width + 3 * ffn_width)
 
 
 def guess(corpus: str, width: int, tokens: float, batch_factor: float = 1) -> Trial:
@@ -72,7 +70,7 @@ def guess(corpus: str, width: int, tokens: float, batch_factor: float = 1) -> Tr
     steps = round(tokens * (1 + update / usual) / (batch + update))
     scale = (steps / 700) ** -0.4
     rates = round(0.026 * scale, 4), round(1.2 / width * scale, 4)
-    return Trial(corpus, 0, width, steps, batch, *rates, LEAST_DECAY, 0)
+    return Trial(corpus, 0, width, max(2, 1 + width // 64), steps, batch, *rates, LEAST_DECAY, 0)
 
 
 def around(corpus: str, width: int, tokens: float, factors: list[float]) -> Iterator[tuple[str, Trial]]:
@@ -89,7 +87,7 @@ def sizes(corpus: str, width: int, tokens: float, others: list[int]) -> Iterator
     """Other widths in about the same time."""
 
     def cost(width: int) -> int:
-        return block_parameters(width) + 2 * VOCABULARIES[corpus] * width
+        return guess(corpus, width, tokens).block_parameters + 2 * VOCABULARIES[corpus] * width
 
     yield "centre", guess(corpus, width, tokens)
     for other in others:
@@ -118,6 +116,9 @@ def plan() -> Iterator[tuple[str, Trial]]:
     yield from sizes("dictionary", 128, 6e6, [96, 192])
     yield from around("dictionary", 128, 6e6, [2])
     yield from repeating(400, 128, 6e6, [0.05, 0.12, 0.25])
+    # Shallower models in the time of a centre.
+    for corpus, width, layers, tokens in [("dictionary", 160, 2, 5.6e6), ("dictionary", 192, 3, 3.5e6), ("dictionary", 128, 2, 1.75e6), ("manual", 128, 2, 1.8e6)]:
+        yield "size", replace(guess(corpus, width, tokens), layers=layers)
     # Other widths in the time of 128, each with the dropout that those runs suggest.
     for pages, width, tokens, dropout in [
         (400, 192, 2.8e6, 0.06),

@@ -3,7 +3,6 @@
 import gzip
 import json
 import random
-import subprocess
 from pathlib import Path
 
 from harness import BenchError
@@ -12,7 +11,7 @@ DICTIONARY_PACKAGES = ["dict-gcide"]
 TUTORIAL_PACKAGES = ["python3.11-doc"]
 MIXED_PACKAGES = [*DICTIONARY_PACKAGES, "linux-doc-6.1", *TUTORIAL_PACKAGES]
 
-UNSEEN_PACKAGES = ["dict-wn", "bible-kjv"]
+UNSEEN_PACKAGES = ["dict-wn", "fortunes"]
 
 DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
 MANUALS = [Path("/usr/share/doc/linux-doc-6.1/html"), Path("/usr/share/doc/python3.11/html")]
@@ -54,9 +53,10 @@ def wordnet() -> str:
     return gzip.decompress(DICTIONARY.with_name("wn.dict.dz").read_bytes()).decode(errors="replace")
 
 
-def bible() -> str:
-    """The King James Version: about 4 MB."""
-    return subprocess.check_output(["bible", "-l80", "gen1:1-rev22:21"], text=True)
+def fortunes() -> str:
+    """About 2.5 MB of short quotations."""
+    files = sorted(Path("/usr/share/games/fortunes").glob("*.u8"))
+    return "".join(file.read_text(encoding="utf-8") for file in files)
 
 
 def split_pages(text: str) -> tuple[list[str], list[str]]:

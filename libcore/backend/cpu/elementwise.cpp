@@ -6,6 +6,26 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace dew::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kDropoutChunk = 32;
+
+/// For the columns from `first`. The last loop has a fixed length, so the compiler vectorises it.
+HWY_INLINE std::array<float, kDropoutChunk> dropout_factors(const op::Dropout& op, const Random& stream,
+                                                            int64_t first) {
+  std::array<uint64_t, kDropoutChunk / 4> draws{};
+  for (size_t index = 0; index < draws.size(); ++index) draws[index] = stream.bits(first / 4 + index);
+  std::array<uint16_t, kDropoutChunk> fields{};
+  std::memcpy(fields.data(), draws.data(), sizeof fields);  // lowest first, as dew is little-endian
+  const uint32_t threshold = op.threshold();
+  const float scale = 1 / (1 - op.rate);
+  std::array<float, kDropoutChunk> factors{};
+  for (size_t index = 0; index < factors.size(); ++index)
+    factors[index] = fields[index] >= threshold ? scale : 0;
+  return factors;
+}
+
+}  // namespace
 
 float* F32Row::load() const {
   if (stored_ != nullptr) copy_row(stored_, data_, width_);
@@ -96,17 +116,15 @@ void run(const op::Dropout& op, const Context& /*context*/) {
   const auto* noise = op.noise.as<uint64_t>();
   with_element_type(op.x, [&]<class T>() {
     for_rows(op.x.shape(), [&](int64_t begin, int64_t end) {
-      const std::array<float, 2> factors{0, 1 / (1 - op.rate)};  // a branch would be mispredicted
-      const uint32_t threshold = op.threshold();
       for (int64_t row = begin; row < end; ++row) {
         const Random stream =
             op.row_stream(noise[0], noise[1], op.places ? op.places.as<int32_t>()[row] : row);
         const T* x = rows_of<T>(op.x)[row];
         T* out = rows_of<T>(op.out)[row];
-        uint64_t fields = 0;
-        for (int64_t col = 0; col < op.x.cols; ++col) {
-          fields = col % 4 == 0 ? stream.bits(col / 4) : fields >> 16;
-          out[col] = narrowed<T>(widened(x[col]) * factors[(fields & 0xffffU) >= threshold ? 1 : 0]);
+        for (int64_t first = 0; first < op.x.cols; first += kDropoutChunk) {
+          const auto factors = dropout_factors(op, stream, first);
+          each_vector(std::min(kDropoutChunk, op.x.cols - first),
+                      [&](auto at) { at.store(out + first, at.load(x + first) * at.load(factors.data())); });
         }
       }
     });

@@ -24,7 +24,7 @@ constexpr struct {
   double exponent;
   double tokens_per_parameter;
   double worth_of_repeats;  // all epochs after the first, in new epochs
-} kLossLaw{0.34, 53.2, 4.5};
+} kLossLaw{0.36, 44.6, 4.5};
 
 // The sweep's own settings and extent, which are not fitted.
 constexpr double kEmbeddingLrPerLr = 10.0 / 3;
@@ -45,7 +45,7 @@ std::span<const int64_t> auto_widths() {
 }
 
 int64_t auto_layers(int64_t width) {
-  return std::max<int64_t>(2, 1 + width / 64);
+  return std::max<int64_t>(2, width / 64);
 }
 
 double auto_batch_tokens(double tokens) {

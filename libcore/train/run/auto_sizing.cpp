@@ -25,7 +25,12 @@ constexpr double kShareOfSteps = 0.85;
 constexpr double kWorthDoubling = 1.3;
 constexpr double kEnoughAutoSteps = 300;
 constexpr double kFirstGuess = 1e6;  // tokens
-constexpr int64_t kValidations = 10;
+/// A predicted loss so many times the best is not a matter of noisy timing.
+constexpr double kClearlyWorse = 1.01;
+constexpr double kValidations = 10;
+/// The windows that one validation scores, for each that the run trains on. All ten then take 2% of the time.
+constexpr double kShareToValidateEach = 0.006;
+constexpr int64_t kMinValidatedWindows = 64;
 /// Scoring a token takes a third of training on it, so a validation split of this share takes 5% of the time.
 constexpr double kMaxShareToValidate = 0.15;
 
@@ -101,9 +106,9 @@ class Sizer {
       }
       if (config.model.width != width || parameters > most_parameters(distinct_tokens_)) return false;
       Candidate next = measure(width, best.scale.tokens * std::sqrt(best.scale.parameters / parameters));
-      if (predicted_loss(next.scale) >= predicted_loss(best.scale)) return false;
-      best = std::move(next);
-      return true;
+      const double ratio = predicted_loss(next.scale) / predicted_loss(best.scale);
+      if (ratio < 1) best = std::move(next);
+      return ratio < kClearlyWorse;
     });
     return best;
   }
@@ -183,7 +188,11 @@ AutoChoice choose_for_budget(const TimeBudget& budget, FunctionRef<TrainConfig(c
   }
   const auto [size, scale] = Sizer(budget, config_with, smallest).best();
   Json defaults = *size;
-  defaults.merge_patch(auto_training_settings(scale, config_with(*size)));
+  const TrainConfig sized = config_with(*size);
+  defaults.merge_patch(auto_training_settings(scale, sized));
+  const double windows = scale.steps * static_cast<double>(sized.train.batch);
+  defaults["eval"]["windows"] =
+      std::max<int64_t>(std::llround(kShareToValidateEach * windows), kMinValidatedWindows);
   defaults["eval"]["every"] = std::llround(std::ceil(scale.steps / kValidations));
   if (validation_tokens(budget.data) > kMaxShareToValidate * scale.tokens)
     defaults["eval"]["whole_at_end"] = false;
