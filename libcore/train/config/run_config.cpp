@@ -26,12 +26,6 @@ bool has_base(const Json& config) {
   return config.contains(key) && config[key].is_string() && !config[key].get<std::string>().empty();
 }
 
-/// JEPA's loss is lowest where its features have collapsed.
-bool can_rank_steps(const TrainConfig& config) {
-  return config.checkpoint.retention.keep_best > 0 &&
-         config.resolved->value(Key("/objective/kind"), Json()) != "jepa";
-}
-
 /// Fills the gaps in a resuming command's config from the run's record.
 class RecordedDefaults {
  public:
@@ -111,7 +105,8 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
   const auto read = [&](Json config) {
     if (has_base(config)) config = with_fine_tuning_defaults(config, request.source, data, ranks);
     TrainConfig settled = read_train_config(config, request.source, data);
-    if (request.is_timed && !is_set(config, Key("/checkpoint/final")) && can_rank_steps(settled)) {
+    if (request.is_timed && !is_set(config, Key("/checkpoint/final")) &&
+        settled.checkpoint.retention.keep_best > 0) {
       // Nobody chose the number of epochs, so the last step may have overfitted.
       config["checkpoint"]["final"] = "best";
       settled = read_train_config(config, request.source, data);

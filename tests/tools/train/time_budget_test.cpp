@@ -49,6 +49,8 @@ TEST_CASE("a run with a budget of time ends with its best model, where its steps
   CHECK(final_of("--budget 10s --set checkpoint.final=last") == "last");
   CHECK(final_of("--budget 10s --set checkpoint.keep_best=0") == "last");
   CHECK(final_of("--budget 10s --set objective.kind=jepa") == "last");
+  CHECK(final_of("--budget 10s --set objective.kind=jepa --set checkpoint.best_metric=accuracy/knn") ==
+        "best");
   REQUIRE(shop.run(train + "--budget 10s --time-limit 0.001s").status == 75);
   CHECK(final_of("--budget 10s") == "best");
 }
