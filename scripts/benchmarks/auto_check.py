@@ -28,7 +28,7 @@ def make_dataset(bench: Bench, name: str) -> Path:
 
 
 def train_for(bench: Bench, seconds: int, job: tuple[Path, tuple[int, int] | None]) -> Sample:
-    """On one thread, and with `auto` unless a size is given. The value is the final model's validation loss."""
+    """On one thread, and with `auto` unless a size is given. The value is the final validation loss."""
     data, size = job
     alone = replace(bench, threads=1, folder=bench.folder / f"{data.name}-{size}")
     alone.folder.mkdir()

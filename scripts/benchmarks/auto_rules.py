@@ -51,7 +51,7 @@ def solve(rows: Sequence[Sequence[float]], targets: Sequence[float]) -> tuple[li
 def best_setting(
     runs: list[Run], study: str, setting: Callable[[Trial], float], scale: Callable[[Run], float]
 ) -> tuple[float, float]:
-    """The best value as factor x scale^exponent. Around each centre the loss is a parabola in its logarithm."""
+    """The best value as factor x scale^exponent. Near a centre the loss is a parabola in its logarithm."""
     centres = {(run.trial.corpus, run.trial.width): run for run in runs if run.study == "centre"}
     rows, targets = [], []
     for run in (run for run in runs if run.study == study):

@@ -55,7 +55,6 @@ class Trial:
             "eval": {"every": 0, "windows": 0},
         }
 
-
     @property
     def block_parameters(self) -> int:
         ffn_width = 64 * math.ceil(8 / 3 * self.width / 64)
@@ -117,7 +116,12 @@ def plan() -> Iterator[tuple[str, Trial]]:
     yield from around("dictionary", 128, 6e6, [2])
     yield from repeating(400, 128, 6e6, [0.05, 0.12, 0.25])
     # Shallower models in the time of a centre.
-    for corpus, width, layers, tokens in [("dictionary", 160, 2, 5.6e6), ("dictionary", 192, 3, 3.5e6), ("dictionary", 128, 2, 1.75e6), ("manual", 128, 2, 1.8e6)]:
+    for corpus, width, layers, tokens in [
+        ("dictionary", 160, 2, 5.6e6),
+        ("dictionary", 192, 3, 3.5e6),
+        ("dictionary", 128, 2, 1.75e6),
+        ("manual", 128, 2, 1.8e6),
+    ]:
         yield "size", replace(guess(corpus, width, tokens), layers=layers)
     # Other widths in the time of 128, each with the dropout that those runs suggest.
     for pages, width, tokens, dropout in [

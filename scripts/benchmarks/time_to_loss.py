@@ -75,7 +75,9 @@ def shakespeare(workload: str, bench: Bench) -> list[Comparison]:
     config = ROOT / "configs/shakespeare-char.json"
     worst = max(float(time_dew(bench, config, seed).facts["validation_loss"]) for seed in range(SEEDS))
     if worst > TARGET_LOSS:
-        raise BenchError(f"{config.name} has a loss of {worst:.4f} on one of {SEEDS} seeds, over {TARGET_LOSS}")
+        raise BenchError(
+            f"{config.name} has a loss of {worst:.4f} on one of {SEEDS} seeds, over {TARGET_LOSS}"
+        )
     steps = bench.steps or 2000
     mode = fastest_mode(bench, steps)
     job = write_job(bench, steps)
