@@ -48,7 +48,7 @@ TEST_CASE("the artifacts of every release open and resume and give the same resu
       resumed += std::filesystem::exists(release.path() / "runs" / run / "model.safetensors.zst") ? 0 : 1;
     }
   }
-  CHECK(resumed >= 7);
+  CHECK(resumed >= 7 + 18);  // of 0.1 and of 0.2
 }
 
 TEST_CASE("a run of an earlier release keeps what a shipped config then said") {
