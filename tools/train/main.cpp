@@ -88,12 +88,18 @@ ConfigRequest request_of(const Arguments& arguments, const Json& layers, std::op
           arguments.budget.has_value()};
 }
 
+struct PlannedRun {
+  TrainConfig config;
+  std::optional<double> seconds;  // if it was timed
+};
+
 /// What `auto` chooses goes under the config's own settings, as defaults do.
-TrainConfig timed_config(const Arguments& arguments, const Json& layers, TimeBudget budget) {
+PlannedRun plan_for_budget(const Arguments& arguments, const Json& layers, TimeBudget budget) {
+  const RunSite& site = budget.site;
   const auto settle = [&](const Json& defaults, std::optional<int64_t> steps) {
     Json all = layers;
     all["shipped"] = joined_config(defaults, layers["shipped"]);
-    return settle_config(request_of(arguments, all, steps), budget.data, budget.run, budget.ranks.count());
+    return settle_config(request_of(arguments, all, steps), site.data, site.run, site.ranks.count());
   };
   Json chosen = Json::object();
   if (is_auto(request_of(arguments, layers, std::nullopt))) {
@@ -102,8 +108,9 @@ TrainConfig timed_config(const Arguments& arguments, const Json& layers, TimeBud
     chosen = *choice.defaults;
     budget.most_steps = choice.most_steps;
   }
-  return settle(chosen,
-                steps_within(budget, [&](std::optional<int64_t> steps) { return settle(chosen, steps); }));
+  const TimedSteps timed =
+      steps_within(budget, [&](std::optional<int64_t> steps) { return settle(chosen, steps); });
+  return {settle(chosen, timed.steps), timed.seconds};
 }
 
 void check_usage(const Arguments& arguments) {
@@ -176,15 +183,17 @@ ExitStatus run(const Arguments& arguments) {
     if (arguments.search) return run_search(arguments, layers, data, ranks, *stop);
     const RunFolder folder(arguments.run.value_or(""));
     std::unique_ptr<Backend> backend = budget ? arguments.device.open(ranks) : nullptr;
-    const TrainConfig config =
-        budget ? timed_config(arguments, layers, {*budget, clock, data, folder, *backend, ranks})
-               : settle_config(request_of(arguments, layers, std::nullopt), data, folder, ranks.count());
+    const PlannedRun plan =
+        budget ? plan_for_budget(arguments, layers, {*budget, clock, {data, folder, *backend, ranks}})
+               : PlannedRun{
+                     settle_config(request_of(arguments, layers, std::nullopt), data, folder, ranks.count()),
+                     std::nullopt};
     if (!backend) backend = arguments.device.open(ranks);  // a wrong config does not wait for a GPU
     if (arguments.dry_run) {
-      dry_run(config, data, folder, *backend, ranks, arguments.json);
+      dry_run(plan.config, {data, folder, *backend, ranks}, plan.seconds, arguments.json);
       return ExitStatus::done;
     }
-    return train({.config = config,
+    return train({.config = plan.config,
                   .data = data,
                   .run = folder,
                   .backend = *backend,

@@ -18,7 +18,7 @@ struct RunScale {
   double epochs() const { return tokens / distinct_tokens; }
 };
 
-/// The widths to choose among, rising. Each model has up to three times the parameters of the one before.
+/// The widths to choose among, rising.
 std::span<const int64_t> auto_widths();
 int64_t auto_layers(int64_t width);
 double auto_batch_tokens(double tokens);

@@ -71,8 +71,8 @@ TrainConfig::Train read_train(Settings& settings, const Objective& objective, in
   return train;
 }
 
-TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const Objective& objective,
-                                const Metric::Context& metrics) {
+TrainConfig::Saving read_saving(Settings& settings, bool has_validation, bool is_timed,
+                                const Objective& objective, const Metric::Context& metrics) {
   TrainConfig::Saving saving;
   const Json* every = settings.raw("every");
   if (every != nullptr && !every->is_string()) {
@@ -90,7 +90,9 @@ TrainConfig::Saving read_saving(Settings& settings, bool has_validation, const O
   // Against a model's own average, as in JEPA, the loss is lowest where the features have collapsed.
   const bool loss_ranks_steps = has_validation && objective.teacher_decay() == 0;
   saving.retention = Retention::read(settings, loss_ranks_steps, metrics);
-  saving.ends_with_best = settings.word("final", "last", {"last", "best"}) == "best";
+  // In a timed run nobody chose the number of epochs, so the last step may have overfitted.
+  const bool prefers_best = is_timed && saving.retention.keep_best > 0;
+  saving.ends_with_best = settings.word("final", prefers_best ? "best" : "last", {"last", "best"}) == "best";
   if (saving.ends_with_best && has_validation && saving.retention.keep_best == 0)
     settings.refuse("final", "is best, which needs a keep_best of 1 or more; set it to last");
   return saving;
@@ -154,7 +156,8 @@ std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& bac
                   make_weights(backend, compute, Mesh{world, fsdp}.along(Mesh::Axis::shards)));
 }
 
-TrainConfig read_train_config(const Json& given, const std::string& source, const Mixture& data) {
+TrainConfig read_train_config(const Json& given, const std::string& source, const Mixture& data,
+                              bool is_timed) {
   const Dataset& dataset = data.main();
   const Task& task = task_of(data.codec());
   TrainConfig config;
@@ -200,7 +203,7 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
   all.section("checkpoint", [&](Settings& part) {
     const bool is_validated = has_validation(data);
     config.checkpoint = read_saving(
-        part, is_validated, *config.objective,
+        part, is_validated, is_timed, *config.objective,
         {config.eval.only_answer_suite(), is_validated ? config.objective->main_metric() : "loss"});
   });
   config.generation = task.read_generation(all, source, config.model, data);

@@ -87,8 +87,9 @@ struct TrainConfig {
   std::unique_ptr<Model> make_model(const Mixture& data, Backend& backend, DType compute, World world) const;
 };
 
-/// `source` names the config in errors.
-TrainConfig read_train_config(const Json& given, const std::string& source, const Mixture& data);
+/// `source` names the config in errors. `is_timed` says that a budget of time sets the steps.
+TrainConfig read_train_config(const Json& given, const std::string& source, const Mixture& data,
+                              bool is_timed = false);
 
 /// The settings that may not change when a run resumes and that differ between two resolved configs, each as
 /// "KEY was A and is now B".

@@ -104,13 +104,7 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
 
   const auto read = [&](Json config) {
     if (has_base(config)) config = with_fine_tuning_defaults(config, request.source, data, ranks);
-    TrainConfig settled = read_train_config(config, request.source, data);
-    if (request.is_timed && !is_set(config, Key("/checkpoint/final")) &&
-        settled.checkpoint.retention.keep_best > 0) {
-      // Nobody chose the number of epochs, so the last step may have overfitted.
-      config["checkpoint"]["final"] = "best";
-      settled = read_train_config(config, request.source, data);
-    }
+    TrainConfig settled = read_train_config(config, request.source, data, request.is_timed);
     *settled.given = with_overrides(own, request.overrides);
     return settled;
   };

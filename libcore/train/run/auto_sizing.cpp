@@ -11,8 +11,6 @@
 #include "task/task.h"
 #include "train/config/auto_rules.h"
 #include "train/run/experiment.h"
-#include "train/run/run_plan.h"
-#include "train/run/run_timing.h"
 
 namespace dew {
 namespace {
@@ -79,8 +77,14 @@ void for_usable_widths(Ranks& ranks, FunctionRef<bool(int64_t)> visit) {
   if (!has_any && refusal) throw SharedFailure(*refusal);
 }
 
+Json size_with_batch(int64_t width, int64_t batch) {
+  Json config = size_of_width(width);
+  config["train"]["batch"] = batch;
+  return config;
+}
+
 struct Candidate {
-  std::shared_ptr<Json> defaults;  // its size and batch
+  int64_t batch = 0;
   RunScale scale;
 };
 
@@ -90,27 +94,27 @@ class Sizer {
         const TrainConfig& smallest)
       : budget_(budget),
         config_with_(config_with),
-        site_{budget.data, budget.backend,
-              choose_precision(smallest, budget.backend.traits(), budget.run, budget.ranks), budget.ranks},
+
         length_(smallest.objective->tokens_per_example()),
-        distinct_tokens_(tokens_per_epoch(budget.data)) {}
+        distinct_tokens_(tokens_per_epoch(budget.site.data)) {}
 
   Candidate best() const {
-    Candidate best;
-    for_usable_widths(budget_.ranks, [&](int64_t width) {
+    std::optional<Candidate> best;
+    for_usable_widths(budget_.site.ranks, [&](int64_t width) {
       const TrainConfig config = config_with_(size_of_width(width));
       const double parameters = block_parameters(config);
-      if (!best.defaults) {
+      if (!best) {
         best = measure(config.model.width, timed(config.model.width, batch_for(kFirstGuess)).scale.tokens);
         return config.model.width == width;  // or else it is the user's
       }
       if (config.model.width != width || parameters > most_parameters(distinct_tokens_)) return false;
-      Candidate next = measure(width, best.scale.tokens * std::sqrt(best.scale.parameters / parameters));
-      const double ratio = predicted_loss(next.scale) / predicted_loss(best.scale);
-      if (ratio < 1) best = std::move(next);
+      const Candidate next =
+          measure(width, best->scale.tokens * std::sqrt(best->scale.parameters / parameters));
+      const double ratio = predicted_loss(next.scale) / predicted_loss(best->scale);
+      if (ratio < 1) best = next;
       return ratio < kClearlyWorse;
     });
-    return best;
+    return best.value_or(Candidate());
   }
 
  private:
@@ -119,30 +123,28 @@ class Sizer {
     int64_t batch = batch_for(tokens);
     Candidate found = timed(width, batch);
     while (found.scale.steps > 2 * kEnoughAutoSteps) {
-      Candidate doubled = timed(width, batch *= 2);
+      const Candidate doubled = timed(width, batch *= 2);
       if (doubled.scale.tokens < kWorthDoubling * found.scale.tokens) break;
-      found = std::move(doubled);
+      found = doubled;
     }
     return found;
   }
 
   int64_t batch_for(double tokens) const {
-    const int64_t ranks = budget_.ranks.count();
+    const int64_t ranks = budget_.site.ranks.count();
     const double examples = auto_batch_tokens(tokens) / static_cast<double>(length_ * ranks);
     return ranks * std::max<int64_t>(std::llround(examples), 1);
   }
 
   Candidate timed(int64_t width, int64_t batch) const {
-    Json defaults = size_of_width(width);
-    defaults["train"]["batch"] = batch;
-    const TrainConfig config = config_with_(defaults);
+    const TrainConfig config = config_with_(size_with_batch(width, batch));
     const Timings timings =
-        time_steps(config, site_, std::min(kShareToTimeEach * budget_.seconds, kMaxSecondsToTimeEach));
-    const double step_seconds = std::ranges::max(budget_.ranks.all_gather(timings.fastest_step));
+        time_steps(config, budget_.site, std::min(kShareToTimeEach * budget_.seconds, kMaxSecondsToTimeEach));
+    const double step_seconds = std::ranges::max(budget_.site.ranks.all_gather(timings.fastest_step));
     const auto step_tokens = static_cast<double>(config.train.batch * length_);
     const double tokens =
         std::min(kShareOfSteps * budget_.seconds / step_seconds * step_tokens, most_tokens(distinct_tokens_));
-    return {std::make_shared<Json>(std::move(defaults)),
+    return {batch,
             {.width = width,
              .parameters = block_parameters(config),
              .tokens = tokens,
@@ -152,7 +154,6 @@ class Sizer {
 
   const TimeBudget& budget_;
   FunctionRef<TrainConfig(const Json&)> config_with_;
-  TimingSite site_;
   int64_t length_;
   double distinct_tokens_;
 };
@@ -173,28 +174,28 @@ void announce(const TrainConfig& config, const RunScale& scale) {
 
 AutoChoice choose_for_budget(const TimeBudget& budget, FunctionRef<TrainConfig(const Json&)> config_with) {
   AutoChoice nothing{std::make_shared<Json>(Json::object())};
-  if (Experiment::open_if_saved(budget.run)) return nothing;  // its choices are recorded
+  if (Experiment::open_if_saved(budget.site.run)) return nothing;  // its choices are recorded
   TrainConfig smallest;
-  for_usable_widths(budget.ranks, [&](int64_t width) {
+  for_usable_widths(budget.site.ranks, [&](int64_t width) {
     smallest = config_with(size_of_width(width));
     return false;
   });
   if (smallest.train.init_from)
     return nothing;  // the base decides the size, and fine-tuning has its own rates
-  if (task_of(budget.data.codec()).previews(*smallest.objective) != Task::Previews::of_prompts) {
+  if (task_of(budget.site.data.codec()).previews(*smallest.objective) != Task::Previews::of_prompts) {
     throw UsageError(
         "auto: its rules are for a model that writes text; for this data, give --budget with a config such "
         "as events or supervised");
   }
-  const auto [size, scale] = Sizer(budget, config_with, smallest).best();
-  Json defaults = *size;
-  const TrainConfig sized = config_with(*size);
+  const auto [batch, scale] = Sizer(budget, config_with, smallest).best();
+  Json defaults = size_with_batch(scale.width, batch);
+  const TrainConfig sized = config_with(defaults);
   defaults.merge_patch(auto_training_settings(scale, sized));
   const double windows = scale.steps * static_cast<double>(sized.train.batch);
   defaults["eval"]["windows"] =
       std::max<int64_t>(std::llround(kShareToValidateEach * windows), kMinValidatedWindows);
   defaults["eval"]["every"] = std::llround(std::ceil(scale.steps / kValidations));
-  if (validation_tokens(budget.data) > kMaxShareToValidate * scale.tokens)
+  if (validation_tokens(budget.site.data) > kMaxShareToValidate * scale.tokens)
     defaults["eval"]["whole_at_end"] = false;
   announce(config_with(defaults), scale);
   const double most_steps = scale.steps * most_tokens(scale.distinct_tokens) / scale.tokens;

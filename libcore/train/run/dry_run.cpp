@@ -11,7 +11,6 @@
 #include "train/distributed/device_mesh.h"
 #include "train/run/preflight.h"
 #include "train/run/run_plan.h"
-#include "train/run/run_timing.h"
 #include "train/run/snapshot.h"
 
 namespace dew {
@@ -49,12 +48,11 @@ Estimates make_estimates(const TrainConfig& config, const Mixture& data, const W
           .epochs = epochs_of(config, data)};
 }
 
-std::optional<double> estimate_seconds(const TrainConfig& config, const TimingSite& site,
+std::optional<double> estimate_seconds(const TrainConfig& config, const RunSite& site,
                                        const Estimates& estimates) {
   const bool is_large = site.backend.traits().host_addressable && estimates.memory.total() > kMaxBytesToTime;
   if (site.ranks.least(is_large || estimates.ranks != site.ranks.count() ? 0 : 1) == 0) return std::nullopt;
-  const RunCost cost(config, site, time_run(config, site, kSecondsToTime));
-  return cost.once + static_cast<double>(config.train.steps) * cost.each_step;
+  return RunCost(config, site, time_run(config, site, kSecondsToTime)).seconds(config.train.steps);
 }
 
 void print_json(const TrainConfig& config, const Weights& weights, const Estimates& estimates) {
@@ -111,17 +109,17 @@ void print_text(const TrainConfig& config, const Weights& weights, const Estimat
   row("FLOPs", fmt::format("{:.3g} a step, {:.3g} in all", estimates.flops_per_step,
                            estimates.flops_per_step * steps));
   row("time", estimates.seconds ? "about " + format_duration(*estimates.seconds)
-                                : "not measured for a job so large; --budget times it");
+                                : "not measured for a job so large; add --budget, where the job will run");
 }
 
 }  // namespace
 
-void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& run, Backend& backend,
-             Ranks& ranks, bool as_json) {
+void dry_run(const TrainConfig& config, const RunSite& site, std::optional<double> seconds, bool as_json) {
+  const Mixture& data = site.data;
+  Ranks& ranks = site.ranks;
   // A single process, as on a login node, plans for the smallest job that the mesh allows.
   const World world = ranks.count() == 1 ? World{0, config.fsdp} : ranks.world();
-  const std::unique_ptr<Model> owned_model =
-      config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks), world);
+  const std::unique_ptr<Model> owned_model = site.make_model(config, world);
   Model& model = *owned_model;
   std::optional<DeviceMesh> mesh(std::in_place, ranks, model.weights());
   const Suites suites(config, data, model);
@@ -138,8 +136,7 @@ void dry_run(const TrainConfig& config, const Mixture& data, const RunFolder& ru
   Estimates estimates = make_estimates(config, data, model.weights(), pass, world);
   mesh.reset();  // the timed model has its own
   if (ranks.least(too_large ? 0 : 1) == 1)
-    estimates.seconds =
-        estimate_seconds(config, {data, backend, model.weights().compute(), ranks}, estimates);
+    estimates.seconds = seconds ? seconds : estimate_seconds(config, site, estimates);
   if (ranks.leads()) {
     (as_json ? print_json : print_text)(config, model.weights(), estimates);
     output::flush();

@@ -20,10 +20,10 @@ constexpr double kBytesPerSecond = 250e6;
 
 class TimingTrial {
  public:
-  TimingTrial(const TrainConfig& config, const TimingSite& site)
+  TimingTrial(const TrainConfig& config, const RunSite& site)
       : site_(site),
         config_(config),
-        model_(config.make_model(site.data, site.backend, site.compute, site.ranks.world())),
+        model_(site.make_model(config, site.ranks.world())),
         mesh_(site.ranks, model_->weights()),
         pass_(plan_passes(config, model_->weights(), config.train.micro_batch, site.ranks)),
         suites_(config, site.data, *model_) {
@@ -98,7 +98,7 @@ class TimingTrial {
     return clock.seconds() + skipped;
   }
 
-  const TimingSite& site_;
+  const RunSite& site_;
   const TrainConfig& config_;
   std::unique_ptr<Model> model_;
   DeviceMesh mesh_;
@@ -108,11 +108,15 @@ class TimingTrial {
 
 }  // namespace
 
-Timings time_steps(const TrainConfig& config, const TimingSite& site, double seconds) {
+std::unique_ptr<Model> RunSite::make_model(const TrainConfig& config, World world) const {
+  return config.make_model(data, backend, choose_precision(config, backend.traits(), run, ranks), world);
+}
+
+Timings time_steps(const TrainConfig& config, const RunSite& site, double seconds) {
   return TimingTrial(config, site).time_steps(seconds);
 }
 
-Timings time_run(const TrainConfig& config, const TimingSite& site, double seconds) {
+Timings time_run(const TrainConfig& config, const RunSite& site, double seconds) {
   const TimingTrial trial(config, site);
   Timings timings = trial.time_steps(seconds);
   timings.scored_example = trial.time_scoring();
@@ -120,11 +124,10 @@ Timings time_run(const TrainConfig& config, const TimingSite& site, double secon
   return timings;
 }
 
-RunCost::RunCost(const TrainConfig& config, const TimingSite& site, const Timings& timings)
+RunCost::RunCost(const TrainConfig& config, const RunSite& site, const Timings& timings)
     : each_step(timings.step) {
   const Objective& objective = *config.objective;
-  const std::unique_ptr<Model> model =
-      config.make_model(site.data, site.backend, site.compute, site.ranks.world());
+  const std::unique_ptr<Model> model = site.make_model(config, site.ranks.world());
   const auto scoring = [&](int64_t examples) {
     return static_cast<double>(examples) * timings.scored_example;
   };

@@ -8,8 +8,6 @@
 #include "base/counted.h"
 #include "base/units.h"
 #include "train/run/experiment.h"
-#include "train/run/run_plan.h"
-#include "train/run/run_timing.h"
 
 namespace dew {
 namespace {
@@ -26,36 +24,35 @@ int64_t recorded_steps(const TimeBudget& budget, const Experiment& saved) {
   throw UsageError(
       "--budget: {} began with {}, and its schedule follows from that; {}, or change its length with --set "
       "train.steps=N in its place",
-      budget.run.path().string(), recorded ? "--budget " + format_duration(*recorded) : "no --budget",
+      budget.site.run.path().string(), recorded ? "--budget " + format_duration(*recorded) : "no --budget",
       recorded ? "give the same" : "drop it");
 }
 
 }  // namespace
 
-int64_t steps_within(const TimeBudget& budget, FunctionRef<TrainConfig(std::optional<int64_t>)> config_for) {
-  if (const std::optional<Experiment> saved = Experiment::open_if_saved(budget.run))
-    return recorded_steps(budget, *saved);
+TimedSteps steps_within(const TimeBudget& budget,
+                        FunctionRef<TrainConfig(std::optional<int64_t>)> config_for) {
+  const RunSite& site = budget.site;
+  if (const std::optional<Experiment> saved = Experiment::open_if_saved(site.run))
+    return {recorded_steps(budget, *saved), std::nullopt};
   const TrainConfig own = config_for(std::nullopt);
-  const TimingSite site{budget.data, budget.backend,
-                        choose_precision(own, budget.backend.traits(), budget.run, budget.ranks),
-                        budget.ranks};
   const Timings timings = time_run(own, site, std::min(kShareToTime * budget.seconds, kMaxSecondsToTime));
   const auto steps_with = [&](const TrainConfig& config) {
     const RunCost cost(config, site, timings);
     const double spent = budget.clock.seconds() + cost.once;
     const double mine = std::min(std::floor((kShareToPlan * budget.seconds - spent) / cost.each_step),
                                  static_cast<double>(budget.most_steps));
-    const int64_t steps = budget.ranks.least(static_cast<int64_t>(mine));
-    if (steps >= 1) return steps;
+    const int64_t steps = site.ranks.least(static_cast<int64_t>(mine));
+    if (steps >= 1) return TimedSteps{steps, cost.seconds(steps)};
     throw UsageError(
         "--budget: starting, one step, validating and saving take about {}; give more time, or choose a "
         "smaller model",
         format_duration(spent + cost.each_step));
   };
-  const int64_t steps = steps_with(config_for(steps_with(own)));
-  console::note("a step takes {:.3g} s, so {} end within {}", timings.step, counted(steps, "step"),
+  const TimedSteps plan = steps_with(config_for(steps_with(own).steps));
+  console::note("a step takes {:.3g} s, so {} end within {}", timings.step, counted(plan.steps, "step"),
                 format_duration(budget.seconds));
-  return steps;
+  return plan;
 }
 
 }  // namespace dew
