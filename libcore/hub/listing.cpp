@@ -15,12 +15,6 @@ constexpr size_t kSha256Digits = 64;
 constexpr uint64_t kMaxListedBytes = uint64_t{1} << 44;
 constexpr size_t kMaxListedFiles = 200'000;
 
-/// Empty unless `object` has a string under `key`.
-std::string string_at(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
-}
-
 bool is_hex_id(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }

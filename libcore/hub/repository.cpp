@@ -32,9 +32,7 @@ std::string checked_name(std::string name) {
 std::string reason_given(const http::Response& response) {
   if (std::string reason = response.header("x-error-message"); !reason.empty()) return reason;
   try {
-    const Json body = parse_json(response.body, "");
-    const auto error = body.find("error");
-    return error != body.end() && error->is_string() ? error->get<std::string>() : "";
+    return string_at(parse_json(response.body, ""), "error");
   } catch (const DataError&) {
     return "";
   }

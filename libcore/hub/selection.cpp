@@ -19,10 +19,6 @@ constexpr const char* kWeightsIndex = "model.safetensors.index.json";
 constexpr const char* kAdapterWeights = "adapter_model.safetensors";
 constexpr const char* kAdapterConfig = "adapter_config.json";
 
-Json member_of(const Json& object, const char* key) {
-  return object.is_object() ? object.value(key, Json()) : Json();
-}
-
 /// Gathers the files that read_hf_folder() opens.
 class FolderFiles {
  public:
@@ -35,7 +31,7 @@ class FolderFiles {
     const auto is_safetensors = [](const auto& entry) { return entry.first.ends_with(".safetensors"); };
     if (!has("config.json") || std::ranges::none_of(listing_, is_safetensors)) return false;
     const Json config = read("config.json");
-    if (const Json named = member_of(config, "transformers_weights"); named.is_string()) {
+    if (const Json& named = member_of(config, "transformers_weights"); named.is_string()) {
       const std::string name = named;
       name.ends_with(".safetensors.index.json") ? add_shards(listed(name, "config.json"))
                                                 : add_weights(name, "config.json");
@@ -101,8 +97,8 @@ class FolderFiles {
   }
 
   void add_shards(const std::string& index) {
-    const Json places = member_of(read(index), "weight_map");
-    if (!places.is_object() || places.empty() || !std::ranges::all_of(places, &Json::is_string))
+    const Json places = object_at(read(index), "weight_map");
+    if (places.empty() || !std::ranges::all_of(places, &Json::is_string))
       throw DataError("{}/{}: weight_map must hold the names of files", repository_, index);
     for (const Json& place : places) add_weights(place, index);
     add({index});
@@ -113,7 +109,7 @@ class FolderFiles {
          "1_Pooling/config.json"});
     if (!has("modules.json")) return;
     for (const Json& module : read("modules.json")) {
-      const Json path = member_of(module, "path");
+      const Json& path = member_of(module, "path");
       if (!path.is_string()) continue;
       const std::string folder = path.get<std::string>() + "/";
       add({folder + "config.json", folder + kWholeWeights});  // a Dense module has weights

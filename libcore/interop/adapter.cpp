@@ -19,7 +19,7 @@ namespace {
 
 Json train_setting(const Checkpoint& checkpoint, const char* key) {
   const Json train = parse_json(checkpoint.info().config, checkpoint.path().string()).value("train", Json());
-  return train.is_object() ? train.value(key, Json()) : Json();
+  return member_of(train, key);
 }
 
 ModelConfig adapted_model(const Checkpoint& checkpoint) {

@@ -85,7 +85,7 @@ Attempt best_attempt(const ModelConfig& model, const Tokenizer& tokenizer, Expor
 
 DescribedModel choose_architecture(const ModelSource& source, ExportFormat format) {
   const Json own_name =
-      hf_file(parse_json(source.config(), source.name()), kHfSection).value(kModelTypeKey, Json());
+      object_at(parse_json(source.config(), source.name()), kHfSection).value(kModelTypeKey, Json());
   const auto best_in = [&](ExportFormat wanted) {
     return best_attempt(source.model_config(), source.tokenizer(), wanted, own_name);
   };

@@ -129,9 +129,8 @@ LanguageModel load_language_model(const ModelSource& source, Backend& backend, W
                               format),
       .is_causal = source.is_causal(),
       .generation = source.generation()};
-  const Json::json_pointer isolates("/objective/isolate_documents");
-  const Json whole = parse_json(source.config(), model.name);
-  model.isolate_documents = whole.contains(isolates) && whole[isolates] == true;
+  model.isolate_documents =
+      value_at(parse_json(source.config(), model.name), "/objective/isolate_documents") == true;
   return model;
 }
 

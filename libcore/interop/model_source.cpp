@@ -39,7 +39,7 @@ std::string extended(const std::string& config, const ModelConfig& model, const 
   if (extension.kind == RopeScaling::Kind::yarn)
     scaling.update({{"kind", "yarn"}, {"original_context", model.context}});
   // An export then gives the tokenizer the new context.
-  if (hf_file(stored_hf_files(whole), "tokenizer_config.json").contains("model_max_length"))
+  if (object_at(stored_hf_files(whole), "tokenizer_config.json").contains("model_max_length"))
     whole[kHfSection]["files"]["tokenizer_config.json"].erase("model_max_length");
   return to_line(whole);
 }
@@ -91,14 +91,14 @@ ModelSource::ModelSource(AnyKind /*tag*/, Checkpoint whole, const ContextExtensi
 }
 
 bool ModelSource::is_causal() const {
-  const Json objective = hf_file(parse_json(config_, name_), "objective");
+  const Json objective = object_at(parse_json(config_, name_), "objective");
   if (checkpoint_.info().codec.find_items() != nullptr) return objective.value("causal", Json()) == true;
   return objective.value("kind", Json()) != "masked";
 }
 
 void ModelSource::require_causal() const {
   const Json whole = parse_json(config_, name_);
-  if (hf_file(whole, kHfSection).value("has_head", Json()) == false && !whole.contains("train"))
+  if (object_at(whole, kHfSection).value("has_head", Json()) == false && !whole.contains("train"))
     throw DataError("{}: was saved without its head, so it cannot continue text; dew-sample embed takes it",
                     name_);
   if (is_causal()) return;

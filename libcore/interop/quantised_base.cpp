@@ -8,7 +8,7 @@ namespace dew {
 
 RoundingChoice::RoundingChoice(const Checkpoint& model) : model_(model) {
   const Json config = parse_json(model.info().config, model.path().string());
-  const Json bits = hf_file(config, kHfSection).value(kQuantisedBitsKey, Json());
+  const Json bits = object_at(config, kHfSection).value(kQuantisedBitsKey, Json());
   if (bits.is_number_integer()) base_bits_ = bits.get<int>();
 }
 

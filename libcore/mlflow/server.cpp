@@ -30,14 +30,8 @@ http::ClientOptions client_options(const std::string& url, int64_t retries) {
   return options;
 }
 
-/// Null where it is missing, so that an answer of another shape throws nothing of the JSON library's.
-Json at(const Json& answer, const char* pointer) {
-  const Json::json_pointer key(pointer);
-  return answer.contains(key) ? answer[key] : Json();
-}
-
 std::string text_at(const Json& answer, const char* pointer) {
-  const Json value = at(answer, pointer);
+  const Json value = value_at(answer, pointer);
   return value.is_string() ? value.get<std::string>() : value.is_number() ? to_line(value) : "";
 }
 
@@ -51,10 +45,11 @@ RemoteRun run_of(const Json& run) {
   RemoteRun remote{.id = required_at(run, "/info/run_id"),
                    .status = text_at(run, "/info/status"),
                    .artifact_uri = text_at(run, "/info/artifact_uri")};
-  for (const Json& one : at(run, "/data/params"))
+  for (const Json& one : value_at(run, "/data/params"))
     remote.params[text_at(one, "/key")] = text_at(one, "/value");
-  for (const Json& one : at(run, "/data/tags")) remote.tags[text_at(one, "/key")] = text_at(one, "/value");
-  for (const Json& one : at(run, "/data/metrics"))
+  for (const Json& one : value_at(run, "/data/tags"))
+    remote.tags[text_at(one, "/key")] = text_at(one, "/value");
+  for (const Json& one : value_at(run, "/data/metrics"))
     remote.last_steps[text_at(one, "/key")] = std::strtoll(text_at(one, "/step").c_str(), nullptr, 10);
   return remote;
 }
@@ -97,12 +92,12 @@ std::optional<RemoteRun> Server::find_run(const std::string& experiment, const s
                                                     {"filter", fmt::format("tags.`{}` = '{}'", key, value)},
                                                     {"order_by", Json::array({"attributes.start_time ASC"})},
                                                     {"max_results", 1}}));
-  const Json first = at(found, "/runs/0");
+  const Json first = value_at(found, "/runs/0");
   return first.is_null() ? std::nullopt : std::optional(run_of(first));
 }
 
 RemoteRun Server::create_run(const Json& request) {
-  return run_of(at(answer_of(post("runs/create", request, /*may_repeat=*/false)), "/run"));
+  return run_of(value_at(answer_of(post("runs/create", request, /*may_repeat=*/false)), "/run"));
 }
 
 /// A batch that arrives twice does no harm: MLflow keeps one of equal entries.

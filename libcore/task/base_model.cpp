@@ -104,11 +104,6 @@ void copy_trained_rows(const ModelSource& base, int64_t ids, const LoraConfig& l
 
 }  // namespace
 
-Json value_at(const Json& config, const char* pointer) {
-  const Json::json_pointer key(pointer);
-  return config.contains(key) ? config[key] : Json();
-}
-
 void merge_defaults(Json& given, const char* section, const Json& defaults) {
   if (!defaults.is_object() || !(given[section].is_null() || given[section].is_object())) return;
   for (const auto& entry : defaults.items()) {

@@ -10,8 +10,6 @@
 // train.init_from: a run that starts from another model's weights.
 namespace dew {
 
-/// Null where the config has none. `pointer` is as in "/train/lora".
-Json value_at(const Json& config, const char* pointer);
 /// Gives a section of `given` the keys of `defaults` that it lacks.
 void merge_defaults(Json& given, const char* section, const Json& defaults);
 

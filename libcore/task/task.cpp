@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "io/json/json.h"
 #include "io/json/settings.h"
-#include "task/base_model.h"
 #include "task/items/item_task.h"
 #include "task/per_task.h"
 #include "task/table/table_task.h"

@@ -8,7 +8,7 @@
 #include "checkpoint/run_folder.h"
 #include "data/text/manifest.h"
 #include "interop/model_folder.h"
-#include "task/base_model.h"
+#include "io/json/json.h"
 #include "task/task.h"
 #include "tokenizer/formats/post_processor.h"
 

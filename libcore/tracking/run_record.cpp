@@ -21,12 +21,6 @@ constexpr size_t kMaxSeries = 400;
 /// Larger metrics, such as a diverged run's perplexity, are not drawn: arithmetic on them could overflow.
 constexpr double kLargestValue = 1e300;
 
-/// Null if `object` is no object or lacks the key, so that a damaged record is still readable.
-const Json& member(const Json& object, const char* key) {
-  static const Json kAbsent;
-  return object.contains(key) ? object.at(key) : kAbsent;
-}
-
 std::string text_of(const Json& value) {
   return value.is_string() ? value.get<std::string>() : value.is_null() ? "" : to_line(value);
 }
@@ -48,24 +42,25 @@ std::vector<Setting> settings_of(const Json& experiment) {
   const auto add = [&](const std::string& key, const Json& value) {
     if (value.is_object()) add_settings(key, value, settings);
   };
-  Json config = member(experiment, "config");
+  Json config = member_of(experiment, "config");
   if (config.is_object()) config.erase(kHfSection);  // the base's own files, which no run sets
   add("", config);
-  if (const Json& mix = member(experiment, "datasets"); mix.is_array() && mix.size() > 1) {
+  if (const Json& mix = member_of(experiment, "datasets"); mix.is_array() && mix.size() > 1) {
     for (size_t index = 0; index < mix.size(); ++index) add(fmt::format("data.{}", index + 1), mix[index]);
   } else {
-    add("data", member(experiment, "dataset"));
+    add("data", member_of(experiment, "dataset"));
   }
-  add("tokenizer", member(experiment, "tokenizer"));
-  add("columns", member(experiment, "columns"));
-  add("schema", member(experiment, "schema"));
+  add("tokenizer", member_of(experiment, "tokenizer"));
+  add("columns", member_of(experiment, "columns"));
+  add("schema", member_of(experiment, "schema"));
   return settings;
 }
 
 LaunchRecord launch_of(const Json& entry, const char* time_key) {
-  LaunchRecord launch{.time = text_of(member(entry, time_key)),
-                      .hardware = text_of(member(member(entry, "hardware"), "description"))};
-  if (const Json& step = member(entry, "step"); step.is_number_integer()) launch.step = step.get<int64_t>();
+  LaunchRecord launch{.time = text_of(member_of(entry, time_key)),
+                      .hardware = text_of(member_of(member_of(entry, "hardware"), "description"))};
+  if (const Json& step = member_of(entry, "step"); step.is_number_integer())
+    launch.step = step.get<int64_t>();
   return launch;
 }
 
@@ -77,23 +72,24 @@ void read_experiment(const RunFolder& run, RunRecord& record) {
     if (!fs::exists(run.metrics())) throw;
     return record.warnings.push_back(fmt::format("{}; the run's settings are left out", error.what()));
   }
-  if (member(experiment, "format") != "dew-run")
+  if (member_of(experiment, "format") != "dew-run")
     throw DataError("{}: is not dew's; give a folder that dew-train wrote", run.experiment().string());
-  if (const Json& status = member(experiment, "status"); status.is_string()) record.status = text_of(status);
-  record.id = text_of(member(experiment, "run_id"));
-  record.reason = text_of(member(experiment, "reason"));
-  record.budget = count_of(member(member(experiment, "choices"), "steps"));
-  record.parameters = count_of(member(experiment, "parameters"));
+  if (const Json& status = member_of(experiment, "status"); status.is_string())
+    record.status = text_of(status);
+  record.id = text_of(member_of(experiment, "run_id"));
+  record.reason = text_of(member_of(experiment, "reason"));
+  record.budget = count_of(member_of(member_of(experiment, "choices"), "steps"));
+  record.parameters = count_of(member_of(experiment, "parameters"));
   record.settings = settings_of(experiment);
-  const Json& saving = member(member(experiment, "config"), "checkpoint");
-  const Json& kind = member(member(member(experiment, "config"), "objective"), "kind");
-  const std::optional<Metric> metric = Metric::parse(text_of(member(saving, "best_metric")));
-  record.ends_with_best = member(saving, "final") == "best";
+  const Json& saving = member_of(member_of(experiment, "config"), "checkpoint");
+  const Json kind = value_at(experiment, "/config/objective/kind");
+  const std::optional<Metric> metric = Metric::parse(text_of(member_of(saving, "best_metric")));
+  record.ends_with_best = member_of(saving, "final") == "best";
   if (metric && metric->suite() == kValidationLines &&
       (record.ends_with_best || kind == "ranking" || kind == "forecast"))
     record.measure = metric->measure();
   record.launches = {launch_of(experiment, "start_time")};
-  for (const Json& resume : member(experiment, "resumes"))
+  for (const Json& resume : member_of(experiment, "resumes"))
     record.launches.push_back(launch_of(resume, "time"));
 }
 

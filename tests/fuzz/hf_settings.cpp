@@ -25,7 +25,7 @@ void fuzz_hf_settings(const Scratch& scratch, std::string_view input) {
   const Json files = read_hf_files(scratch.path(), Json::object(), tokenizer);
   jinja_templates(files);
   read_sentence_settings(files, "model");
-  const Json section = from_hf_generation(hf_file(files, "generation_config.json"));
+  const Json section = from_hf_generation(object_at(files, "generation_config.json"));
   const GenerationDefaults defaults = read_generation_defaults(section, "model", tokenizer.vocab_size());
   const GenerationDefaults back = read_generation_defaults(from_hf_generation(to_hf_generation(section)),
                                                            "model", tokenizer.vocab_size());

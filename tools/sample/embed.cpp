@@ -177,7 +177,7 @@ void embed_items(const EmbedArguments& arguments, Command command, const Checkpo
 /// options.
 void embed_whole_texts(const EmbedArguments& arguments, Command command, const Checkpoint& checkpoint) {
   const Json objective =
-      hf_file(parse_json(checkpoint.info().config, checkpoint.path().string()), "objective");
+      object_at(parse_json(checkpoint.info().config, checkpoint.path().string()), "objective");
   (objective.value("kind", Json()) == "supervised" ? embed_items : embed_text)(arguments, command,
                                                                                checkpoint);
 }

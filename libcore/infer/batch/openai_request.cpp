@@ -51,9 +51,8 @@ Json checked_body(const Json& body, std::span<const std::string_view> own_keys, 
 }
 
 void refuse_strict_tools(const Json& body, const std::string& place) {
-  const Json::json_pointer strict("/function/strict");
   for (const Json& tool : body.value("tools", Json())) {
-    if (!tool.contains(strict) || tool[strict] != true) continue;
+    if (value_at(tool, "/function/strict") != true) continue;
     throw DataError(
         R"({}: tools: "strict" is not supported; drop it, or ask for the arguments with response_format)",
         place);

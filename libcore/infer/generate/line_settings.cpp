@@ -148,7 +148,7 @@ std::string schema_text(const Json& schema) {
 
 std::optional<ConstraintSpec> read_response_format(Settings& keys) {
   const Json& format = *keys.raw("response_format");
-  const Json type = format.is_object() ? format.value("type", Json()) : Json();
+  const Json& type = member_of(format, "type");
   if (type == "text") return std::nullopt;
   if (type == "json_object") return ConstraintSpec{.kind = ConstraintSpec::Kind::json_object};
   const Json::json_pointer schema("/json_schema/schema");

@@ -26,7 +26,7 @@ void add_chat_templates(const ModelSource& source, const Json& files, GgufHeader
 }
 
 void add_role_ids(const Vocabulary& vocabulary, const Json& files, GgufHeader& header) {
-  const Json settings = hf_file(files, "tokenizer_config.json");
+  const Json settings = object_at(files, "tokenizer_config.json");
   for (const auto& [role, key] : {std::pair("pad_token", "padding"), std::pair("unk_token", "unknown")}) {
     const Json given = settings.value(role, Json());
     const Json name = given.is_object() ? given.value("content", Json()) : given;

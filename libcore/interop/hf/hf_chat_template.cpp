@@ -10,8 +10,8 @@
 namespace dew {
 
 void add_token_variables(ChatTemplate& chat, const Json& files) {
-  Json settings = hf_file(files, "tokenizer_config.json");
-  settings.update(hf_file(settings, "extra_special_tokens"));
+  Json settings = object_at(files, "tokenizer_config.json");
+  settings.update(object_at(settings, "extra_special_tokens"));
   for (const auto& [key, value] : settings.get_ref<const Json::object_t&>()) {
     const Json name = value.is_object() ? value.value("content", Json()) : value;
     // BOS and EOS are always the tokenizer's.
@@ -31,7 +31,7 @@ HfChatTemplate hf_chat_template(const Json& files, const Path& source) {
       add_token_variables(chat, files);
       return {.chat = std::move(chat)};
     }
-    const Json given = hf_file(files, "tokenizer_config.json").value("chat_template", Json());
+    const Json given = object_at(files, "tokenizer_config.json").value("chat_template", Json());
     if (templates.empty() && (given.empty() || given == "")) return {};
     throw DataError("it is neither text nor a list with one named default");
   } catch (const DataError& error) {

@@ -76,7 +76,7 @@ DescribedModel read_hf_config(const Json& config, const std::string& source) {
 }
 
 const EncoderArchitecture* encoder_of_hf_config(const Json& config) {
-  const Json name = config.is_object() ? config.value("model_type", Json()) : Json();
+  const Json& name = member_of(config, "model_type");
   return name.is_string() ? find_encoder_architecture(name.get<std::string>()) : nullptr;
 }
 

@@ -34,12 +34,12 @@ class EncoderExport {
       : trunk_(trunk),
         schema_(trunk.checkpoint().info().codec.items()),
         stored_(parse_json(trunk.config(), trunk.name())),
-        objective_(hf_file(stored_, "objective")),
-        encoder_(encoder_of_hf_config(hf_file(stored_, kHfSection))),
+        objective_(object_at(stored_, "objective")),
+        encoder_(encoder_of_hf_config(object_at(stored_, kHfSection))),
         has_labels_(objective_.value("kind", Json()) == "supervised") {
     encoder_ != nullptr ? describe_encoder() : describe_decoder();
     if (has_labels_) describe_labels();
-    config_.update(hf_file(stored_hf_files(stored_), "config.json"));
+    config_.update(object_at(stored_hf_files(stored_), "config.json"));
   }
 
   const Architecture& architecture() const { return *model_.architecture; }

@@ -95,7 +95,7 @@ void describe_text_encoder(const Path& folder, const Json& config, ItemSchema& s
   files.erase("generation_config.json");
   schema.tokenizer = tokenizer;
   schema.add_bos = hf_adds_bos(folder, files, tokenizer);
-  const Json limit = hf_file(files, "tokenizer_config.json").value("model_max_length", Json());
+  const Json limit = object_at(files, "tokenizer_config.json").value("model_max_length", Json());
   schema.text_length =
       (limit.is_number_integer() && limit > 2 ? std::min(limit, model["context"]) : model["context"])
           .get<int64_t>();

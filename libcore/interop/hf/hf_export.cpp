@@ -26,8 +26,8 @@ void set_token_ids(const ModelSource& source, Json& config) {
 
 /// The model's original file, updated only where dew's settings have changed since.
 Json generation_config(const ModelSource& source, const Json& kept) {
-  const Json now = to_hf_generation(hf_file(parse_json(source.config(), source.name()), "generation"));
-  Json config = kept.empty() ? now : hf_file(kept, "generation_config.json");
+  const Json now = to_hf_generation(object_at(parse_json(source.config(), source.name()), "generation"));
+  Json config = kept.empty() ? now : object_at(kept, "generation_config.json");
   const Json before = to_hf_generation(from_hf_generation(config));
   for (const auto& entry : before.items()) {
     if (!now.contains(entry.key()) && !kept.empty()) config.erase(entry.key());
@@ -47,7 +47,7 @@ const Architecture& export_hf(const ModelSource& source, Encoding encoding, cons
   Json config;
   write_hf_config(model, config);
   const Json kept = files_to_export(source);
-  config.update(hf_file(kept, "config.json"));
+  config.update(object_at(kept, "config.json"));
   set_token_ids(source, config);
   config["torch_dtype"] = dtype;
 

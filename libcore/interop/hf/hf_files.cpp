@@ -57,7 +57,7 @@ void add_sentence_files(const Path& folder, Json& files) {
     files["modules.json"] = read_json_file(folder / "modules.json");
     names.insert({"sentence_bert_config.json", "config_sentence_transformers.json"});
     for (const Json& module : files["modules.json"]) {
-      const Json path = module.is_object() ? module.value("path", Json()) : Json();
+      const Json& path = member_of(module, "path");
       if (!path.is_string() || path == "") continue;
       const std::string name = path.get<std::string>();
       if (name.find('/') == std::string::npos && !name.starts_with('.')) names.insert(name + "/config.json");
@@ -118,12 +118,7 @@ Json read_hf_template_files(const Path& folder) {
 }
 
 Json stored_hf_files(const Json& config) {
-  return hf_file(hf_file(config, kHfSection), "files");
-}
-
-Json hf_file(const Json& files, const std::string& name) {
-  const auto file = files.find(name);
-  return file != files.end() && file->is_object() ? *file : Json::object();
+  return object_at(object_at(config, kHfSection), "files");
 }
 
 bool is_jinja_file(const std::string& name) {
@@ -141,7 +136,7 @@ std::map<std::string, std::string> jinja_templates(const Json& files) {
       add(file.key() == kDefaultJinja ? "default" : Path(file.key()).stem().string(), file.value());
   }
   if (!templates.empty()) return templates;  // files overrule the key
-  const Json given = hf_file(files, "tokenizer_config.json").value("chat_template", Json());
+  const Json given = object_at(files, "tokenizer_config.json").value("chat_template", Json());
   add("default", given);
   if (!given.is_structured()) return templates;
   for (const auto& entry : given.items()) {

@@ -24,9 +24,6 @@ Json read_hf_template_files(const Path& folder);
 /// The "files" in a checkpoint's config. Empty unless the model descends from such a folder.
 Json stored_hf_files(const Json& config);
 
-/// One of them, or an empty object where it is missing or is no object.
-Json hf_file(const Json& files, const std::string& name);
-
 /// Whether the file is a standalone chat template.
 bool is_jinja_file(const std::string& name);
 

@@ -78,12 +78,13 @@ void merge_tied_head(ForeignModel& model) {
 Json read_generation(const Path& folder, const Json& files, const Tokenizer& tokenizer) {
   const std::string path =
       folder / (entry_exists(folder / "generation_config.json") ? "generation_config.json" : "config.json");
-  const Json given = hf_file(files, "generation_config.json");
+  const Json given = object_at(files, "generation_config.json");
   for (const std::string& key : unfollowed_hf_generation_keys(given))
     console::warn("{}: dew does not follow {}, so its samples may differ from transformers'", path, key);
   Json section = from_hf_generation(given);
 
-  Json ends = given.value("eos_token_id", hf_file(files, "config.json").value("eos_token_id", Json::array()));
+  Json ends =
+      given.value("eos_token_id", object_at(files, "config.json").value("eos_token_id", Json::array()));
   for (const Json& id : ends.is_array() ? ends : Json::array({ends})) {
     // A small model often keeps its class's default id, which it can never produce.
     const bool is_known = id.is_number_integer() && id >= 0 && id < tokenizer.vocab_size();
@@ -99,7 +100,8 @@ Json read_generation(const Path& folder, const Json& files, const Tokenizer& tok
 bool hf_adds_bos(const Path& folder, const Json& files, const Tokenizer& tokenizer) {
   const std::vector<TokenId> opening = post_processor_tokens(tokenizer).before;
   if (opening.empty())
-    return tokenizer.bos() && hf_file(files, "tokenizer_config.json").value("add_bos_token", Json()) == true;
+    return tokenizer.bos() &&
+           object_at(files, "tokenizer_config.json").value("add_bos_token", Json()) == true;
   if (opening.size() == 1 && opening.front() == tokenizer.bos()) return true;
   throw DataError("{}: its tokenizer.json starts every text with {}, but dew adds only BOS{}",
                   folder.string(), shown(tokenizer.decode(opening, /*keep_special=*/true)),

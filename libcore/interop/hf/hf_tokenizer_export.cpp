@@ -45,7 +45,7 @@ Json template_setting(const JinjaSources& sources) {
 }
 
 bool is_classifier(const ModelSource& source) {
-  return hf_file(parse_json(source.config(), source.name()), "objective").value("kind", Json()) ==
+  return object_at(parse_json(source.config(), source.name()), "objective").value("kind", Json()) ==
          "supervised";
 }
 
@@ -78,7 +78,7 @@ void fit_to_whole_texts(const ModelSource& source, const ItemSchema& items, Json
 Json tokenizer_config(const ModelSource& source, const Json& files, bool keeps_post_processor) {
   const Tokenizer& tokenizer = source.tokenizer();
   const ItemSchema* items = source.checkpoint().info().codec.find_items();
-  Json config = files.empty() ? own_tokenizer_config(tokenizer) : hf_file(files, "tokenizer_config.json");
+  Json config = files.empty() ? own_tokenizer_config(tokenizer) : object_at(files, "tokenizer_config.json");
   const std::string name = tokenizer_class(config);
   // BERT's class builds the pipeline that dew has read from these same settings.
   const bool stays_bert = is_bert_class(name) && keeps_post_processor;

@@ -50,11 +50,6 @@ std::optional<int64_t> positive_count(const Json& config, const char* key) {
                                                                : std::nullopt;
 }
 
-std::string text_at(const Json& object, const std::string& key) {
-  const auto value = object.find(key);
-  return value != object.end() && value->is_string() ? value->get<std::string>() : "";
-}
-
 Json pooling_config(const SentenceSettings& settings, int64_t width) {
   Json config = {{"word_embedding_dimension", width}};
   std::vector<Pooling> flagged;
@@ -77,7 +72,7 @@ Json prompt_config(const SentenceSettings& settings, Json config) {
   config["prompts"] = settings.prompts;
   if (settings.prompt.empty()) {
     config["default_prompt_name"] = nullptr;
-  } else if (text_at(config["prompts"], text_at(config, "default_prompt_name")) != settings.prompt) {
+  } else if (string_at(config["prompts"], string_at(config, "default_prompt_name")) != settings.prompt) {
     config["default_prompt_name"] = "default";
     config["prompts"]["default"] = settings.prompt;
   }
@@ -96,9 +91,9 @@ std::optional<SentenceSettings> read_sentence_settings(const Json& files, const 
   SentenceSettings settings;
   std::string pooling_file = "1_Pooling/config.json";
   for (const Json& module : files.value("modules.json", Json())) {
-    const std::string type = text_at(module, "type");
+    const std::string type = string_at(module, "type");
     if (type.ends_with(".Pooling")) {
-      pooling_file = text_at(module, "path") + "/config.json";
+      pooling_file = string_at(module, "path") + "/config.json";
       if (files.contains(pooling_file)) continue;
       settings.unsupported = fmt::format("the pooling in {}, which was not downloaded", shown(pooling_file));
     } else if (type.ends_with(".Normalize")) {
@@ -108,36 +103,36 @@ std::optional<SentenceSettings> read_sentence_settings(const Json& files, const 
     }
   }
   if (!files.contains(pooling_file) && settings.unsupported.empty()) return std::nullopt;
-  const Json pooling = hf_file(files, pooling_file);
+  const Json pooling = object_at(files, pooling_file);
   settings.poolings = read_poolings(pooling, model + ": " + pooling_file);
   settings.pools_prompt = pooling.value("include_prompt", Json()) != false;
 
-  const Json transformer = hf_file(files, "sentence_bert_config.json");
-  const Json tokenizer = hf_file(files, "tokenizer_config.json");
+  const Json transformer = object_at(files, "sentence_bert_config.json");
+  const Json tokenizer = object_at(files, "tokenizer_config.json");
   if (transformer.value("do_lower_case", Json()) == true)
     settings.unsupported = "do_lower_case of sentence_bert_config.json";
   settings.max_tokens = positive_count(transformer, "max_seq_length");
   if (!settings.max_tokens) settings.max_tokens = positive_count(tokenizer, "model_max_length");
-  settings.keeps_end = text_at(tokenizer, "truncation_side") == "left";
+  settings.keeps_end = string_at(tokenizer, "truncation_side") == "left";
 
-  const Json whole = hf_file(files, "config_sentence_transformers.json");
-  settings.prompt = text_at(hf_file(whole, "prompts"), text_at(whole, "default_prompt_name"));
-  const Json prompts = hf_file(whole, "prompts");
-  for (const auto& entry : prompts.items()) settings.prompts[entry.key()] = text_at(prompts, entry.key());
+  const Json whole = object_at(files, "config_sentence_transformers.json");
+  settings.prompt = string_at(object_at(whole, "prompts"), string_at(whole, "default_prompt_name"));
+  const Json prompts = object_at(whole, "prompts");
+  for (const auto& entry : prompts.items()) settings.prompts[entry.key()] = string_at(prompts, entry.key());
   settings.dimensions = positive_count(whole, "truncate_dim");
   return settings;
 }
 
 std::optional<SentenceSettings> sentence_settings_of(const Json& config, const std::string& model) {
   std::optional<SentenceSettings> published = read_sentence_settings(stored_hf_files(config), model);
-  const Json objective = hf_file(config, "objective");
-  if (text_at(objective, "kind") != "contrastive") return published;
+  const Json objective = object_at(config, "objective");
+  if (string_at(objective, "kind") != "contrastive") return published;
   SentenceSettings settings = published.value_or(SentenceSettings{});
-  settings.poolings = {pooling_named(text_at(objective, "pooling"))};
+  settings.poolings = {pooling_named(string_at(objective, "pooling"))};
   settings.max_tokens = positive_count(objective, "max_tokens");
   settings.keeps_end = false;
   settings.normalize = true;
-  settings.prompt = text_at(objective, "prompt");
+  settings.prompt = string_at(objective, "prompt");
   settings.pools_prompt =
       settings.prompt.empty() ? settings.pools_prompt : objective.value("pools_prompt", Json()) != false;
   settings.dimensions.reset();
@@ -172,7 +167,7 @@ Json write_sentence_settings(const SentenceSettings& settings, int64_t width, co
   files["sentence_bert_config.json"] = {{"do_lower_case", false}};
   if (settings.max_tokens) files["sentence_bert_config.json"]["max_seq_length"] = *settings.max_tokens;
   constexpr auto kWhole = "config_sentence_transformers.json";
-  files[kWhole] = prompt_config(settings, hf_file(kept, kWhole));
+  files[kWhole] = prompt_config(settings, object_at(kept, kWhole));
   return files;
 }
 

@@ -147,8 +147,8 @@ std::string shareable_base_name(const ModelSource& base, const Checkpoint& adapt
     return dashes == std::string::npos ? entry : entry.replace(dashes, 2, "/");
   }
   std::error_code ignored;
-  const Json typed =
-      hf_file(parse_json(adapter.info().config, adapter.path().string()), "train").value("init_from", Json());
+  const Json typed = object_at(parse_json(adapter.info().config, adapter.path().string()), "train")
+                         .value("init_from", Json());
   if (typed.is_string()) {
     const Path path = typed.get<std::string>();
     if (path.is_relative() && equivalent(path, folder, ignored)) return path;
@@ -168,8 +168,9 @@ const Architecture& export_peft(const ModelSource& whole, const Checkpoint& adap
   const Adapter own(adapter);
   const PeftAdapter converted(own, model, encoding);
   Json config = converted.config();
-  const bool base_is_hf = is_directory(base.checkpoint().path()) && is_as_imported(base) &&
-                          !hf_file(parse_json(base.config(), base.name()), kHfSection).contains("multimodal");
+  const bool base_is_hf =
+      is_directory(base.checkpoint().path()) && is_as_imported(base) &&
+      !object_at(parse_json(base.config(), base.name()), kHfSection).contains("multimodal");
   if (base_is_hf) config["base_model_name_or_path"] = shareable_base_name(base, adapter);
 
   ExportedFiles files = hf_tokenizer_files(whole);

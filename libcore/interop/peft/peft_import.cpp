@@ -65,8 +65,8 @@ void take_peft_template(const Path& folder, const Json& own, Json& whole) {
   for (const auto& file : own.items()) {
     if (is_jinja_file(file.key())) files[file.key()] = file.value();
   }
-  Json settings = hf_file(files, "tokenizer_config.json");
-  if (const Json given = hf_file(own, "tokenizer_config.json"); given.contains("chat_template"))
+  Json settings = object_at(files, "tokenizer_config.json");
+  if (const Json given = object_at(own, "tokenizer_config.json"); given.contains("chat_template"))
     settings["chat_template"] = given["chat_template"];
   files["tokenizer_config.json"] = settings;
   whole[kHfSection]["files"] = files;
@@ -83,8 +83,8 @@ void take_peft_tokenizer(const Path& folder, const Json& own, const Tokenizer& t
     generation["stop_ids"].push_back(*eos);
   const Json files = stored_hf_files(whole);
   if (files.empty()) return;
-  Json settings = hf_file(own, "tokenizer_config.json");
-  if (const Json before = hf_file(files, "tokenizer_config.json"); before.contains("chat_template"))
+  Json settings = object_at(own, "tokenizer_config.json");
+  if (const Json before = object_at(files, "tokenizer_config.json"); before.contains("chat_template"))
     settings["chat_template"] = before["chat_template"];
   whole[kHfSection]["files"]["tokenizer_config.json"] = settings;
 }

@@ -111,6 +111,26 @@ Json read_json_file(const Path& path) {
   return parse_json(read_file(path, kMaxJsonFileBytes), path.string());
 }
 
+Json value_at(const Json& root, const char* pointer) {
+  const Json::json_pointer key(pointer);
+  return root.contains(key) ? root[key] : Json();
+}
+
+const Json& member_of(const Json& object, const char* key) {
+  static const Json kAbsent;
+  return object.contains(key) ? object.at(key) : kAbsent;
+}
+
+std::string string_at(const Json& object, const std::string& key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+Json object_at(const Json& object, const std::string& key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_object() ? *found : Json::object();
+}
+
 std::string to_line(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

@@ -6,14 +6,14 @@
 #include "interop/encoder_architecture.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
+#include "io/json/json.h"
 #include "objective/items/item_kinds.h"
-#include "task/base_model.h"
 
 namespace dew {
 namespace {
 
 const EncoderArchitecture* published_encoder(const Json& config) {
-  const Json name = hf_file(config, kHfSection).value("model_type", Json());
+  const Json name = object_at(config, kHfSection).value("model_type", Json());
   return name.is_string() ? find_encoder_architecture(name.get<std::string>()) : nullptr;
 }
 

@@ -22,9 +22,8 @@ void inherit_bos_from_data(Json& config, const Mixture& data) {
 }
 
 void require_bos_in_data(const Json& config, const Mixture& data) {
-  const Json::json_pointer key("/generation/add_bos");
   const TextDataset* without = find_text_dataset(data, /*with_bos=*/false);
-  if (without == nullptr || !without->tokenizer().bos() || !config.contains(key) || config[key] != true)
+  if (without == nullptr || !without->tokenizer().bos() || value_at(config, "/generation/add_bos") != true)
     return;
   throw DataError(
       "{}: its documents have no BOS, but the model is prompted with one; make it again with dew-window text "

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "io/json/json.h"
 #include "io/json/settings.h"
 #include "objective/text/distill.h"
-#include "task/base_model.h"
 #include "task/base_weights.h"
 #include "task/text/data_bos.h"
 

@@ -242,8 +242,7 @@ std::optional<double> Experiment::time_budget() const {
 }
 
 Json Experiment::precision() const {
-  const Json& choices = field("/choices");
-  return choices.is_object() ? choices.value("precision", Json()) : Json();
+  return member_of(field("/choices"), "precision");
 }
 
 std::optional<DType> Experiment::precision_on(const BackendTraits& device) const {

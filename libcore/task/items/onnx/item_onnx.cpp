@@ -13,7 +13,7 @@ namespace dew {
 namespace {
 
 Json objective_section(const Checkpoint& checkpoint) {
-  return hf_file(parse_json(checkpoint.info().config, checkpoint.path().string()), "objective");
+  return object_at(parse_json(checkpoint.info().config, checkpoint.path().string()), "objective");
 }
 
 void write_label_outputs(OnnxItemModel& items, const LabelHead& head, const OnnxValue& vectors,
