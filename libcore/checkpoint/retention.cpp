@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/ranking_metrics.h"
 #include "io/json/settings.h"
 
 namespace dew {
@@ -16,11 +17,11 @@ std::optional<size_t> measure_start(std::string_view name) {
   constexpr std::array kOverall = {"loss", "perplexity",  "bits_per_byte",    "accuracy",
                                    "mae",  "exact_match", "valid_json",       "reward_accuracy",
                                    "mse",  "f1",          "calibration_error"};
-  constexpr std::array kPerColumn = {"loss/",        "accuracy/", "mae/", "mse/",
-                                     "hit_rate_10/", "ndcg_10/",  "mrr/"};
+  constexpr std::array kPerColumn = {"loss/", "accuracy/", "mae/", "mse/"};
   for (std::string_view rest = name;; rest.remove_prefix(rest.find('.') + 1)) {
     const auto has_prefix = [&](std::string_view prefix) { return rest.starts_with(prefix); };
-    if (std::ranges::count(kOverall, rest) > 0 || std::ranges::any_of(kPerColumn, has_prefix))
+    const bool is_ranking = is_ranking_metric(rest) && rest.find('/') != std::string_view::npos;
+    if (std::ranges::count(kOverall, rest) > 0 || std::ranges::any_of(kPerColumn, has_prefix) || is_ranking)
       return name.size() - rest.size();
     if (rest.find('.') == std::string_view::npos) return std::nullopt;
   }
@@ -61,9 +62,8 @@ Metric Metric::read(Settings& settings, const std::string& key, const Context& c
 }
 
 bool Metric::rises(std::string_view measure) {
-  constexpr std::array kRising = {"accuracy",    "reward_accuracy", "exact_match", "valid_json",
-                                  "hit_rate_10", "ndcg_10",         "mrr",         "f1"};
-  return std::ranges::count(kRising, measure.substr(0, measure.find('/'))) > 0;
+  constexpr std::array kRising = {"accuracy", "reward_accuracy", "exact_match", "valid_json", "f1"};
+  return is_ranking_metric(measure) || std::ranges::count(kRising, measure.substr(0, measure.find('/'))) > 0;
 }
 
 std::optional<double> Metric::cost(const MetricValues& metrics) const {

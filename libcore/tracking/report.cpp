@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/counted.h"
+#include "base/ranking_metrics.h"
 #include "base/units.h"
 #include "checkpoint/retention.h"
 #include "io/file/atomic.h"
@@ -130,12 +131,9 @@ bool is_of_column(const std::string& metric) {
 
 /// For a table: the model's scores on each target, beside those of the best baseline.
 std::string targets_html(const RunRecord& run) {
-  const std::map<std::string_view, std::string_view> measures = {{"accuracy", "accuracy"},
-                                                                 {"mae", "mean absolute error"},
-                                                                 {"mse", "mean squared error, scaled"},
-                                                                 {"hit_rate_10", "hit rate at 10"},
-                                                                 {"ndcg_10", "NDCG at 10"},
-                                                                 {"mrr", "mean reciprocal rank"}};
+  std::map<std::string_view, std::string_view> measures = {
+      {"accuracy", "accuracy"}, {"mae", "mean absolute error"}, {"mse", "mean squared error, scaled"}};
+  for (const RankingMetric& metric : kRankingMetrics) measures.emplace(metric.name, metric.title);
   std::string rows;
   for (const Series& series : run.series) {
     const size_t slash = series.metric.find('/');

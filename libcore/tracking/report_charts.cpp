@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ranking_metrics.h"
 #include "tracking/chart.h"
 #include "tracking/comparison.h"
 
@@ -110,8 +111,7 @@ std::string baseline_name(const RunRecord& run, const std::string& split, std::s
     return run.last(split, fmt::format("{}{}{}", kBaselinePrefix, kind, metric));
   };
   if (metric == "accuracy") return "most common label";
-  if (metric.starts_with("hit_rate_10/") || metric.starts_with("ndcg_10/") || metric.starts_with("mrr/"))
-    return "popularity";
+  if (is_ranking_metric(metric) && metric.find('/') != std::string_view::npos) return "popularity";
   if (!last("last_") || last("last_") == last("")) return "repeat last";
   if (last("seasonal_")) return "repeat the last season";
   return last("median_") ? "training median" : "most common label";

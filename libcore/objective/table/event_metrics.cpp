@@ -1,14 +1,14 @@
 #include "objective/table/event_metrics.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+
+#include "base/ranking_metrics.h"
 
 namespace dew {
 namespace {
 
 constexpr int64_t kRankCutoff = 10;
-constexpr std::array<std::string_view, 3> kRankingMetrics = {"hit_rate_10", "ndcg_10", "mrr"};
 
 std::string metric_of(const Column& column) {
   return column.is_real() ? "mae" : "accuracy";
@@ -48,7 +48,7 @@ void add_target_metrics(const EventFeed& feed, const Evaluation& evaluation, siz
   if (feed.shape().targets[target].components > 0)
     all.add("coverage_80/" + column.name, mean(TargetSums::covered));
   for (size_t index = 0; is_ranked(feed, target) && index < kRankingMetrics.size(); ++index) {
-    const std::string ranked = std::string(kRankingMetrics[index]) + "/" + column.name;
+    const std::string ranked = std::string(kRankingMetrics[index].name) + "/" + column.name;
     all.add(ranked, mean(TargetSums::ranking + index));
     if (!column.counts.empty()) all.add("baseline_" + ranked, mean(TargetSums::popularity + index));
   }
@@ -90,7 +90,7 @@ bool is_event_metric(const EventFeed& feed, std::string_view name) {
     const Column& column = feed.column_of(target);
     if (name.substr(measure.size()) != "/" + column.name) continue;
     return measure == "loss" || measure == metric_of(column) ||
-           (is_ranked(feed, target) && std::ranges::count(kRankingMetrics, measure) > 0);
+           (is_ranked(feed, target) && is_ranking_metric(measure));
   }
   return name == "loss";
 }

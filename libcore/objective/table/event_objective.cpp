@@ -6,6 +6,7 @@
 
 #include "base/counted.h"
 #include "base/error.h"
+#include "base/ranking_metrics.h"
 #include "objective/table/event_metrics.h"
 #include "objective/table/event_scorer.h"
 
@@ -257,7 +258,8 @@ bool EventObjective::can_rank_by(std::string_view metric) const {
 
 /// The lowest loss often has a poor ranking.
 std::string EventObjective::main_metric() const {
-  return task_.is_ranking ? "ndcg_10/" + schema_.columns[task_.item_column(schema_).value()].name : "loss";
+  if (!task_.is_ranking) return "loss";
+  return std::string(kNdcg.name) + "/" + schema_.columns[task_.item_column(schema_).value()].name;
 }
 
 std::vector<size_t> EventObjective::used_columns() const {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/ranking_metrics.h"
+
 namespace dew {
 
 Json final_metrics(const RunState& state, const EvalSchedule::Results& evaluations) {
@@ -45,8 +47,8 @@ std::string describe_validation(const EvalSchedule::Results& evaluations, const 
   if (metrics->find("perplexity")) return text;
   std::vector<std::string> headlines = {"accuracy", "mae", "reward_accuracy"};
   if (main_metric == "mse") headlines = {main_metric, "coverage_80"};
-  if (main_metric.starts_with("ndcg_10/"))
-    headlines = {main_metric, "hit_rate_10" + main_metric.substr(main_metric.find('/'))};
+  if (main_metric.starts_with(std::string(kNdcg.name) + "/"))
+    headlines = {main_metric, std::string(kHitRate.name) + main_metric.substr(main_metric.find('/'))};
   int listed = 0;
   for (const Metrics::Scalar& scalar : metrics->scalars) {
     const bool is_headline = std::ranges::any_of(headlines, [&](const std::string& name) {
