@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "base/units.h"
-#include "checkpoint/retention.h"
+#include "checkpoint/metric.h"
 
 namespace dew {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/counted.h"
 #include "base/ranking_metrics.h"
 #include "base/units.h"
-#include "checkpoint/retention.h"
+#include "checkpoint/metric.h"
 #include "io/file/atomic.h"
 #include "io/file/base64.h"
 #include "tracking/axis.h"

@@ -7,7 +7,7 @@
 
 #include "base/counted.h"
 #include "base/error.h"
-#include "checkpoint/retention.h"
+#include "checkpoint/metric.h"
 #include "interop/hf/hf_files.h"
 #include "io/json/json.h"
 
