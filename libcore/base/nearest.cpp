@@ -5,20 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "base/ascii.h"
+
 namespace dew {
 namespace {
 
 /// Edit distance divided by the two words' total length.
 constexpr double kMaxSuggestionDistance = 0.35;
 constexpr size_t kLongWordLetters = 9;
-
-std::string lower_case(std::string_view word) {
-  std::string lower(word);
-  for (char& character : lower) {
-    if (character >= 'A' && character <= 'Z') character = static_cast<char>(character - 'A' + 'a');
-  }
-  return lower;
-}
 
 /// An edit inserts, deletes or replaces a letter, or swaps two adjacent ones.
 bool is_within_edits(std::string_view typed, std::string_view meant, int edits) {
@@ -55,8 +49,9 @@ std::string nearest_word(std::string_view word, std::span<const std::string> can
   double least = kMaxSuggestionDistance;
   for (const std::string& candidate : candidates) {
     // Relative to the lengths, or the shortest candidate would win for every unfamiliar word.
-    const double distance = static_cast<double>(edit_distance(lower_case(word), lower_case(candidate))) /
-                            static_cast<double>(word.size() + candidate.size() + 1);
+    const double distance =
+        static_cast<double>(edit_distance(ascii_lower_case(word), ascii_lower_case(candidate))) /
+        static_cast<double>(word.size() + candidate.size() + 1);
     if (distance < least) {
       least = distance;
       nearest = candidate;
@@ -67,7 +62,7 @@ std::string nearest_word(std::string_view word, std::span<const std::string> can
 
 bool is_typo_of(std::string_view word, std::string_view meant) {
   const auto letters_of = [](std::string_view text) {
-    std::string letters = lower_case(text);
+    std::string letters = ascii_lower_case(text);
     std::erase_if(letters,
                   [](char character) { return character == '_' || character == '-' || character == ' '; });
     return letters;

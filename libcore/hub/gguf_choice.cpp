@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/units.h"
@@ -22,11 +22,6 @@ struct GgufModel {
   std::vector<RemoteFile> parts;
 };
 
-std::string in_lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
-
 /// llama.cpp calls the parts STEM-00001-of-00003.gguf and so on.
 GgufModel model_of(const std::string& name) {
   const std::string stem = name.substr(0, name.size() - kGgufExtension.size());
@@ -40,7 +35,7 @@ GgufModel model_of(const std::string& name) {
 
 /// A vision projector and an importance matrix are GGUF files too, but not models.
 bool is_gguf_model(const std::string& name) {
-  const std::string file = in_lower_case(std::filesystem::path(name).filename());
+  const std::string file = ascii_lower_case(std::filesystem::path(name).filename().string());
   return name.ends_with(kGgufExtension) && file.find("mmproj") == std::string::npos &&
          !file.starts_with("imatrix") && !file.ends_with(".imatrix.gguf");
 }
@@ -60,9 +55,10 @@ std::vector<GgufModel> gguf_models(const Listing& listing) {
 
 /// So that "f16" does not choose bf16.
 bool ends_with_word(const std::string& stem, const std::string& word) {
-  const std::string name = "/" + in_lower_case(stem);
-  return std::ranges::any_of(std::string_view("/-._"),
-                             [&](char separator) { return name.ends_with(separator + in_lower_case(word)); });
+  const std::string name = "/" + ascii_lower_case(stem);
+  return std::ranges::any_of(std::string_view("/-._"), [&](char separator) {
+    return name.ends_with(separator + ascii_lower_case(word));
+  });
 }
 
 std::string described(const std::vector<GgufModel>& models) {

@@ -17,12 +17,6 @@ namespace {
 
 constexpr std::string_view kEndOfWord = "</w>";
 
-/// As Python's str.split() has it.
-bool is_space(char32_t code) {
-  if (code < 0x80) return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= ' ');
-  return unicode_class(code) == UnicodeClass::space;
-}
-
 std::string with_spaces(std::string token) {
   for (size_t at = 0; (at = token.find(kEndOfWord, at)) != std::string::npos;) {
     token.replace(at, kEndOfWord.size(), " ");
@@ -88,7 +82,7 @@ void WordLevel::split(std::string_view text, Preceding /*preceding*/, PieceVisit
   size_t begin = 0;
   for (size_t at = 0; at < text.size();) {
     const auto [code, bytes] = first_character(text.substr(at));
-    if (is_space(code)) {
+    if (is_python_space(code)) {
       if (at > begin) batcher.add(text.substr(begin, at - begin), " ");
       begin = at + bytes;
     }
@@ -100,7 +94,7 @@ void WordLevel::split(std::string_view text, Preceding /*preceding*/, PieceVisit
 
 size_t WordLevel::find_safe_split(std::string_view text, size_t from) const {
   return find_safe_split_between(text, from,
-                                 [](char32_t /*left*/, char32_t right) { return is_space(right); });
+                                 [](char32_t /*left*/, char32_t right) { return is_python_space(right); });
 }
 
 void WordLevel::encode(std::span<Job> jobs) const {

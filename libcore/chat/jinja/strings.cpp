@@ -76,11 +76,6 @@ size_t character_offset(std::string_view text, size_t index) {
   return offset;
 }
 
-bool is_python_space(char32_t code) {
-  if (code < 0x80) return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= ' ');
-  return unicode_class(code) == UnicodeClass::space;
-}
-
 size_t find_first(std::string_view text, std::string_view part, size_t from) {
   // Unlike string_view::find, memmem takes linear time whatever the strings are.
   const auto* found =

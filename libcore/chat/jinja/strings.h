@@ -15,7 +15,6 @@ size_t count_characters(std::string_view text);
 size_t next_character(std::string_view text, size_t offset);
 /// The offset of the character of this index, or the size if there is none.
 size_t character_offset(std::string_view text, size_t index);
-bool is_python_space(char32_t code);
 
 /// Offsets in bytes, or npos.
 size_t find_first(std::string_view text, std::string_view part, size_t from = 0);

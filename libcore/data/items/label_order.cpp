@@ -4,6 +4,7 @@
 #include <cctype>
 #include <string>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace dew {
@@ -37,11 +38,6 @@ bool has_longer_number_first(const std::string& first, const std::string& second
   return digits(second) > 0 && digits(first) > digits(second) && numeric_key(first) > numeric_key(second);
 }
 
-std::string lowercased_path(std::string path) {
-  for (char& letter : path) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return path;
-}
-
 }  // namespace
 
 void require_unambiguous_order(const ImageFiles& files) {
@@ -49,7 +45,7 @@ void require_unambiguous_order(const ImageFiles& files) {
     const std::string& first = files.files[at - 1].path;
     const std::string& second = files.files[at].path;
     if (!has_longer_number_first(first, second) &&
-        (first < second) == (lowercased_path(first) < lowercased_path(second)))
+        (first < second) == (ascii_lower_case(first) < ascii_lower_case(second)))
       continue;
     throw DataError(
         "--labels: names no files, so its rows go to the images in turn, but programs differ on whether {} "

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <exception>
 #include <memory>
 #include <new>
 
+#include "base/ascii.h"
 #include "http/transport.h"
 
 namespace dew::http {
@@ -20,12 +20,6 @@ template <auto free_function>
 struct Free {
   void operator()(auto* pointer) const { free_function(pointer); }
 };
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
 
 std::string part_of(CURLU* url, CURLUPart part, unsigned flags = 0) {
   char* text = nullptr;
@@ -66,7 +60,7 @@ size_t on_header(char* bytes, size_t /*one*/, size_t size, void* state) {
   if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
     std::string_view value = line.substr(0, line.find_last_not_of(" \t\r\n") + 1).substr(colon + 1);
     value.remove_prefix(std::min(value.find_first_not_of(" \t"), value.size()));
-    std::string& joined = exchange.response.headers[lower_case(line.substr(0, colon))];
+    std::string& joined = exchange.response.headers[ascii_lower_case(line.substr(0, colon))];
     joined.append(joined.empty() ? "" : ", ").append(value);
   }
   return size;
@@ -103,9 +97,9 @@ class CurlTransport final : public Transport {
     if (!base.empty()) curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0);
     if (curl_url_set(url.get(), CURLUPART_URL, reference.c_str(), CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
       return std::nullopt;
-    const std::string scheme = lower_case(part_of(url.get(), CURLUPART_SCHEME));
+    const std::string scheme = ascii_lower_case(part_of(url.get(), CURLUPART_SCHEME));
     if (scheme != "http" && scheme != "https") return std::nullopt;
-    const std::string host = lower_case(part_of(url.get(), CURLUPART_HOST));
+    const std::string host = ascii_lower_case(part_of(url.get(), CURLUPART_HOST));
     const std::string port = part_of(url.get(), CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
     return Url{.text = part_of(url.get(), CURLUPART_URL),
                .origin = scheme + "://" + host + (port.empty() ? "" : ":" + port)};

@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <unordered_map>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "interop/gguf/gguf_tokenizer.h"
@@ -128,8 +128,7 @@ class GgufTokenizerReader {
   }
 
   Stripping read_stripping() const {
-    std::string name = file_.find<std::string>("general.name").value_or("");
-    for (char& byte : name) byte = static_cast<char>(std::tolower(static_cast<uint8_t>(byte)));
+    const std::string name = ascii_lower_case(file_.find<std::string>("general.name").value_or(""));
     if (name.find("phi3") == std::string::npos && name.find("phi-3") == std::string::npos) return {};
     return {.right = phi3_rstrip_tokens(vocabulary_).value_or(std::set<TokenId>())};
   }

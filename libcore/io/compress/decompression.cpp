@@ -6,11 +6,11 @@
 #include <zstd_errors.h>
 
 #include <algorithm>
-#include <cctype>
 #include <new>
 #include <string_view>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/console.h"
 #include "base/error.h"
 #include "io/file/file.h"
@@ -144,10 +144,7 @@ bool is_skippable_frame(std::string_view head) {
 }
 
 std::string lower_extension(const Path& path) {
-  std::string extension = path.extension();
-  for (char& character : extension)
-    character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
-  return extension;
+  return ascii_lower_case(path.extension().string());
 }
 
 bool is_named_compressed(const Path& path) {

@@ -63,4 +63,10 @@ UnicodeClass unicode_class(char32_t code);
 /// The exclusive end of the run of code points, from `code` on, that share its class.
 char32_t unicode_class_end(char32_t code);
 
+/// As Python's str.isspace() and str.split() have it.
+inline bool is_python_space(char32_t code) {
+  if (code < 0x80) return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= ' ');
+  return unicode_class(code) == UnicodeClass::space;
+}
+
 }  // namespace dew

@@ -11,9 +11,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cctype>
 #include <cstdlib>
 #include <utility>
+
+#include "base/ascii.h"
 
 namespace dew {
 namespace {
@@ -33,9 +34,7 @@ std::string type_name(const parquet::ColumnDescriptor& column) {
   const parquet::LogicalType& type = *column.logical_type();
   std::string name = type.is_none() ? parquet::TypeToString(column.physical_type()) : type.ToString();
   name.erase(std::min(name.find('('), name.size()));
-  for (char& character : name)
-    character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
-  return name;
+  return ascii_lower_case(name);
 }
 
 int64_t nanoseconds_in(parquet::LogicalType::TimeUnit::unit unit) {
