@@ -92,10 +92,6 @@ class MetadataParser {
   std::string file_;
 };
 
-Json state_value(const std::string& state, const std::string& key) {
-  return state.empty() ? Json() : parse_json(state, "the training state").value(key, Json());
-}
-
 /// A reader of version 1 would ignore these keys of the objective, and predict otherwise.
 int version_for(const CheckpointInfo& info) {
   const Json objective = parse_json(info.config, "the config").value("objective", Json());
@@ -108,14 +104,18 @@ int version_for(const CheckpointInfo& info) {
 
 }  // namespace
 
+Json CheckpointInfo::parsed_state(std::string_view source) const {
+  return state.empty() ? Json::object() : parse_json(state, source);
+}
+
 std::optional<int64_t> CheckpointInfo::tokens() const {
-  const Json value = state_value(state, "tokens");
+  const Json value = parsed_state().value("tokens", Json());
   return value.is_number_integer() && value.get<int64_t>() >= 0 ? std::optional(value.get<int64_t>())
                                                                 : std::nullopt;
 }
 
 std::optional<double> CheckpointInfo::validation_loss() const {
-  const Json value = state_value(state, "validation_loss");
+  const Json value = parsed_state().value("validation_loss", Json());
   return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
 }
 

@@ -4,9 +4,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "data/codec.h"
 #include "io/file/file.h"
+#include "io/json/json.h"
 
 namespace dew {
 
@@ -35,6 +37,8 @@ struct CheckpointInfo {
   /// Unknown metadata keys, which a copy preserves.
   CheckpointMetadata other_metadata;
 
+  /// `state` parsed, or an empty object. `source` names it in errors.
+  Json parsed_state(std::string_view source = "the training state") const;
   /// Read from `state`.
   std::optional<int64_t> tokens() const;
   std::optional<double> validation_loss() const;

@@ -25,7 +25,7 @@ constexpr size_t kMaxOpenInputs = 32;
 
 /// An allowlist: any other key may be a score that no longer applies.
 Json part_of_state(const CheckpointInfo& info, std::initializer_list<const char*> keys) {
-  const Json whole = info.state.empty() ? Json::object() : parse_json(info.state, "the training state");
+  const Json whole = info.parsed_state();
   Json part = Json::object();
   for (const char* key : keys) {
     if (whole.contains(key)) part[key] = whole[key];

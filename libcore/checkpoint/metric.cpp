@@ -32,8 +32,7 @@ std::optional<size_t> measure_start(std::string_view name) {
 MetricValues metrics_of(const CheckpointInfo& info) {
   MetricValues metrics;
   if (const std::optional<double> loss = info.validation_loss()) metrics[Metric().name] = *loss;
-  if (info.state.empty()) return metrics;
-  const Json scores = parse_json(info.state, "the training state").value("scores", Json());
+  const Json scores = info.parsed_state().value("scores", Json());
   for (const auto& entry : scores.items()) {
     if (entry.value().is_number()) metrics[entry.key()] = entry.value().get<double>();
   }

@@ -14,8 +14,7 @@ Catalogue read_catalogue(const RunFolder& run, FunctionRef<void(const Checkpoint
     std::optional<Checkpoint> checkpoint;
     try {
       const CheckpointInfo& info = checkpoint.emplace(run.checkpoint(step)).info();
-      const bool is_for_score =
-          !info.state.empty() && parse_json(info.state, "the training state").contains("for_score");
+      const bool is_for_score = info.parsed_state().contains("for_score");
       catalogue[step] = {metrics_of(info), is_for_score};
     } catch (const DataError&) {
       catalogue[step] = {};

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/parallel.h"
 #include "checkpoint/chunks.h"
+#include "graph/parameters.h"
 
 namespace dew {
 namespace {
@@ -127,6 +128,13 @@ void stream_rows(const RowSource& source, std::span<const TensorEntry> tensors, 
     }
     reader->finish();
   });
+}
+
+TensorEntry f32_entry(const ParameterSpec& spec) {
+  return {.name = spec.name,
+          .dtype = "F32",
+          .shape = spec.dimensions(),
+          .bytes = spec.shape.size() * size_of(DType::f32)};
 }
 
 }  // namespace dew

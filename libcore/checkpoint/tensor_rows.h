@@ -10,6 +10,8 @@
 // Reading tensors as f32 a block of rows at a time, whatever their format. A vector's rows are its entries.
 namespace dew {
 
+struct ParameterSpec;
+
 /// Serves one thread.
 class RowReader {
  public:
@@ -73,5 +75,8 @@ void stream_rows(const RowSource& source, std::span<const TensorEntry> tensors, 
 inline int64_t row_width(const TensorEntry& tensor) {
   return tensor.elements() / tensor.shape.front();
 }
+
+/// The entry of a parameter that is read as f32. It has no place in a file.
+TensorEntry f32_entry(const ParameterSpec& spec);
 
 }  // namespace dew

@@ -43,10 +43,7 @@ class MergedRows final : public RowSource {
     for (const ParameterSpec& spec : adapter_.parameters()) {
       const bool is_replaced_head = !own.empty() && spec.name.starts_with("head.");
       if (spec.trainable || is_replaced_head) continue;
-      weights.push_back({.name = spec.name,
-                         .dtype = "F32",
-                         .shape = spec.dimensions(),
-                         .bytes = spec.shape.size() * size_of(DType::f32)});
+      weights.push_back(f32_entry(spec));
     }
     check_fit(base_, weights, checkpoint_.path());
     for (const TensorEntry& entry : own) {

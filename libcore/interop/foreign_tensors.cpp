@@ -199,12 +199,7 @@ std::shared_ptr<const RowSource> foreign_rows(const std::vector<PlacedTensor>& t
 
 std::vector<TensorEntry> converted_entries(std::span<const ParameterSpec> parameters) {
   std::vector<TensorEntry> entries;
-  for (const ParameterSpec& spec : parameters) {
-    entries.push_back({.name = spec.name,
-                       .dtype = "F32",
-                       .shape = spec.dimensions(),
-                       .bytes = encoded_bytes(Encoding::f32, spec.shape.size())});
-  }
+  for (const ParameterSpec& spec : parameters) entries.push_back(f32_entry(spec));
   return entries;
 }
 

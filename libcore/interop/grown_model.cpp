@@ -98,10 +98,7 @@ Checkpoint grown_model(const ModelSource& base, int64_t ids, std::span<const Par
   std::set<std::string> per_class;
   for (const ParameterSpec& spec : wanted) {
     if (stored.find(spec.name) == nullptr) continue;
-    tensors.push_back({.name = spec.name,
-                       .dtype = "F32",
-                       .shape = spec.dimensions(),
-                       .bytes = spec.shape.size() * size_of(DType::f32)});
+    tensors.push_back(f32_entry(spec));
     if (spec.per_class) per_class.insert(spec.name);
   }
   return {stored.path(), stored.info(), std::move(tensors), stored.file_bytes(),

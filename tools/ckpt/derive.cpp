@@ -103,7 +103,7 @@ bool is_checkpoint(const Path& path) {
 
 bool is_average(const Path& path) {
   const Checkpoint old(path);
-  return !old.info().state.empty() && parse_json(old.info().state, path.string()).contains("averaged_steps");
+  return old.info().parsed_state(path.string()).contains("averaged_steps");
 }
 
 bool is_merged(const Path& path) {

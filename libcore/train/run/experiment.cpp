@@ -125,7 +125,7 @@ std::optional<Experiment> Experiment::rebuild(const RunFolder& run, const std::s
   for (; !models.empty(); models.pop_back()) {
     try {
       const CheckpointInfo info = Checkpoint(models.back()).info();
-      const Json state = parse_json(info.state.empty() ? "{}" : info.state, models.back().string());
+      const Json state = info.parsed_state(models.back().string());
       if (!state.contains("dataset")) continue;
       Experiment experiment(run.experiment(),
                             {{"config", parse_json(info.config, models.back().string())},

@@ -52,7 +52,7 @@ OwnCheckpoints::OwnCheckpoints(const Experiment& experiment, const Mixture& data
 std::vector<std::string> OwnCheckpoints::differences(const Checkpoint& checkpoint) {
   const CheckpointInfo& info = checkpoint.info();
   const std::string path = checkpoint.path();
-  const Json dataset = parse_json(info.state.empty() ? "{}" : info.state, path).value("dataset", Json());
+  const Json dataset = info.parsed_state(path).value("dataset", Json());
   if (dataset != data_.fingerprint())
     return {fmt::format("the data's fingerprint was {:.40} and is now \"{}\"", to_line(dataset),
                         data_.fingerprint())};

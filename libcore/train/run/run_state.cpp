@@ -41,7 +41,7 @@ std::optional<EvaluationPass> pass_of(const Json& record) {
 }
 
 RunState state_in(const CheckpointInfo& info, const std::string& path, const std::string& dataset) {
-  const Json record = info.state.empty() ? Json::object() : parse_json(info.state, path);
+  const Json record = info.parsed_state(path);
   if (!info.tokens() || record.value("dataset", Json()) != dataset)
     throw DataError("{}: is not a checkpoint of this run", path);
 
@@ -114,8 +114,7 @@ std::string with_run_end(const std::string& serialized, const RunState& end, con
 
 RunState run_end_of(const Checkpoint& model, const std::string& dataset) {
   const CheckpointInfo& info = model.info();
-  const Json end =
-      parse_json(info.state.empty() ? "{}" : info.state, model.path().string()).value("run_end", Json());
+  const Json end = info.parsed_state(model.path().string()).value("run_end", Json());
   if (!end.contains("state") || !end.value("step", Json()).is_number_unsigned())
     return run_state_of(model, dataset);
   return state_in({.codec = info.codec, .step = end["step"], .state = to_line(end["state"])}, model.path(),
