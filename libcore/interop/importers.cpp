@@ -9,14 +9,18 @@
 
 namespace dew {
 
-ForeignModel describe_model(const Path& path, Json model, const Json& generation, const Tokenizer& tokenizer,
-                            const std::optional<ChatTemplate>& chat) {
-  const std::string source = is_directory(path) ? path / "config.json" : path;
+void fit_vocab_size(Json& model, const Tokenizer& tokenizer, const std::string& source) {
   if (model["vocab_size"] < tokenizer.vocab_size()) {
     throw DataError("{}: vocab_size is {}, but the tokenizer has {} ids; they do not belong together", source,
                     to_line(model["vocab_size"]), tokenizer.vocab_size());
   }
   if (model["vocab_size"] == tokenizer.vocab_size()) model.erase("vocab_size");
+}
+
+ForeignModel describe_model(const Path& path, Json model, const Json& generation, const Tokenizer& tokenizer,
+                            const std::optional<ChatTemplate>& chat) {
+  const std::string source = is_directory(path) ? path / "config.json" : path;
+  fit_vocab_size(model, tokenizer, source);
   Json whole = {{"model", model}, {"generation", generation}};
   if (chat) whole[kChatTemplateKey] = chat->to_json();
   const std::string config = to_line(whole);

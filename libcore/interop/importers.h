@@ -26,6 +26,9 @@ bool hf_adds_bos(const Path& folder, const Json& files, const Tokenizer& tokeniz
 
 ForeignModel read_gguf_model(const Path& path);
 
+/// Drops vocab_size from a "model" section where it is the tokenizer's, and refuses a smaller one.
+void fit_vocab_size(Json& model, const Tokenizer& tokenizer, const std::string& source);
+
 /// The model that dew's "model" and "generation" sections describe, without tensors yet. `path` is a folder
 /// with a config.json, or a file.
 ForeignModel describe_model(const Path& path, Json model, const Json& generation, const Tokenizer& tokenizer,

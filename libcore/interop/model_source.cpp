@@ -62,6 +62,11 @@ ModelConfig stored_trunk_config(std::string_view config, const Codec& codec, con
   return model;
 }
 
+bool is_causal_model(const Json& config, const Codec& codec) {
+  if (codec.find_items() != nullptr) return value_at(config, "/objective/causal") == true;
+  return value_at(config, "/objective/kind") != "masked";
+}
+
 ModelSource::ModelSource(const std::string& model, const ContextExtension& extension, const std::string& base)
     : ModelSource(as_full_model(open_model(model, base), base), extension) {}
 
@@ -91,9 +96,7 @@ ModelSource::ModelSource(AnyKind /*tag*/, Checkpoint whole, const ContextExtensi
 }
 
 bool ModelSource::is_causal() const {
-  const Json objective = object_at(parse_json(config_, name_), "objective");
-  if (checkpoint_.info().codec.find_items() != nullptr) return objective.value("causal", Json()) == true;
-  return objective.value("kind", Json()) != "masked";
+  return is_causal_model(parse_json(config_, name_), checkpoint_.info().codec);
 }
 
 void ModelSource::require_causal() const {

@@ -21,6 +21,9 @@ struct ContextExtension {
 /// The settings of a model of text or of items. One of items has no language model's head.
 ModelConfig stored_trunk_config(std::string_view config, const Codec& codec, const std::string& name);
 
+/// ModelSource::is_causal(), from a checkpoint's config and codec.
+bool is_causal_model(const Json& config, const Codec& codec);
+
 /// The language model that a MODEL argument means, in dew's names and settings whatever its format. Opening
 /// it reads no tensor, unless it is a LoRA adapter, which is merged into its base.
 class ModelSource {

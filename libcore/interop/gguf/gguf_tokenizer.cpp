@@ -10,6 +10,7 @@
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
 #include "tokenizer/formats/post_processor.h"
+#include "tokenizer/formats/tokenizer_reader.h"
 
 namespace dew {
 namespace {
@@ -29,7 +30,7 @@ void add_role_ids(const Vocabulary& vocabulary, const Json& files, GgufHeader& h
   const Json settings = object_at(files, "tokenizer_config.json");
   for (const auto& [role, key] : {std::pair("pad_token", "padding"), std::pair("unk_token", "unknown")}) {
     const Json given = settings.value(role, Json());
-    const Json name = given.is_object() ? given.value("content", Json()) : given;
+    const Json name = token_content(given);
     for (TokenId id = 0; id < std::ssize(vocabulary.tokens); ++id) {
       if (vocabulary.is_named(id) && name == vocabulary.name_of(id))
         header.add_count(fmt::format("tokenizer.ggml.{}_token_id", key), id);

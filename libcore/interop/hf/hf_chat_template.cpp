@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "interop/gguf/gguf_header.h"
 #include "interop/hf/hf_files.h"
+#include "tokenizer/formats/tokenizer_reader.h"
 
 namespace dew {
 
@@ -13,7 +14,7 @@ void add_token_variables(ChatTemplate& chat, const Json& files) {
   Json settings = object_at(files, "tokenizer_config.json");
   settings.update(object_at(settings, "extra_special_tokens"));
   for (const auto& [key, value] : settings.get_ref<const Json::object_t&>()) {
-    const Json name = value.is_object() ? value.value("content", Json()) : value;
+    const Json name = token_content(value);
     // BOS and EOS are always the tokenizer's.
     if (key.ends_with("_token") && key != "bos_token" && key != "eos_token" && key != "use_auth_token" &&
         name.is_string())

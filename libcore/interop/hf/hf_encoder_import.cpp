@@ -86,11 +86,7 @@ void drop_unused_tensors(ForeignModel& model) {
 void describe_text_encoder(const Path& folder, const Json& config, ItemSchema& schema, Json& whole) {
   const Tokenizer tokenizer = read_hf_folder_tokenizer(folder);
   Json& model = whole["model"];
-  if (model["vocab_size"] < tokenizer.vocab_size()) {
-    throw DataError("{}: vocab_size is {}, but the tokenizer has {} ids; they do not belong together",
-                    folder.string(), to_line(model["vocab_size"]), tokenizer.vocab_size());
-  }
-  if (model["vocab_size"] == tokenizer.vocab_size()) model.erase("vocab_size");
+  fit_vocab_size(model, tokenizer, folder.string());
   Json files = read_hf_files(folder, config, tokenizer);
   files.erase("generation_config.json");
   schema.tokenizer = tokenizer;

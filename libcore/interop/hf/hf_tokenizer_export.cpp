@@ -9,6 +9,7 @@
 #include "tokenizer/formats/post_processor.h"
 #include "tokenizer/formats/pre_tokenizer_reader.h"
 #include "tokenizer/formats/tokenizer_class.h"
+#include "tokenizer/formats/tokenizer_reader.h"
 
 namespace dew {
 namespace {
@@ -93,7 +94,7 @@ Json tokenizer_config(const ModelSource& source, const Json& files, bool keeps_p
     const Json given = config.value(key, Json());
     const Json token = token_name(tokenizer, id);
     if (stays_bert && items != nullptr) continue;  // they are its cls_token and sep_token
-    if ((given.is_object() ? given.value("content", Json()) : given) != token) config[key] = token;
+    if (token_content(given) != token) config[key] = token;
   }
   if (const auto chat = source.chat_template(); chat && jinja_templates(files).empty())
     config["chat_template"] = template_setting(chat->to_jinja());

@@ -6,6 +6,7 @@
 #include "interop/encoder_architecture.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
+#include "interop/model_source.h"
 #include "io/json/json.h"
 #include "objective/items/item_kinds.h"
 
@@ -62,9 +63,7 @@ Json inherited_objective(const Json& given_kind, const Checkpoint& base, const I
               : kind == "supervised"                      ? inherited_head(stored)
                                                           : Json::object();
   if (data.image) return keys;
-  const bool is_language_model = base.info().codec.find_items() == nullptr;
-  const bool is_causal = is_language_model ? value_at(stored, "/objective/kind") != "masked"
-                                           : value_at(stored, "/objective/causal") == true;
+  const bool is_causal = is_causal_model(stored, base.info().codec);
   keys["causal"] = is_causal;
   if (kind == "contrastive") keys.update(inherited_pooling(stored, name, is_causal));
   return keys;

@@ -368,7 +368,7 @@ std::optional<std::string> read_marker(const Json& config, const char* key, std:
   if (!config.contains(key)) return std::nullopt;
   const Json& field = config[key];
   if (field.is_null()) return "";
-  const Json name = field.is_object() ? field.value("content", Json()) : field;
+  const Json name = token_content(field);
   if (!name.is_string()) throw DataError("{}: {} must be a token's name, or null", source, key);
   return name.get<std::string>();
 }
@@ -401,6 +401,10 @@ TokenizerFile read_tokenizer(std::string_view json, std::string_view source) {
 
 MarkerNames read_marker_names(const Json& config, std::string_view source) {
   return {.bos = read_marker(config, "bos_token", source), .eos = read_marker(config, "eos_token", source)};
+}
+
+Json token_content(const Json& token) {
+  return token.is_object() ? token.value("content", Json()) : token;
 }
 
 }  // namespace dew

@@ -38,4 +38,7 @@ TokenizerFile read_tokenizer(std::string_view json, std::string_view source);
 /// The markers that a tokenizer_config.json names.
 MarkerNames read_marker_names(const Json& config, std::string_view source);
 
+/// A tokenizer_config.json gives a token as its name, or as an object with that as "content".
+Json token_content(const Json& token);
+
 }  // namespace dew
