@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "infer/table/path_summary.h"
+#include "objective/table/table_objective.h"
 
 namespace dew {
 namespace {
@@ -39,10 +40,7 @@ void check_options(const PredictionOptions& options, const TableModel& model,
   if (options.stride > 1 && !model.task.is_causal())
     throw UsageError("--stride: {} is a masked model, which needs a view for each prediction; drop it",
                      model.name);
-  if (options.stride > model.config.context) {
-    throw UsageError("--stride: must be from 1 to {}, the context of {}, not {}", model.config.context,
-                     model.name, options.stride);
-  }
+  require_stride_in_context(options.stride, model.config.context, model.name);
   if (options.quantiles.empty()) return;
   if (std::ranges::none_of(layout.targets, &PredictionLayout::Target::has_quantiles))
     throw UsageError(
@@ -164,7 +162,7 @@ void Predictor::take_step(std::span<Query* const> queries) {
   const int64_t width = model_.config.width;
   std::vector<float> hidden;
   std::vector<EventChooser::Row> rows;
-  for (int64_t end = 0; Query * query : queries) {
+  for (int64_t end = 0; Query* query : queries) {
     end += model_.config.context * width;
     hidden.insert(hidden.end(), all.begin() + end - std::ssize(query->rows) * width, all.begin() + end);
     for (size_t at = query->predictions.size() - query->rows.size();
@@ -172,7 +170,7 @@ void Predictor::take_step(std::span<Query* const> queries) {
       rows.push_back({&query->predictions[at++], row.excluded});
   }
   chooser_.choose(hidden, rows);
-  for (size_t at = 0; Query * query : queries) {
+  for (size_t at = 0; Query* query : queries) {
     for (const EventTime time : query->times) finish_event(*rows[at++].prediction, time);
     roll_forward(*query);
   }

@@ -222,7 +222,7 @@ MicroBatch ContrastiveObjective::pack(Inputs& inputs, std::span<const Example> e
   const int64_t count = std::ssize(filled.rows);
   for (int64_t index = 0; index < count; ++index)
     room_for_notes(inputs)[index] = {keys[index], static_cast<uint64_t>(filled.rows[index])};
-  return {count, filled.slots, {.counts = {static_cast<double>(count)}, .tokens = filled.tokens}};
+  return filled.micro_batch();
 }
 
 std::unique_ptr<OutputLoss> ContrastiveObjective::make_output_loss(Backend& backend, int64_t batch) const {

@@ -225,7 +225,7 @@ MicroBatch DecisionObjective::pack(Inputs& inputs, std::span<const Example> exam
     inputs.get<int32_t>(kQuestionsInput)[2 * row + 1] = static_cast<int32_t>(question.question);
     std::ranges::copy(question.targets, &inputs.get<float>(kAnswersInput)[row]);
   }
-  return {count, filled.slots, {.counts = {static_cast<double>(count)}, .tokens = filled.tokens}};
+  return filled.micro_batch();
 }
 
 std::unique_ptr<OutputLoss> DecisionObjective::make_output_loss(Backend& /*backend*/,

@@ -10,6 +10,12 @@ struct FilledItems {
   std::vector<int64_t> rows;  // of each one's first vector
   int64_t slots = 0;
   int64_t tokens = 0;
+
+  /// For a loss with one target for each item.
+  MicroBatch micro_batch() const {
+    const int64_t count = std::ssize(rows);
+    return {count, slots, {.counts = {static_cast<double>(count)}, .tokens = tokens}};
+  }
 };
 
 /// What the objectives of images and whole texts share: an example is one item, augmented in training.

@@ -141,8 +141,7 @@ MicroBatch SupervisedObjective::pack_items(Inputs& inputs, int64_t offered,
       inputs, offered, [&](int64_t index) -> const Item& { return items[index] = item_at(index); });
   for (size_t index = 0; index < filled.rows.size(); ++index)
     fill_label(inputs, filled.rows[index], items[index]);
-  const int64_t count = std::ssize(filled.rows);
-  return {count, filled.slots, {.counts = {static_cast<double>(count)}, .tokens = filled.tokens}};
+  return filled.micro_batch();
 }
 
 std::unique_ptr<Scorer> SupervisedObjective::make_scorer(Weights& weights, int64_t batch) const {

@@ -11,9 +11,13 @@
 
 namespace dew {
 
+void require_stride_in_context(int64_t stride, int64_t context, std::string_view model) {
+  if (stride < 1 || stride > context)
+    throw UsageError("--stride: must be from 1 to {}, the context of {}, not {}", context, model, stride);
+}
+
 void TableScoring::check_stride(int64_t context) const {
-  if (stride && (*stride < 1 || *stride > context))
-    throw UsageError("--stride: must be from 1 to {}, the context of the model, not {}", context, *stride);
+  if (stride) require_stride_in_context(*stride, context, "the model");
 }
 
 bool is_forecast(Settings& objective) {

@@ -11,6 +11,9 @@
 
 namespace dew {
 
+/// For --stride. `model` is what the error calls it.
+void require_stride_in_context(int64_t stride, int64_t context, std::string_view model);
+
 /// What `dew-sample score` may ask of a table's objective.
 struct TableScoring {
   std::optional<int64_t> stride;  // see ScoredViews
