@@ -67,7 +67,7 @@ ChatTemplate ChatTemplate::load(const std::string& name_or_file) {
   try {
     ChatTemplate chat = from_jinja({{"default", text}});
     if (auto* jinja = std::get_if<JinjaTemplate>(&chat.form_))
-      jinja->name = as_json_keeps(Path(name_or_file).filename());
+      jinja->name = replace_invalid_utf8(Path(name_or_file).filename());
     return chat;
   } catch (const DataError& error) {
     throw UsageError("{}: {}", name_or_file, error.what());

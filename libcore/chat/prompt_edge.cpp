@@ -86,7 +86,7 @@ void require_continuation(const jinja::Rendered& prompt, const jinja::Rendered& 
       "its prompt ends in {}, which the chat template does not write before the reply; give a --template "
       "whose "
       "replies continue its generation prompt",
-      to_line(as_json_keeps(prompt.text.substr(shared))));
+      to_line(replace_invalid_utf8(prompt.text.substr(shared))));
 }
 
 void require_learnt_reasoning(const jinja::Rendered& rendered, jinja::Span turn, size_t start,

@@ -114,7 +114,7 @@ class CallReader {
     Json arguments = Json::object();
     std::optional<Target> next = take_transition(format_.after_name);
     while (next == Target::value || next == Target::string) {
-      const std::string key = as_json_keeps(names_.parameter);
+      const std::string key = replace_invalid_utf8(names_.parameter);
       const std::optional<Json> value = format_.kind == CallFormat::Kind::literals
                                             ? take_literal_value()
                                             : take_tagged_value(call.name, *next);

@@ -108,11 +108,11 @@ class Fetcher {
 
   void download(const RemoteFile& file, Progress* progress) {
     const bool resumes = staging_.bytes_held(file) > 0;
-    if (complete(file, progress)) return;
+    if (download_rest(file, progress)) return;
     if (resumes) {
       console::warn("{}: the resumed download is damaged, and starts again", (folder_ / file.name).string());
       if (progress != nullptr) progress->advance(-file.size);
-      if (complete(file, progress)) return;
+      if (download_rest(file, progress)) return;
     }
     throw DataError(
         "{}/{}: does not have the checksum that the hub lists; try again, and check any proxy or mirror",
@@ -120,7 +120,7 @@ class Fetcher {
   }
 
   /// Downloads the rest of the staged file. Where the checksum is then wrong, removes it and returns false.
-  bool complete(const RemoteFile& file, Progress* progress) {
+  bool download_rest(const RemoteFile& file, Progress* progress) {
     File staged = staging_.open(file);
     int64_t offset = staged.size();
     Checksum checksum(file);

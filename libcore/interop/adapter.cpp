@@ -133,18 +133,18 @@ std::string absolute_model_path(const ModelSource& base) {
 
 ModelSource open_base(const BaseModel& wanted, std::span<const std::string> places,
                       const std::string& owner) {
-  std::exception_ptr telling_fault;
-  bool is_of_a_model = false;  // a wrong model is a more useful error than a missing one
+  std::exception_ptr best_error;
+  bool found_a_model = false;  // a wrong model is a more useful error than a missing one
   for (const std::string& place : places) {
     try {
       return open_base_at(wanted, place, owner);
     } catch (const DataError&) {
-      if (!telling_fault || (!is_of_a_model && place_exists(place))) telling_fault = std::current_exception();
-      is_of_a_model = is_of_a_model || place_exists(place);
+      if (!best_error || (!found_a_model && place_exists(place))) best_error = std::current_exception();
+      found_a_model = found_a_model || place_exists(place);
     }
     if (std::optional<ModelSource> earlier = earlier_finish(place, wanted.hash)) return std::move(*earlier);
   }
-  std::rethrow_exception(telling_fault);
+  std::rethrow_exception(best_error);
 }
 
 std::vector<std::string> base_places(const Checkpoint& adapter) {

@@ -23,7 +23,7 @@ namespace dew {
 namespace {
 
 template <class Work>
-auto naming_the_key(Work work) {
+auto with_init_from_in_errors(Work work) {
   try {
     return work();
   } catch (const DataError& error) {
@@ -60,8 +60,8 @@ Json resolved_model(const Checkpoint& base, const DataShape& shape) {
 void check_model(Json given, const Json& base, DataShape data, const std::string& source,
                  const std::string& base_name) {
   // These leave the weights' shapes and meaning alone.
-  constexpr std::array kFree = {"family",       "init",       "dropout",   "rope_theta",
-                                "rope_scaling", "vocab_size", "image_size"};
+  constexpr std::array kMayDiffer = {"family",       "init",       "dropout",   "rope_theta",
+                                     "rope_scaling", "vocab_size", "image_size"};
   if (!given.is_object()) return;  // reading the config reports this
   given.erase("vocab_size");
   Settings settings(given, source, "model");
@@ -78,9 +78,9 @@ void check_model(Json given, const Json& base, DataShape data, const std::string
   read_model_config(settings, data);
   for (const auto& entry : settings.finish().items()) {
     const std::string& key = entry.key();
-    const bool is_free =
-        std::ranges::count(kFree, key) > 0 || (key == "context" && base["position"] != "learned");
-    if (!is_free || (key == "image_size" && !base.contains("position_grid")))
+    const bool may_differ =
+        std::ranges::count(kMayDiffer, key) > 0 || (key == "context" && base["position"] != "learned");
+    if (!may_differ || (key == "image_size" && !base.contains("position_grid")))
       require_same(key, entry.value());
   }
 }
@@ -114,7 +114,7 @@ void merge_defaults(Json& given, const char* section, const Json& defaults) {
 Json inherit_from_base(Json given, const std::string& source, const Mixture& data) {
   const Task& task = task_of(data.codec());
   const std::string name = given["train"]["init_from"];
-  const Checkpoint base = naming_the_key([&] {
+  const Checkpoint base = with_init_from_in_errors([&] {
     Checkpoint opened = open_full_model(name, value_at(given, "/train/lora").is_object());
     task.check_base(opened, name, data);
     return opened;
@@ -130,11 +130,12 @@ Json inherit_from_base(Json given, const std::string& source, const Mixture& dat
 }
 
 Checkpoint open_to_start_from(const std::string& name) {
-  return naming_the_key([&] { return open_full_model(name, /*for_lora=*/false); });
+  return with_init_from_in_errors([&] { return open_full_model(name, /*for_lora=*/false); });
 }
 
 ModelSource open_to_adapt(const std::string& name) {
-  return naming_the_key([&] { return ModelSource::trunk_of(open_full_model(name, /*for_lora=*/true)); });
+  return with_init_from_in_errors(
+      [&] { return ModelSource::trunk_of(open_full_model(name, /*for_lora=*/true)); });
 }
 
 std::string load_base(const Checkpoint& base, const Codec& codec, const ModelConfig& model,

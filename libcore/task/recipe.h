@@ -22,8 +22,8 @@ struct Recipe {
   double epochs = 0;
   /// The batch size is this times the square root of the number of examples.
   double batch_factor = 0;
-  /// Whether norms and biases take the matrices' rate, and not the head's.
-  bool spares_vectors = false;
+  /// Whether norms and biases train at the rate of the base's matrices, and not at head_lr.
+  bool vectors_use_base_lr = false;
   /// Where `epochs` come to fewer steps than this, there are more of them, up to `max_epochs`.
   double min_steps = 0;
   double max_epochs = 0;

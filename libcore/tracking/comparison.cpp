@@ -129,7 +129,7 @@ const RunRecord* run_with_best_model(std::span<const RunRecord> runs) {
     // Only the last step is scored on the whole split.
     const BestScore* widest = run.ends_with_best ? run.best(kValidationLines) : run.widest_validation();
     const std::optional<double> score =
-        widest != nullptr ? run.of_model(widest->split, metric) : std::nullopt;
+        widest != nullptr ? run.final_metric(widest->split, metric) : std::nullopt;
     return std::tuple(run.status != "finished", cost_of(score, metric),
                       run.last(kTrainingLines, "loss").value_or(kWorst));
   };

@@ -139,11 +139,11 @@ std::string targets_html(const RunRecord& run) {
     const size_t slash = series.metric.find('/');
     const auto measure = measures.find(std::string_view(series.metric).substr(0, slash));
     const std::string baseline = std::string(kBaselinePrefix) + series.metric;
-    if (slash == std::string::npos || measure == measures.end() || !run.of_model(series.split, baseline))
+    if (slash == std::string::npos || measure == measures.end() || !run.final_metric(series.split, baseline))
       continue;
     const std::string column = series.metric.substr(slash + 1);
     const auto text = [&](const std::string& metric) {
-      const auto value = run.of_model(series.split, metric);
+      const auto value = run.final_metric(series.split, metric);
       return value ? number_text(*value, 5) : "-";
     };
     rows += fmt::format("<tr>{}</tr>",

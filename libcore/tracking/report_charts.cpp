@@ -39,7 +39,7 @@ constexpr std::array<MetricStyle, 17> kStyles = {
      {"utilization", "Utilisation", Chart::Scale::from_zero}}};
 
 /// Counts, and metrics whose curves would only repeat another's.
-constexpr std::array<std::string_view, 6> kUndrawn = {
+constexpr std::array<std::string_view, 6> kNotPlotted = {
     "tokens", "targets", "questions", "exact_match_stderr", "perplexity", "tflops"};
 
 /// The early drop in loss flattens the rest, so a second chart omits the first 1/kEarlyDivisor of the steps.
@@ -49,7 +49,8 @@ std::vector<MetricStyle> styles_for(std::span<const RunRecord> runs) {
   std::vector<MetricStyle> styles(kStyles.begin(), kStyles.end());
   for (const RunRecord& run : runs) {
     for (const Series& series : run.series) {
-      if (std::ranges::count(kUndrawn, series.metric) == 0 && !series.metric.starts_with(kBaselinePrefix) &&
+      if (std::ranges::count(kNotPlotted, series.metric) == 0 &&
+          !series.metric.starts_with(kBaselinePrefix) &&
           std::ranges::count(styles, series.metric, &MetricStyle::metric) == 0) {
         styles.push_back({series.metric, series.metric});
       }

@@ -244,7 +244,7 @@ std::optional<double> RunRecord::last(std::string_view split, std::string_view m
   return found != nullptr ? std::optional(found->last().value) : std::nullopt;
 }
 
-std::optional<double> RunRecord::of_model(std::string_view split, std::string_view metric) const {
+std::optional<double> RunRecord::final_metric(std::string_view split, std::string_view metric) const {
   if (!ends_with_best || at_best_step.empty()) return last(split, metric);
   const auto score = std::ranges::find(at_best_step, split, &BestScore::split);
   return score != at_best_step.end() ? score->find(metric) : std::nullopt;

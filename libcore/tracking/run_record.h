@@ -96,8 +96,8 @@ struct RunRecord {
   /// The validation with the most targets.
   const BestScore* widest_validation() const;
   std::optional<double> last(std::string_view split, std::string_view metric) const;
-  /// The last value or, where the run ends with its best model, that of its step.
-  std::optional<double> of_model(std::string_view split, std::string_view metric) const;
+  /// The final model's score: the last value or, where the run ends with its best model, that of its step.
+  std::optional<double> final_metric(std::string_view split, std::string_view metric) const;
 };
 
 /// Whether a name of `best_scores` is that of the validation split, in whole or in part.

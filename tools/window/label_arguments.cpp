@@ -29,7 +29,7 @@ std::vector<std::string> class_names(const std::string& given, const std::string
     std::string name = text.substr(start, end - start);
     name.erase(name.find_last_not_of(" \t\r") + 1).erase(0, name.find_first_not_of(" \t"));
     if (name.empty()) throw UsageError("--classes: name {} is empty", names.size() + 1);
-    names.push_back(as_json_keeps(name));
+    names.push_back(replace_invalid_utf8(name));
     start = end + 1;
   }
   if (names.size() == 1)

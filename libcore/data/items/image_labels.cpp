@@ -221,7 +221,7 @@ std::vector<Annotation> ImageLabels::find(const ImageOrigin& origin) {
     const std::string folder = folder_at(origin.inner_path, class_level_);
     if (folder.empty()) return {};
     if (options_.type != LabelType::number) {
-      annotation.name = as_json_keeps(folder);
+      annotation.name = replace_invalid_utf8(folder);
     } else if (annotation.number = parse_label_number(folder); !annotation.number) {
       throw DataError("{}: its folder {} is no number, as the labels must be", origin.name(), shown(folder));
     }

@@ -19,7 +19,7 @@ std::optional<Conversation> try_to_read(const Json& record, const ConversationOp
   }
 }
 
-/// The earlier replies keep their marks.
+/// Earlier replies that were marked as not to be learnt stay so.
 Json prompt_messages(const AnsweredRecord& source, const ChatEncoder& encoder) {
   const std::vector<ChatMessage>& messages = source.line.prompt.messages;
   Json list = Json::array();

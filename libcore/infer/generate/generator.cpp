@@ -136,8 +136,8 @@ void Generator::run_pass() {
   add(stats_.decode, pass.decoded);
 }
 
-/// After sampling a token. A job whose window has moved, or has outgrown its extent or its angles, closes it
-/// and opens another in the next pass. The cache still knows its ids, so only overwritten slots are
+/// After sampling a token. A job whose window has moved, or has outgrown its extent or its RoPE frequencies,
+/// closes it and opens another in the next pass. The cache still knows its ids, so only overwritten slots are
 /// recomputed.
 void Generator::settle(Job& job) {
   const int64_t length = std::ssize(job.sequence.window());

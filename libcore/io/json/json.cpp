@@ -139,7 +139,7 @@ std::string to_document(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string as_json_keeps(const std::string& text) {
+std::string replace_invalid_utf8(const std::string& text) {
   return Json::parse(to_line(text));
 }
 

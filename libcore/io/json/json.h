@@ -37,7 +37,7 @@ std::string to_line(const Json& value);
 std::string to_document(const Json& value);
 
 /// `text` after a round trip through JSON: invalid UTF-8, as a file name may hold, becomes U+FFFD.
-std::string as_json_keeps(const std::string& text);
+std::string replace_invalid_utf8(const std::string& text);
 
 /// The double with the shortest digits that still read back as `value`: 0.1, not 0.10000000149011612.
 double shortest(float value);

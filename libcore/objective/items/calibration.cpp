@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kCalibrationBins = 15;
 constexpr size_t kTemperatureTrials = 48;  // 5% apart
-/// The sums start with each type's count. Then come a count and the errors for each level of doubt, surest
+/// The sums start with each type's count. Then come a count and the errors for each confidence bin, surest
 /// first, which give the risk-coverage curve.
 constexpr size_t kFirstDoubt = kQuestionTypeNames.size();
 constexpr size_t kDoubtLevels = 256;

@@ -11,7 +11,7 @@ namespace dew {
 
 std::vector<double> option_probabilities(std::span<const float> scores, double temperature);
 
-/// Measures how well a decision model knows how sure it is, and fits the temperature of each type of
+/// Measures how well a decision model is calibrated, and fits the temperature of each type of
 /// question. It keeps only sums, for each temperature that it tries, so that ranks and resumed passes can add
 /// theirs.
 class Calibration {

@@ -256,7 +256,7 @@ bool EventObjective::can_rank_by(std::string_view metric) const {
   return is_event_metric(feed_, metric);
 }
 
-/// The lowest loss often has a poor ranking.
+/// A recommender goes by NDCG, since the step with the lowest loss often ranks items poorly.
 std::string EventObjective::main_metric() const {
   if (!task_.is_ranking) return "loss";
   return std::string(kNdcg.name) + "/" + schema_.columns[task_.item_column(schema_).value()].name;

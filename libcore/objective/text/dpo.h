@@ -72,7 +72,7 @@ class PairLikelihoods final : public DpoObjective {
 };
 
 /// The most rows of a pair that shares its prompt. Beyond them, a sliding window would hide the wrong keys,
-/// or LongRoPE might turn the prompt differently for the two replies.
+/// or LongRoPE might give the prompt other frequencies for each of the two replies.
 int64_t max_shared_rows(const ModelConfig& model);
 
 std::unique_ptr<Objective> read_dpo_objective(Settings& settings, const ModelConfig& model,

@@ -89,7 +89,7 @@ std::optional<Recipe> encoder_recipe(const Json& given, const ItemSchema& data) 
                   .head_lr = 1e-3,
                   .epochs = 1,
                   .batch_factor = 0.25,
-                  .spares_vectors = true,
+                  .vectors_use_base_lr = true,
                   .min_steps = 300,
                   .max_epochs = 10};
   }
@@ -100,13 +100,13 @@ std::optional<Recipe> encoder_recipe(const Json& given, const ItemSchema& data) 
                   .head_lr = 1e-3,
                   .epochs = 3,
                   .batch_factor = 0.5,
-                  .spares_vectors = true};
+                  .vectors_use_base_lr = true};
   return Recipe{.full_lr = 1e-4,
                 .lora_lr = 1e-3,
                 .head_lr = 5e-4,
                 .epochs = 6,
                 .batch_factor = 0.33,
-                .spares_vectors = true,
+                .vectors_use_base_lr = true,
                 .min_steps = 300,
                 .max_epochs = 20};
 }

@@ -102,11 +102,12 @@ bool has_validation(const Mixture& data) {
 }
 
 bool may_change(const std::string& key) {
-  constexpr std::array kFree = {"eval",         "checkpoint",      "train.steps",       "train.epochs",
-                                "train.tokens", "train.log_every", "train.micro_batch", "train.recompute",
-                                "generation",   kChatTemplateKey,  kHfSection,          "objective.teacher",
-                                "mesh"};
-  return std::ranges::count(kFree, key) > 0;
+  constexpr std::array kMayChange = {
+      "eval",         "checkpoint",      "train.steps",       "train.epochs",
+      "train.tokens", "train.log_every", "train.micro_batch", "train.recompute",
+      "generation",   kChatTemplateKey,  kHfSection,          "objective.teacher",
+      "mesh"};
+  return std::ranges::count(kMayChange, key) > 0;
 }
 
 void list_changes(const std::string& key, const Json& before, const Json& after,

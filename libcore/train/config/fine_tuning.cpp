@@ -42,9 +42,10 @@ Json optimizer_for(const Json& given, const Recipe& recipe, const ModelConfig& m
       !model.lora && (recipe.muon_lr > 0 || !value_at(given, "/optimizer/momentum").is_null() ||
                       (given_lr.is_number() && given_lr >= kMinMuonLr));
   const bool muon = given_kind.is_null() ? is_for_muon : given_kind == "muon";
-  const double narrowness = Recipe::kMeasuredWidth / static_cast<double>(model.width);
-  const double adamw_lr = round_rate(model.lora ? recipe.lora_lr * std::max(narrowness, std::sqrt(narrowness))
-                                                : recipe.full_lr * narrowness);
+  const double width_scale = Recipe::kMeasuredWidth / static_cast<double>(model.width);
+  const double adamw_lr =
+      round_rate(model.lora ? recipe.lora_lr * std::max(width_scale, std::sqrt(width_scale))
+                            : recipe.full_lr * width_scale);
 
   Json optimizer = {{"kind", muon ? "muon" : "adamw"}, {"lr", adamw_lr}, {"betas", {0.9, 0.99}}};
   if (muon) {
@@ -55,7 +56,7 @@ Json optimizer_for(const Json& given, const Recipe& recipe, const ModelConfig& m
   if (recipe.head_lr > 0 && given_lr != 0) {
     optimizer["adamw_lr"] = recipe.head_lr;
     optimizer["embedding_lr"] = muon || !given_lr.is_number() ? Json(adamw_lr) : given_lr;
-    if (recipe.spares_vectors) optimizer["vector_lr"] = optimizer["embedding_lr"];
+    if (recipe.vectors_use_base_lr) optimizer["vector_lr"] = optimizer["embedding_lr"];
   }
   return optimizer;
 }

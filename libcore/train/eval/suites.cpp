@@ -17,7 +17,7 @@ bool is_trained_on(const Dataset& dataset, const Mixture& data) {
   });
 }
 
-void naming_suite(const std::string& name, FunctionRef<void()> work) {
+void with_suite_in_errors(const std::string& name, FunctionRef<void()> work) {
   try {
     work();
   } catch (const Error& error) {
@@ -32,10 +32,11 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
   for (const SuiteConfig& suite : config.eval.suites) {
     const bool is_new =
         recorded == nullptr || !recorded->contains(Json::json_pointer("/eval/suites") / suite.name);
-    naming_suite(suite.name, [&] { add(suite, data, is_new); });
+    with_suite_in_errors(suite.name, [&] { add(suite, data, is_new); });
   }
   for (const AnswerSuiteConfig& suite : config.eval.answer_suites)
-    naming_suite(suite.name, [&] { answer_suites_.emplace_back(suite, config, *model.language_model()); });
+    with_suite_in_errors(suite.name,
+                         [&] { answer_suites_.emplace_back(suite, config, *model.language_model()); });
   for (const Suite& suite : suites_) {
     for (const Suite::Part& part : suite.parts) config.objective->prepare(*part.split);
   }
@@ -49,9 +50,8 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
         "the metric {} is not measured for this objective and its targets; text has loss, perplexity, "
         "bits_per_byte and accuracy; a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN; "
         "dpo has loss and reward_accuracy; supervised has loss and accuracy, f1 or mae; contrastive has loss "
-        "and "
-        "accuracy, and decision also calibration_error; and jepa has loss, "
-        "accuracy/linear and accuracy/knn",
+        "and accuracy, and decision also calibration_error; and jepa has loss, accuracy/linear and "
+        "accuracy/knn",
         metric.name);
   }
   if (plateau.patience > 0 && cadence_of(plateau.metric, "eval.plateau") == 0) {
@@ -85,8 +85,7 @@ void Suites::add(const SuiteConfig& config, const Mixture& data, bool is_new) {
   if (is_new && !config.split && std::string_view(default_split) == "train" && is_trained_on(dataset, data)) {
     throw UsageError(
         "{} has no val or test split, and the run trains on its train split, so a score of that would "
-        "flatter; make "
-        "the dataset with a held-out split, or set the suite's \"split\": \"train\"",
+        "flatter; make the dataset with a held-out split, or set the suite's \"split\": \"train\"",
         dataset.folder().string());
   }
   suites_.push_back({.name = config.name,

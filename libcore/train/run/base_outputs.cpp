@@ -12,7 +12,7 @@
 namespace dew {
 namespace {
 
-/// The size of a batch depends on neither the ranks nor the memory, so no bit does.
+/// Fixed, so that the outputs are the same bits whatever the ranks and the memory.
 constexpr int64_t kBaseBatchTokens = 1024;
 constexpr double kSecondsBetweenSaves = 300;
 

@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 constexpr std::array kRetryPauses = {500ms, 2000ms};
 /// A busy network disk's speed, assumed until a write has been timed.
 constexpr double kSlowBytesPerSecond = 100e6;
-/// For the report, the syncs and the exit.
+/// Time to write the report, sync the files and exit.
 constexpr double kSecondsToClose = 0.25;
 
 }  // namespace
