@@ -162,7 +162,7 @@ void Predictor::take_step(std::span<Query* const> queries) {
   const int64_t width = model_.config.width;
   std::vector<float> hidden;
   std::vector<EventChooser::Row> rows;
-  for (int64_t end = 0; Query* query : queries) {
+  for (int64_t end = 0; Query * query : queries) {
     end += model_.config.context * width;
     hidden.insert(hidden.end(), all.begin() + end - std::ssize(query->rows) * width, all.begin() + end);
     for (size_t at = query->predictions.size() - query->rows.size();
@@ -170,7 +170,7 @@ void Predictor::take_step(std::span<Query* const> queries) {
       rows.push_back({&query->predictions[at++], row.excluded});
   }
   chooser_.choose(hidden, rows);
-  for (size_t at = 0; Query* query : queries) {
+  for (size_t at = 0; Query * query : queries) {
     for (const EventTime time : query->times) finish_event(*rows[at++].prediction, time);
     roll_forward(*query);
   }

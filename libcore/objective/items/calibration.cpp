@@ -9,15 +9,15 @@ namespace {
 
 constexpr size_t kCalibrationBins = 15;
 constexpr size_t kTemperatureTrials = 48;  // 5% apart
-/// The sums start with each type's count. Then come a count and the errors for each confidence bin, surest
+/// The sums start with each type's count. Then come a count and the errors for each confidence level, surest
 /// first, which give the risk-coverage curve.
-constexpr size_t kFirstDoubt = kQuestionTypeNames.size();
-constexpr size_t kDoubtLevels = 256;
+constexpr size_t kRiskCoverageStart = kQuestionTypeNames.size();
+constexpr size_t kConfidenceLevels = 256;
 constexpr double kLevelsPerNat = 16;
 
-size_t doubt_level(double confidence) {
+size_t confidence_level(double confidence) {
   const double nats = -std::log(std::max(1 - confidence, 1e-30));
-  return kDoubtLevels - 1 - std::min(static_cast<size_t>(nats * kLevelsPerNat), kDoubtLevels - 1);
+  return kConfidenceLevels - 1 - std::min(static_cast<size_t>(nats * kLevelsPerNat), kConfidenceLevels - 1);
 }
 
 /// The mean, over every number of answers that may be kept, of the error rate among the surest.
@@ -25,7 +25,7 @@ double risk_coverage_area(std::span<const double> levels) {
   double kept = 0;
   double errors = 0;
   double area = 0;
-  for (size_t level = 0; level < kDoubtLevels; ++level) {
+  for (size_t level = 0; level < kConfidenceLevels; ++level) {
     const double count = levels[2 * level];
     if (count == 0) continue;
     const auto steps = static_cast<int64_t>(std::ceil(count));  // a mixture's counts have fractions
@@ -60,7 +60,8 @@ Calibration::Calibration(const std::optional<Temperatures>& given) {
 }
 
 size_t Calibration::place_of(size_t type, size_t trial) const {
-  return kFirstDoubt + 2 * kDoubtLevels + (type * trials_.front().size() + trial) * (1 + kCalibrationBins);
+  return kRiskCoverageStart + 2 * kConfidenceLevels +
+         (type * trials_.front().size() + trial) * (1 + kCalibrationBins);
 }
 
 void Calibration::add(QuestionType question, std::span<const float> scores, std::span<const float> targets,
@@ -71,7 +72,8 @@ void Calibration::add(QuestionType question, std::span<const float> scores, std:
   const size_t answer = std::ranges::max_element(scores) - scores.begin();
   // A temperature that is still being fitted cannot order the answers.
   const double ordering = trials_[type].size() == 1 ? trials_[type].front() : 1;
-  const size_t level = kFirstDoubt + 2 * doubt_level(option_probabilities(scores, ordering)[answer]);
+  const size_t level =
+      kRiskCoverageStart + 2 * confidence_level(option_probabilities(scores, ordering)[answer]);
   sums[level] += 1;
   sums[level + 1] += 1 - targets[answer];
   for (size_t trial = 0; trial < trials_[type].size(); ++trial) {
@@ -101,8 +103,9 @@ void Calibration::report(std::span<const double> sums, Metrics& metrics) const {
   }
   double error = 0;
   for (const double gap : gaps) error += std::abs(gap);
-  metrics.add("calibration_error", error / std::accumulate(sums.begin(), sums.begin() + kFirstDoubt, 0.0));
-  metrics.add("aurc", risk_coverage_area(sums.subspan(kFirstDoubt)));
+  metrics.add("calibration_error",
+              error / std::accumulate(sums.begin(), sums.begin() + kRiskCoverageStart, 0.0));
+  metrics.add("aurc", risk_coverage_area(sums.subspan(kRiskCoverageStart)));
   metrics.scalars.insert(metrics.scalars.end(), temperatures.scalars.begin(), temperatures.scalars.end());
 }
 
