@@ -8,8 +8,9 @@
 #include <map>
 
 #include "base/counted.h"
+#include "base/ranking_metrics.h"
 #include "base/units.h"
-#include "checkpoint/retention.h"
+#include "checkpoint/metric.h"
 #include "io/file/atomic.h"
 #include "io/file/base64.h"
 #include "tracking/axis.h"
@@ -130,22 +131,19 @@ bool is_of_column(const std::string& metric) {
 
 /// For a table: the model's scores on each target, beside those of the best baseline.
 std::string targets_html(const RunRecord& run) {
-  const std::map<std::string_view, std::string_view> measures = {{"accuracy", "accuracy"},
-                                                                 {"mae", "mean absolute error"},
-                                                                 {"mse", "mean squared error, scaled"},
-                                                                 {"hit_rate_10", "hit rate at 10"},
-                                                                 {"ndcg_10", "NDCG at 10"},
-                                                                 {"mrr", "mean reciprocal rank"}};
+  std::map<std::string_view, std::string_view> measures = {
+      {"accuracy", "accuracy"}, {"mae", "mean absolute error"}, {"mse", "mean squared error, scaled"}};
+  for (const RankingMetric& metric : kRankingMetrics) measures.emplace(metric.name, metric.title);
   std::string rows;
   for (const Series& series : run.series) {
     const size_t slash = series.metric.find('/');
     const auto measure = measures.find(std::string_view(series.metric).substr(0, slash));
     const std::string baseline = std::string(kBaselinePrefix) + series.metric;
-    if (slash == std::string::npos || measure == measures.end() || !run.of_model(series.split, baseline))
+    if (slash == std::string::npos || measure == measures.end() || !run.final_metric(series.split, baseline))
       continue;
     const std::string column = series.metric.substr(slash + 1);
     const auto text = [&](const std::string& metric) {
-      const auto value = run.of_model(series.split, metric);
+      const auto value = run.final_metric(series.split, metric);
       return value ? number_text(*value, 5) : "-";
     };
     rows += fmt::format("<tr>{}</tr>",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ranking_metrics.h"
 #include "tracking/chart.h"
 #include "tracking/comparison.h"
 
@@ -38,7 +39,7 @@ constexpr std::array<MetricStyle, 17> kStyles = {
      {"utilization", "Utilisation", Chart::Scale::from_zero}}};
 
 /// Counts, and metrics whose curves would only repeat another's.
-constexpr std::array<std::string_view, 6> kUndrawn = {
+constexpr std::array<std::string_view, 6> kNotPlotted = {
     "tokens", "targets", "questions", "exact_match_stderr", "perplexity", "tflops"};
 
 /// The early drop in loss flattens the rest, so a second chart omits the first 1/kEarlyDivisor of the steps.
@@ -48,7 +49,8 @@ std::vector<MetricStyle> styles_for(std::span<const RunRecord> runs) {
   std::vector<MetricStyle> styles(kStyles.begin(), kStyles.end());
   for (const RunRecord& run : runs) {
     for (const Series& series : run.series) {
-      if (std::ranges::count(kUndrawn, series.metric) == 0 && !series.metric.starts_with(kBaselinePrefix) &&
+      if (std::ranges::count(kNotPlotted, series.metric) == 0 &&
+          !series.metric.starts_with(kBaselinePrefix) &&
           std::ranges::count(styles, series.metric, &MetricStyle::metric) == 0) {
         styles.push_back({series.metric, series.metric});
       }
@@ -110,8 +112,7 @@ std::string baseline_name(const RunRecord& run, const std::string& split, std::s
     return run.last(split, fmt::format("{}{}{}", kBaselinePrefix, kind, metric));
   };
   if (metric == "accuracy") return "most common label";
-  if (metric.starts_with("hit_rate_10/") || metric.starts_with("ndcg_10/") || metric.starts_with("mrr/"))
-    return "popularity";
+  if (is_ranking_metric(metric) && metric.find('/') != std::string_view::npos) return "popularity";
   if (!last("last_") || last("last_") == last("")) return "repeat last";
   if (last("seasonal_")) return "repeat the last season";
   return last("median_") ? "training median" : "most common label";

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "infer/table/path_summary.h"
+#include "objective/table/table_objective.h"
 
 namespace dew {
 namespace {
@@ -39,10 +40,7 @@ void check_options(const PredictionOptions& options, const TableModel& model,
   if (options.stride > 1 && !model.task.is_causal())
     throw UsageError("--stride: {} is a masked model, which needs a view for each prediction; drop it",
                      model.name);
-  if (options.stride > model.config.context) {
-    throw UsageError("--stride: must be from 1 to {}, the context of {}, not {}", model.config.context,
-                     model.name, options.stride);
-  }
+  require_stride_in_context(options.stride, model.config.context, model.name);
   if (options.quantiles.empty()) return;
   if (std::ranges::none_of(layout.targets, &PredictionLayout::Target::has_quantiles))
     throw UsageError(

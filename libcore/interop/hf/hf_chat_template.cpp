@@ -6,14 +6,15 @@
 #include "base/error.h"
 #include "interop/gguf/gguf_header.h"
 #include "interop/hf/hf_files.h"
+#include "tokenizer/formats/tokenizer_reader.h"
 
 namespace dew {
 
 void add_token_variables(ChatTemplate& chat, const Json& files) {
-  Json settings = hf_file(files, "tokenizer_config.json");
-  settings.update(hf_file(settings, "extra_special_tokens"));
+  Json settings = object_at(files, "tokenizer_config.json");
+  settings.update(object_at(settings, "extra_special_tokens"));
   for (const auto& [key, value] : settings.get_ref<const Json::object_t&>()) {
-    const Json name = value.is_object() ? value.value("content", Json()) : value;
+    const Json name = token_content(value);
     // BOS and EOS are always the tokenizer's.
     if (key.ends_with("_token") && key != "bos_token" && key != "eos_token" && key != "use_auth_token" &&
         name.is_string())
@@ -31,7 +32,7 @@ HfChatTemplate hf_chat_template(const Json& files, const Path& source) {
       add_token_variables(chat, files);
       return {.chat = std::move(chat)};
     }
-    const Json given = hf_file(files, "tokenizer_config.json").value("chat_template", Json());
+    const Json given = object_at(files, "tokenizer_config.json").value("chat_template", Json());
     if (templates.empty() && (given.empty() || given == "")) return {};
     throw DataError("it is neither text nor a list with one named default");
   } catch (const DataError& error) {

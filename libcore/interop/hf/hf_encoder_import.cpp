@@ -86,16 +86,12 @@ void drop_unused_tensors(ForeignModel& model) {
 void describe_text_encoder(const Path& folder, const Json& config, ItemSchema& schema, Json& whole) {
   const Tokenizer tokenizer = read_hf_folder_tokenizer(folder);
   Json& model = whole["model"];
-  if (model["vocab_size"] < tokenizer.vocab_size()) {
-    throw DataError("{}: vocab_size is {}, but the tokenizer has {} ids; they do not belong together",
-                    folder.string(), to_line(model["vocab_size"]), tokenizer.vocab_size());
-  }
-  if (model["vocab_size"] == tokenizer.vocab_size()) model.erase("vocab_size");
+  fit_vocab_size(model, tokenizer, folder.string());
   Json files = read_hf_files(folder, config, tokenizer);
   files.erase("generation_config.json");
   schema.tokenizer = tokenizer;
   schema.add_bos = hf_adds_bos(folder, files, tokenizer);
-  const Json limit = hf_file(files, "tokenizer_config.json").value("model_max_length", Json());
+  const Json limit = object_at(files, "tokenizer_config.json").value("model_max_length", Json());
   schema.text_length =
       (limit.is_number_integer() && limit > 2 ? std::min(limit, model["context"]) : model["context"])
           .get<int64_t>();

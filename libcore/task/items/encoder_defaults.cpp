@@ -6,14 +6,15 @@
 #include "interop/encoder_architecture.h"
 #include "interop/hf/hf_files.h"
 #include "interop/hf/sentence_settings.h"
+#include "interop/model_source.h"
+#include "io/json/json.h"
 #include "objective/items/item_kinds.h"
-#include "task/base_model.h"
 
 namespace dew {
 namespace {
 
 const EncoderArchitecture* published_encoder(const Json& config) {
-  const Json name = hf_file(config, kHfSection).value("model_type", Json());
+  const Json name = object_at(config, kHfSection).value("model_type", Json());
   return name.is_string() ? find_encoder_architecture(name.get<std::string>()) : nullptr;
 }
 
@@ -62,9 +63,7 @@ Json inherited_objective(const Json& given_kind, const Checkpoint& base, const I
               : kind == "supervised"                      ? inherited_head(stored)
                                                           : Json::object();
   if (data.image) return keys;
-  const bool is_language_model = base.info().codec.find_items() == nullptr;
-  const bool is_causal = is_language_model ? value_at(stored, "/objective/kind") != "masked"
-                                           : value_at(stored, "/objective/causal") == true;
+  const bool is_causal = is_causal_model(stored, base.info().codec);
   keys["causal"] = is_causal;
   if (kind == "contrastive") keys.update(inherited_pooling(stored, name, is_causal));
   return keys;
@@ -90,7 +89,7 @@ std::optional<Recipe> encoder_recipe(const Json& given, const ItemSchema& data) 
                   .head_lr = 1e-3,
                   .epochs = 1,
                   .batch_factor = 0.25,
-                  .spares_vectors = true,
+                  .vectors_use_base_lr = true,
                   .min_steps = 300,
                   .max_epochs = 10};
   }
@@ -101,13 +100,13 @@ std::optional<Recipe> encoder_recipe(const Json& given, const ItemSchema& data) 
                   .head_lr = 1e-3,
                   .epochs = 3,
                   .batch_factor = 0.5,
-                  .spares_vectors = true};
+                  .vectors_use_base_lr = true};
   return Recipe{.full_lr = 1e-4,
                 .lora_lr = 1e-3,
                 .head_lr = 5e-4,
                 .epochs = 6,
                 .batch_factor = 0.33,
-                .spares_vectors = true,
+                .vectors_use_base_lr = true,
                 .min_steps = 300,
                 .max_epochs = 20};
 }
