@@ -46,7 +46,7 @@ def against_random(workload: str, bench: Bench) -> list[Comparison]:
     ours, theirs = [], []
     for seed in range(100, 100 + bench.rounds):
         target = run_search(bench, data, "random", RANDOM_TRIALS, seed)[-1][1]
-        progress = run_search(bench, data, "tpe", RANDOM_TRIALS * 3 // 2, seed)
+        progress = run_search(bench, data, "tpe", RANDOM_TRIALS * 2, seed)
         at_half = min(best for spent, best in progress if spent <= RANDOM_TRIALS / 2)
         needed = min((spent for spent, best in progress if best <= target), default=float("inf"))
         note(f"  seed {seed}: {at_half:.4f} against {target:.4f}, reached in the steps of {needed} trials")

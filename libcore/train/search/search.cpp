@@ -1,6 +1,7 @@
 #include "train/search/search.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -17,22 +18,23 @@
 namespace dew {
 namespace {
 
-/// Asynchronous successive halving (Li et al., 2020). At a quarter and at half of its steps, a trial goes on
-/// if it is in the better half of those that have come as far.
+/// Asynchronous successive halving (Li et al., 2020). At a quarter of its steps, a trial goes on if it is in
+/// the best third of those that have come as far, and at half, if in the better half.
 constexpr int64_t kQuarters = 4;
-constexpr size_t kRungs = 2;
-constexpr int64_t kMinRivals = 3;
+constexpr std::array<int64_t, 2> kKeepsOneIn = {3, 2};
+constexpr size_t kRungs = kKeepsOneIn.size();
 
 bool is_weak(const Trial& trial, const std::vector<Trial>& all) {
   const size_t rung = trial.costs.size() - 1;
   int64_t rivals = 0;
   int64_t better = 0;
   for (const Trial& other : all) {
-    if (other.number == trial.number || other.costs.size() <= rung) continue;
+    if (other.number == trial.number || other.state == Trial::State::failed || other.costs.size() <= rung)
+      continue;
     ++rivals;
     better += other.costs[rung] < trial.costs[rung] ? 1 : 0;
   }
-  return rivals >= kMinRivals && 2 * better >= rivals;
+  return better > 0 && kKeepsOneIn.at(rung) * better >= rivals;
 }
 
 /// Only the lead has the store and the trial.
@@ -76,7 +78,7 @@ class Worker {
   }
 
   ExitStatus train_trial(int64_t number, std::vector<std::string> values) {
-    const RunFolder folder(search_.folder / std::to_string(number));
+    const RunFolder folder(trial_folder(search_.folder, number));
     TrainConfig config = search_.config_for(values, folder);
     const int64_t quarter = divide_up(config.train.steps, kQuarters);
     if (search_.sweep.stops_early() && (config.eval.every == 0 || config.eval.every > quarter)) {
@@ -131,7 +133,7 @@ class Worker {
                   counted(count(Trial::State::finished), "trial"), count(Trial::State::pruned),
                   count(Trial::State::failed), to_line(search_.sweep.values_at(best.point)),
                   best.costs.empty() ? 0 : std::abs(best.costs.back()));
-    output::line("{}", printable(store_->run_folder(best.number).string()));
+    output::line("{}", printable(trial_folder(search_.folder, best.number).string()));
   }
 
   const Search& search_;

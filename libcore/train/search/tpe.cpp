@@ -6,14 +6,20 @@
 #include <tuple>
 #include <utility>
 
+#include "base/arithmetic.h"
+
 namespace dew {
 namespace {
 
 using Coordinates = std::vector<double>;
 
-constexpr size_t kUniformTrials = 6;
-constexpr size_t kMaxGood = 25;
-constexpr uint64_t kCandidates = 32;
+// These suit searches of a few dozen trials. They were chosen by replaying measured learning curves.
+constexpr size_t kUniformTrials = 4;
+constexpr int64_t kResultsPerGood = 10;
+constexpr double kKernelWidth = 0.3;
+constexpr int64_t kMaxGood = 25;
+constexpr uint64_t kCandidates = 16;
+constexpr uint64_t kMaxCandidates = 256;  // while none is new
 /// How often a kernel keeps its point's choice. Otherwise it takes any.
 constexpr double kKeepsChoice = 0.7;
 
@@ -32,7 +38,7 @@ class Parzen {
       : counts_(counts),
         points_(std::move(points)),
         // Scott's rule.
-        width_(0.2 *
+        width_(kKernelWidth *
                std::pow(static_cast<double>(points_.size()), -1 / static_cast<double>(counts.size() + 4))) {}
 
   Coordinates draw(const Random& random) const {
@@ -87,12 +93,12 @@ std::vector<double> propose_by_tpe(std::span<const int64_t> choice_counts,
   tried.insert(tried.end(), running.begin(), running.end());
   const bool has_enough = ranked.size() >= kUniformTrials;
   const auto border =
-      tried.begin() + static_cast<int64_t>(has_enough ? std::min((ranked.size() + 5) / 6, kMaxGood) : 0);
+      tried.begin() + (has_enough ? std::min(divide_up(std::ssize(ranked), kResultsPerGood), kMaxGood) : 0);
   const Parzen good(choice_counts, {tried.begin(), border});
   const Parzen bad(choice_counts, {border, tried.end()});
   Coordinates best;
   double best_ratio = -1;
-  for (uint64_t candidate = 0; candidate < kCandidates; ++candidate) {
+  for (uint64_t candidate = 0; candidate < (best_ratio > 0 ? kCandidates : kMaxCandidates); ++candidate) {
     const Coordinates point = good.draw(random.fork(candidate));
     // Where every key is a choice, a point may come up again, and would give the same result.
     const bool is_new = std::ranges::count(tried, point) == 0;

@@ -47,9 +47,9 @@ Trial read_trial(const Path& file, int64_t number, const std::vector<int64_t>& c
 }  // namespace
 
 TrialStore::TrialStore(const Path& folder, const Sweep& sweep, const std::string& identity)
-    : folder_(folder), records_(folder / ".search"), sweep_(sweep) {
+    : records_(folder / ".search"), sweep_(sweep) {
   // In this order, since another worker may be starting the search.
-  if ((RunFolder(folder).holds_run() || exists(run_folder(0))) && !exists(records_))
+  if ((RunFolder(folder).holds_run() || exists(trial_folder(folder, 0))) && !exists(records_))
     throw DataError("{}: holds runs that are no search's; give a new folder", folder.string());
   create_directories(records_);
   const File lock = lock_store();
@@ -58,7 +58,7 @@ TrialStore::TrialStore(const Path& folder, const Sweep& sweep, const std::string
   if (exists(file) && read_json_file(file) == wanted) return;
   // A search whose every trial was refused has no results that a corrected config could be mixed up with.
   for (int64_t number = 0; exists(record_of(number)); ++number) {
-    if (exists(run_folder(number)) || !try_claim(number))
+    if (exists(trial_folder(folder, number)) || !try_claim(number))
       throw UsageError("{}: holds a search with another config or dataset; give a new folder",
                        folder.string());
   }

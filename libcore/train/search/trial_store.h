@@ -19,14 +19,16 @@ struct Trial {
   std::string reason;         // why it failed
 };
 
+inline Path trial_folder(const Path& search, int64_t number) {
+  return search / std::to_string(number);
+}
+
 /// The trials of a search, in a folder that any number of workers share. A worker holds its trial by a file
 /// lock, which the system frees when the worker dies.
 class TrialStore {
  public:
   /// `identity` stands for all that decides the trials' results. A folder of another search is refused.
   TrialStore(const Path& folder, const Sweep& sweep, const std::string& identity);
-
-  Path run_folder(int64_t number) const { return folder_ / std::to_string(number); }
 
   /// An open trial that no worker holds, or else a new one, or nothing. It lets go of the one before.
   std::optional<Trial> claim();
@@ -41,7 +43,6 @@ class TrialStore {
   bool try_claim(int64_t number);
   Sweep::Point propose(const std::vector<Trial>& trials) const;
 
-  Path folder_;
   Path records_;
   const Sweep& sweep_;
   std::optional<File> claim_;
