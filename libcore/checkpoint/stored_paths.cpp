@@ -1,5 +1,6 @@
 #include "checkpoint/stored_paths.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "io/json/json.h"
@@ -13,11 +14,24 @@ Path real_folder_of(const Path& file) {
   return (error ? absolute(file) : real).parent_path();
 }
 
-void shorten(Json& object, const std::string& key) {
-  if (object.contains(key) && object[key].is_string()) object[key] = last_name_if_absolute(object[key]);
+void shorten_paths(Json& section, const std::string& prefix) {
+  for (const auto& entry : section.items()) {
+    const std::string key = prefix + entry.key();
+    if (entry.value().is_object()) shorten_paths(entry.value(), key + ".");
+    if (entry.value().is_string() && is_path_setting(key))
+      entry.value() = last_name_if_absolute(entry.value());
+  }
 }
 
 }  // namespace
+
+bool is_path_setting(const std::string& key) {
+  if (key.starts_with("data.")) return key.ends_with(".path");
+  if (!key.starts_with("eval.suites.")) return key == "train.init_from" || key == "objective.teacher";
+  const bool is_bare_dataset = std::ranges::count(key, '.') == 2;
+  return is_bare_dataset || key.ends_with(".data") || key.ends_with(".answers") || key.ends_with(".tools") ||
+         key.ends_with(".json_schema");
+}
 
 std::string last_name_if_absolute(const std::string& path) {
   const Path whole = Path(path).lexically_normal();
@@ -29,14 +43,7 @@ std::string last_name_if_absolute(const std::string& path) {
 std::string without_absolute_paths(const std::string& config) {
   if (config.find("\"/") == std::string::npos) return config;
   Json whole = parse_json(config, "the config");
-  if (whole.contains("train")) shorten(whole["train"], "init_from");
-  if (whole.contains("objective")) shorten(whole["objective"], "teacher");
-  if (const Json::json_pointer key("/eval/suites"); whole.contains(key) && whole[key].is_object()) {
-    for (const auto& suite : whole[key].items()) {
-      shorten(whole[key], suite.key());
-      for (const char* path : {"data", "answers", "json_schema", "tools"}) shorten(suite.value(), path);
-    }
-  }
+  shorten_paths(whole, "");
   return to_line(whole);
 }
 

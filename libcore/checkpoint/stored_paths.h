@@ -7,6 +7,9 @@
 // Files that get shared never store an absolute path.
 namespace dew {
 
+/// Whether a run's setting, by its dotted key, holds a path.
+bool is_path_setting(const std::string& key);
+
 /// The JSON text of a training config, with each absolute path reduced to its basename.
 std::string without_absolute_paths(const std::string& config);
 

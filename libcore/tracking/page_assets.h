@@ -73,8 +73,8 @@ table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nu
 th, td { padding: 6px 18px 6px 0; text-align: left; vertical-align: top; overflow-wrap: break-word; }
 tr + tr > * { border-top: 1px solid var(--rule); }
 tr > :last-child { padding-right: 0; }
-.sittings code { display: block; min-width: 320px; }
-.scores td, .scores th, .sittings td:not(:last-child) { white-space: nowrap; }
+.launches code { display: block; min-width: 320px; }
+.scores td, .scores th, .launches td:not(:last-child) { white-space: nowrap; }
 .settings { columns: 290px; column-gap: 12px; }
 .settings .card { margin-bottom: 12px; break-inside: avoid; }
 .settings td { padding-block: 3px; font-size: 13px; }

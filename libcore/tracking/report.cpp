@@ -235,7 +235,7 @@ std::string launches_html(const RunRecord& run) {
     rows += fmt::format("<tr>{}</tr>",
                         cells_html(Row{launch.time, std::to_string(launch.step), launch.hardware}));
   }
-  return table_html({"time", "step", "hardware"}, rows, "sittings");
+  return table_html({"time", "step", "hardware"}, rows, "launches");
 }
 
 std::string one_run_html(const RunRecord& run, const std::string& title) {

@@ -9,13 +9,6 @@
 namespace dew {
 namespace {
 
-bool is_path_setting(const std::string& key) {
-  return key == "train.init_from" || (key.starts_with("data.") && key.ends_with(".path")) ||
-         (key.starts_with("eval.suites.") &&
-          (key.ends_with(".data") || key.ends_with(".answers") || key.ends_with(".tools") ||
-           key.ends_with(".json_schema") || std::ranges::count(key, '.') == 2));
-}
-
 /// In a message, a path starts a word and ends at a colon, semicolon, comma or quote.
 void shorten_paths_in(std::string& message) {
   for (size_t start = 0; (start = message.find('/', start)) != std::string::npos; ++start) {

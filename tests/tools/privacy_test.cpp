@@ -25,8 +25,11 @@ TEST_CASE("what is made to be shared holds no absolute path") {
   shop.must_run(shop.train("base") + " && dew-train lora --set train.steps=2 --base " + prefix +
                 "base --data " + prefix + "data --set eval.suites.again=" + prefix + "data -o " + prefix +
                 "run");
+  shop.must_run("dew-train distill --set train.steps=1 --base base --data data -o taught --teacher " +
+                prefix + "base");
   shop.must_run(
-      "mkdir out && dew-ckpt copy run:2 --weights-only -o out/adapter.safetensors && "
+      "mkdir out && cp taught/report.html out/taught.html && dew-ckpt copy run:2 --weights-only -o "
+      "out/adapter.safetensors && "
       "dew-ckpt merge run -o out/merged.safetensors && zstd -d run/model.safetensors.zst -o out/model && "
       "dew-ckpt report $PWD/run $PWD/base -o out/both.html && cp -r run/report.html run/tensorboard out");
   CHECK(shop.run("grep -rlF -e \"$PWD\" -e dew-train out").out.empty());
