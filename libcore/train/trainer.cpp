@@ -30,7 +30,7 @@ namespace fs = std::filesystem;
 
 void check_budget(const TrainingJob& job, int64_t step) {
   if (step <= job.config.train.steps) return;
-  throw UsageError("{} is already at step {}, past the budget of {} steps; raise it, or give a new folder",
+  throw UsageError("{} is already at step {}, past the {} steps asked for; raise them, or give a new folder",
                    job.run.path().string(), step, job.config.train.steps);
 }
 
@@ -68,6 +68,10 @@ bool has_finished(const TrainingJob& job, const Experiment& experiment) {
   require_same_base(job, experiment);
   const std::string reason = early_end(job.config, state);
   console::note("{} has already finished{}", job.run.path().string(), reason.empty() ? "" : ": " + reason);
+  for (const char* section : {"eval", "checkpoint"}) {
+    if (job.config.given->value(section, Json()) != experiment.given().value(section, Json()))
+      console::warn("the new {} settings were not applied, since no step is left to train", section);
+  }
   return true;
 }
 
@@ -106,9 +110,8 @@ RunState resume(const TrainingJob& job, RunCheckpoints& checkpoints, Experiment&
   console::note("resuming {} from step {}", job.run.path().string(), state->step);
   const TrainConfig earlier = experiment.read_config(job.data);
   if (earlier.train.steps != job.config.train.steps) {
-    console::note(
-        "the budget was {} steps and is now {}: from here on, the schedule is that of the new budget",
-        earlier.train.steps, job.config.train.steps);
+    console::note("the run had {} steps and now has {}: from here on, the schedule is that of the new length",
+                  earlier.train.steps, job.config.train.steps);
   }
   job.ranks.barrier();  // all have read the folder before the lead changes it
   if (!job.ranks.leads()) return *state;

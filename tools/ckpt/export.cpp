@@ -59,7 +59,7 @@ void export_adapter(const ExportArguments& arguments) {
 void export_language_model(const ExportArguments& arguments, Command command, const Checkpoint& checkpoint) {
   if (arguments.format == "onnx") {
     throw DataError(
-        "{}: is a model of text, and --format onnx is for encoders, classifiers and models of tables; use "
+        "{}: is a language model, and --format onnx is for encoders, classifiers and models of tables; use "
         "--format hf or gguf",
         checkpoint.path().string());
   }

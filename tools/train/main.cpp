@@ -10,6 +10,7 @@
 #include "train/config/run_config.h"
 #include "train/run/auto_sizing.h"
 #include "train/run/dry_run.h"
+#include "train/run/experiment.h"
 #include "train/search/search.h"
 #include "train/trainer.h"
 
@@ -85,7 +86,7 @@ std::string source_name(const Arguments& arguments) {
 
 ConfigRequest request_of(const Arguments& arguments, const Json& layers, std::optional<int64_t> steps) {
   return {layers, overrides_of(arguments, steps), arguments.trial, source_name(arguments),
-          arguments.budget.has_value()};
+          arguments.budget || steps};
 }
 
 struct PlannedRun {
@@ -113,6 +114,21 @@ PlannedRun plan_for_budget(const Arguments& arguments, const Json& layers, TimeB
   return {settle(chosen, timed.steps), timed.seconds};
 }
 
+/// The key by which --set gives the run's length, if it does.
+std::optional<std::string> length_key(const Arguments& arguments) {
+  for (const std::string& assignment : arguments.overrides) {
+    const std::string key = assignment.substr(0, assignment.find('='));
+    if (key == "train.steps" || key == "train.epochs" || key == "train.tokens") return key;
+  }
+  return std::nullopt;
+}
+
+/// A run keeps its --budget until --set gives it a length, since the config's own was never its.
+std::optional<double> kept_budget(const Arguments& arguments, const RunFolder& folder) {
+  const std::optional<Experiment> saved = Experiment::open_if_saved(folder);
+  return saved && !length_key(arguments) ? saved->time_budget() : std::nullopt;
+}
+
 void check_usage(const Arguments& arguments) {
   if (arguments.data.empty()) throw UsageError("--data is required; see --help");
   if (!arguments.run && !arguments.dry_run) throw UsageError("--output is required; see --help");
@@ -121,11 +137,8 @@ void check_usage(const Arguments& arguments) {
     throw UsageError("--search: --dry-run, --budget and --profile are for one run; drop one of the two");
   if (arguments.search && (arguments.run == "" || arguments.run == "-"))
     throw UsageError("--output: must name the search's folder");
-  for (const std::string& assignment : arguments.overrides) {
-    const std::string key = assignment.substr(0, assignment.find('='));
-    if (arguments.budget && (key == "train.steps" || key == "train.epochs" || key == "train.tokens"))
-      throw UsageError("--budget: sets the number of steps, and so does --set {}; drop one", key);
-  }
+  if (const std::optional<std::string> key = length_key(arguments); key && arguments.budget)
+    throw UsageError("--budget: sets the number of steps, and so does --set {}; drop one", *key);
   if (arguments.json && !arguments.dry_run)
     throw UsageError("--json: is for --dry-run and --list-trials; a run's figures are in RUN/metrics.jsonl");
 }
@@ -182,6 +195,7 @@ ExitStatus run(const Arguments& arguments) {
     const Mixture data(arguments.data);
     if (arguments.search) return run_search(arguments, layers, data, ranks, *stop);
     const RunFolder folder(arguments.run.value_or(""));
+    if (!budget) budget = kept_budget(arguments, folder);
     std::unique_ptr<Backend> backend = budget ? arguments.device.open(ranks) : nullptr;
     const PlannedRun plan =
         budget ? plan_for_budget(arguments, layers, {*budget, clock, {data, folder, *backend, ranks}})

@@ -117,8 +117,9 @@ class ItemTask : public Task {
       return fits || !parameter.trainable;
     });
     if (is_adapted) return "";
-    return fmt::format("starting from {}, with {} new parameters", base.path().string(),
-                       weights.layout().count() - copied);
+    const int64_t added = weights.layout().count() - copied;
+    return fmt::format("starting from {}{}", base.path().string(),
+                       added > 0 ? fmt::format(", with {} new parameters", added) : "");
   }
 };
 

@@ -93,9 +93,8 @@ TrainConfig settle_config(const ConfigRequest& request, const Mixture& data, con
     return config;
   };
   if (is_auto(request) && !request.is_timed && !Experiment::open_if_saved(run))
-    throw UsageError(
-        "{}: auto chooses the model from the time that it may take; give one, such as --budget 30m",
-        request.source);
+    throw UsageError("{}: needs a time to choose the model from; give one, such as --budget 30m",
+                     request.source);
   Json given = laid_over(request.layers["shipped"]);
   if (const Key key("/train/init_from"); given.contains(key) && given[key] == "")
     throw UsageError("{}: needs a model to start from; name one with --base MODEL, or train.init_from",

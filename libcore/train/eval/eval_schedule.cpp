@@ -41,8 +41,7 @@ bool EvalSchedule::is_due(int64_t step) const {
          std::ranges::any_of(parts_.suites.of_answers(),
                              [&](const AnswerSuite& suite) { return is_due_at(step, suite.every()); }) ||
          (config_.eval.has_previews && is_due_at(step, config_.eval.every)) ||
-         std::ranges::any_of(parts_.suites.all(),
-                             [&](const Suite& suite) { return is_due_at(step, suite.every); });
+         std::ranges::any_of(parts_.suites.all(), [&](const Suite& suite) { return suite.is_due(step); });
 }
 
 bool EvalSchedule::wants_previews(const RunState& state) const {
@@ -98,16 +97,16 @@ EvalSchedule::Results EvalSchedule::score_all(const Round& round) {
   RunState& state = round.state;
   const bool is_last = state.step == config_.train.steps;
   const std::string watched = config_.eval.plateau.metric.suite();  // or one part of it, as in val/books
-  const auto is_on_cadence = [&](const std::string& name, int64_t every) {
+  const auto is_on_cadence = [&](const std::string& name, bool is_due) {
     const bool is_watched = config_.eval.plateau.patience > 0 && name == watched.substr(0, watched.find('/'));
-    return state.step == 0 || (is_due_at(state.step, every) && (!is_last || is_watched));
+    return state.step == 0 || (is_due && (!is_last || is_watched));
   };
   Results on_cadence;
   for (const Suite& suite : parts_.suites.all()) {
-    if (is_on_cadence(suite.name, suite.every)) score(suite, round, on_cadence);
+    if (is_on_cadence(suite.name, suite.is_due(state.step))) score(suite, round, on_cadence);
   }
   for (const AnswerSuite& suite : parts_.suites.of_answers()) {
-    if (is_on_cadence(suite.name(), suite.every())) score(suite, round, on_cadence);
+    if (is_on_cadence(suite.name(), is_due_at(state.step, suite.every()))) score(suite, round, on_cadence);
   }
   state.metrics = metrics_of(on_cadence);
   state.plateau.count(config_.eval.plateau, state.step, state.metrics);

@@ -1,8 +1,11 @@
 #include "train/eval/suites.h"
 
 #include <algorithm>
+#include <bit>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace dew {
@@ -27,8 +30,13 @@ void with_suite_in_errors(const std::string& name, FunctionRef<void()> work) {
 
 }  // namespace
 
+bool Suite::is_due(int64_t step) const {
+  if (step >= every || !is_due_at(step, epoch_steps)) return is_due_at(step, every);
+  return step == 0 || std::has_single_bit(static_cast<uint64_t>(step / epoch_steps));
+}
+
 Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, const Json* recorded) {
-  add_validation(config.eval, data);
+  add_validation(config, data);
   for (const SuiteConfig& suite : config.eval.suites) {
     const bool is_new =
         recorded == nullptr || !recorded->contains(Json::json_pointer("/eval/suites") / suite.name);
@@ -48,10 +56,10 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
     if (metric.is_of_answers() || config.objective->can_rank_by(metric.measure())) continue;
     throw UsageError(
         "the metric {} is not measured for this objective and its targets; text has loss, perplexity, "
-        "bits_per_byte and accuracy; a table has loss, loss/COLUMN and accuracy/COLUMN or mae/COLUMN; "
-        "dpo has loss and reward_accuracy; supervised has loss and accuracy, f1 or mae; contrastive has loss "
-        "and accuracy, and decision also calibration_error; and jepa has loss, accuracy/linear and "
-        "accuracy/knn",
+        "bits_per_byte and accuracy; a table has loss, loss/COLUMN, mae/COLUMN and mse/COLUMN for a number, "
+        "and accuracy/COLUMN, hit_rate_10/COLUMN, ndcg_10/COLUMN and mrr/COLUMN for a label; dpo has loss "
+        "and reward_accuracy; supervised has loss and accuracy, f1 or mae; contrastive has loss and "
+        "accuracy, and decision also calibration_error; and jepa has loss, accuracy/linear and accuracy/knn",
         metric.name);
   }
   if (plateau.patience > 0 && cadence_of(plateau.metric, "eval.plateau") == 0) {
@@ -60,11 +68,17 @@ Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, con
   }
 }
 
-void Suites::add_validation(const EvalConfig& eval, const Mixture& data) {
+void Suites::add_validation(const TrainConfig& config, const Mixture& data) {
+  const EvalConfig& eval = config.eval;
   Suite suite{.name = kValidation,
               .every = eval.every,
               .windows = eval.windows,
               .is_scored_whole_at_end = eval.whole_at_end};
+  // On little data, the best step may come long before the first validation. A plateau counts regular ones.
+  if (config.checkpoint.ends_with_best && eval.plateau.patience == 0) {
+    const std::vector<int64_t> examples = config.examples(data);
+    suite.epoch_steps = divide_up(std::reduce(examples.begin(), examples.end()), config.train.batch);
+  }
   for (const Mixture::Part& part : data.parts()) {
     if (!part.dataset->has_split(kValidation)) continue;
     suite.parts.push_back({.name = suite.name + "/" + part.name,

@@ -24,6 +24,10 @@ struct Suite {
   int64_t every = 0;
   int64_t windows = 0;  // of each part; 0 for all
   bool is_scored_whole_at_end = false;
+  /// The steps of an epoch, if it is also scored after 1, 2, 4... epochs until `every` is first due; or 0.
+  int64_t epoch_steps = 0;
+
+  bool is_due(int64_t step) const;
 };
 
 /// The validation split, where there is one, and then the config's suites. The mixture and the model must
@@ -39,7 +43,7 @@ class Suites {
   bool empty() const { return suites_.empty() && answer_suites_.empty(); }
 
  private:
-  void add_validation(const EvalConfig& eval, const Mixture& data);
+  void add_validation(const TrainConfig& config, const Mixture& data);
   void add(const SuiteConfig& config, const Mixture& data, bool is_new);
   /// The `every` of the suite that gives a metric. Throws if none does.
   int64_t cadence_of(const Metric& metric, const char* key) const;

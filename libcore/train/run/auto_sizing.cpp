@@ -180,8 +180,8 @@ AutoChoice choose_for_budget(const TimeBudget& budget, FunctionRef<TrainConfig(c
     smallest = config_with(size_of_width(width));
     return false;
   });
-  if (smallest.train.init_from)
-    return nothing;  // the base decides the size, and fine-tuning has its own rates
+  // The base decides the size. Fine-tuning has its own rates, and a length past which it overfits.
+  if (smallest.train.init_from) return {nothing.defaults, config_with(Json::object()).train.steps};
   if (task_of(budget.site.data.codec()).previews(*smallest.objective) != Task::Previews::of_prompts) {
     throw UsageError(
         "auto: its rules are for a model that writes text; for this data, give --budget with a config such "

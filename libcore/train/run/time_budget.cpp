@@ -22,10 +22,10 @@ int64_t recorded_steps(const TimeBudget& budget, const Experiment& saved) {
   const Json steps = saved.config()["train"].value("steps", Json());
   if (recorded == budget.seconds && steps.is_number_integer()) return steps;
   throw UsageError(
-      "--budget: {} began with {}, and its schedule follows from that; {}, or change its length with --set "
-      "train.steps=N in its place",
-      budget.site.run.path().string(), recorded ? "--budget " + format_duration(*recorded) : "no --budget",
-      recorded ? "give the same" : "drop it");
+      "--budget: the schedule of {} follows from {}; drop it, and to change the run's length give --set "
+      "train.steps=N",
+      budget.site.run.path().string(),
+      recorded ? "--budget " + format_duration(*recorded) : "a set length, with no --budget");
 }
 
 }  // namespace

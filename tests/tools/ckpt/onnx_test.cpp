@@ -49,7 +49,8 @@ TEST_CASE("onnx: an export replaces only an earlier one", "[onnx]") {
 
 TEST_CASE("onnx: other models and the options of other formats are refused", "[onnx]") {
   const Scratch scratch;
-  check_refusal(scratch.run(onnx_export("-o out", kStoredRuns + "finished")), 1, {"of text", "tables"});
+  check_refusal(scratch.run(onnx_export("-o out", kStoredRuns + "finished")), 1,
+                {"language model", "tables"});
   check_refusal(scratch.run(onnx_export("-o out", kStoredRuns + "diffusion")), 1, {"a diffusion model"});
   check_refusal(scratch.run(onnx_export("-o out --dtype f16")), 2, {"--dtype f16", "f32"});
   check_refusal(scratch.run(onnx_export("-o out --extend-context 2")), 2, {"--extend-context", "onnx"});

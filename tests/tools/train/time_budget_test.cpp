@@ -29,12 +29,28 @@ TEST_CASE("a run with a budget of time resumes with the steps that it began with
   const RankWorkshop shop;
   REQUIRE(shop.run(timed("run", "--time-limit 0.001s")).status == 75);
   const Json steps = shop.experiment("run")["config"]["train"]["steps"];
-  check_refusal(shop.run(timed("run", "--budget 1h")), 2, {"began with --budget 2", "train.steps"});
+  check_refusal(shop.run(timed("run", "--budget 1h")), 2, {"follows from --budget 2", "train.steps"});
   const Outcome resumed = shop.run(timed("run"));
   CHECK(resumed.status == 0);
   CHECK_THAT(resumed.err, contains("resuming") && !contains("a step takes"));
   CHECK(shop.experiment("run")["final_metrics"]["step"] == steps);
-  CHECK_THAT(shop.run(timed("run")).err, contains("already finished"));
+  CHECK_THAT(shop.run(timed("run")).err, contains("already finished") && !contains("not applied"));
+  CHECK_THAT(shop.run(timed("run", "--set eval.windows=3")).err, contains("eval settings were not applied"));
+}
+
+TEST_CASE("a run keeps its budget of time unless --set gives it a length") {
+  const RankWorkshop shop;
+  REQUIRE(shop.run(timed("run", "--time-limit 0.001s")).status == 75);
+  const Json began = shop.experiment("run");
+  std::string plain = timed("run");
+  plain.erase(plain.find("--budget 2s"), 11);
+  shop.must_run(plain);
+  CHECK(shop.experiment("run")["config"] == began["config"]);
+  CHECK(shop.experiment("run")["budget_seconds"] == 2);
+
+  const int64_t longer = began["config"]["train"]["steps"].get<int64_t>() + 3;
+  shop.must_run(fmt::format("{} --set train.steps={}", plain, longer));
+  CHECK(shop.experiment("run")["final_metrics"]["step"] == longer);
 }
 
 TEST_CASE("a run with a budget of time ends with its best model, where its steps can be ranked") {
@@ -53,6 +69,21 @@ TEST_CASE("a run with a budget of time ends with its best model, where its steps
         "best");
   REQUIRE(shop.run(train + "--budget 10s --time-limit 0.001s").status == 75);
   CHECK(final_of("--budget 10s") == "best");
+}
+
+TEST_CASE("a run that ends with its best model finds it before the first regular validation") {
+  const RankWorkshop shop;
+  const std::string options =
+      "--set train.steps=150 --set train.batch=32 --set eval.every=100 --set checkpoint.every=0";
+  shop.must_run(shop.train("last", options));
+  shop.must_run(shop.train("best", options + " --set checkpoint.final=best"));
+  CHECK(shop.logged("best", "train") == shop.logged("last", "train"));
+  CHECK(shop.logged("last", "val").size() == 2);
+  const auto loss = [&](const std::string& model) -> double {
+    return parse_json(shop.must_run(fmt::format("dew-sample score {} --data data --json", model)),
+                      "score")["loss"];
+  };
+  CHECK(loss("best") < loss("last:best") - 0.5);
 }
 
 TEST_CASE("a budget of time is refused where it cannot hold") {

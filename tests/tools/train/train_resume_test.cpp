@@ -89,7 +89,7 @@ TEST_CASE("a raised budget continues a run and a lowered one is refused") {
   const std::string constant = "--set schedule.kind=constant --set eval.every=10 ";
   shop.must_run(shop.train("whole", constant) + " && " +
                 shop.train("raised", constant + "--set train.steps=10"));
-  CHECK_THAT(shop.run(shop.train("raised", constant)).err, contains("the budget was 10 steps and is now 20"));
+  CHECK_THAT(shop.run(shop.train("raised", constant)).err, contains("the run had 10 steps and now has 20"));
   shop.check_same_run("whole", "raised");
   check_refusal(shop.run(shop.train("raised", constant + "--set train.steps=15")), 2, {"step 20", "15"});
   CHECK(shop.has("raised/model.safetensors.zst"));
