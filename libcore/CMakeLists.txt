@@ -9,8 +9,8 @@ macro(dew_take name pattern)
 endmacro()
 
 # Highway compiles most of these once for every instruction set, by including the file again.
-dew_take(kernels "^backend/cpu/|/(ascii_scanner|logit_scans|q4_packing)\\.cpp$")
-dew_take(hot "^(base|constraint.*|tokenizer(/(bpe|learn|normalize|pretokenize|unicode))?|io/(documents|file|image|table(/csv)?)|data/(text|table(/sort)?)|interop/blocks|infer/generate)/[^/]*$|^(interop/encoding|model/lora/low_rank)\\.cpp$")
+dew_take(kernels "^backend/cpu/|/(ascii_scanner|logit_scans|q4_packing)[.]cpp$")
+dew_take(hot "^(base|constraint.*|tokenizer(/(bpe|learn|normalize|pretokenize|unicode))?|io/(documents|file|image|table(/csv)?)|data/(text|table(/sort)?)|interop/blocks|infer/generate)/[^/]*$|^(interop/encoding|model/lora/low_rank)[.]cpp$")
 
 add_library(core_settings INTERFACE)
 target_include_directories(core_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -4,6 +4,9 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries outside the system's f
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/dew ${PROJECT_BINARY_DIR}/share/man/man1
   ${PROJECT_BINARY_DIR}/share/bash-completion/completions)
+if(POLICY CMP0205)
+  cmake_policy(SET CMP0205 NEW) # where links are not possible, copy the folder with its files
+endif()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/share/dew/configs SYMBOLIC COPY_ON_ERROR)
 
 install(DIRECTORY configs DESTINATION share/dew)

@@ -56,7 +56,7 @@ TEST_CASE("what the user sets wins over auto") {
   CHECK(planned(shop, "--set optimizer.kind=adamw")["optimizer"]["lr"] == 0.001);
 
   shop.must_run(shop.train("base"));
-  const Json tuned = planned(shop, "--base base --budget 10m");
+  const Json tuned = planned(shop, "--base base --budget 30s");
   const Json untimed =
       parse_json(shop.must_run("echo {} | dew-train - --data data --base base --dry-run --json"), "plan");
   CHECK(tuned["train"]["steps"] == untimed["steps"]);
