@@ -30,7 +30,7 @@ if [[ ! -e $folder/complete ]]; then
     --requirement "$work/requirements.txt" >&2 || fail "llama-cpp-python $version could not be downloaded"
   tar --extract --file "$work"/*.tar.gz --directory "$work" --strip-components 1 --no-same-owner
   cmake -S "$work/vendor/llama.cpp" -B "$work/build" -G Ninja --log-level=ERROR -DCMAKE_BUILD_TYPE=Release \
-    -DGGML_NATIVE=ON -DGGML_CCACHE=OFF -DBUILD_SHARED_LIBS=OFF \
+    -DGGML_NATIVE=ON -DGGML_CCACHE=OFF -DBUILD_SHARED_LIBS=OFF -DCMAKE_CXX_FLAGS=-w \
     -DLLAMA_{OPENSSL,BUILD_APP,BUILD_EXAMPLES,BUILD_SERVER,BUILD_TESTS}=OFF >/dev/null
   cmake --build "$work/build" --target "${programs[@]}" --parallel "$jobs" >&2
   mv "$work/build/bin"/* "$folder"

@@ -6,7 +6,7 @@ from training import SHAPES, Section, gpt2_config, run_dew
 
 SHAPE = SHAPES["train-124m"]
 CONTEXT = 64  # short steps, so that several pass during one write
-SAVED_STEP = 16
+SAVED_STEP = 40
 
 
 def step_seconds(line: Section) -> float:
