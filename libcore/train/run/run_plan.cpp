@@ -17,15 +17,24 @@ bool should_recompute(const TrainConfig& config, const BackendTraits& device, co
          needs.activations > kMaxActivationsBesideQuantised;
 }
 
+/// A bf16 pass does not see an update until it crosses a rounding boundary. If most never do, the f32 weights
+/// go on in one direction with no feedback, and the saved model overshoots the one that was validated.
+bool has_updates_below_bf16(const TrainConfig& config) {
+  constexpr double kSpacing = 2e-3;  // of bf16 values, among a model's larger weights
+  const double most_change = config.optimizer.lr * static_cast<double>(config.train.steps);
+  return config.train.init_from && !config.model.lora && most_change < kSpacing;
+}
+
 }  // namespace
 
 DType choose_precision(const TrainConfig& config, const BackendTraits& device, const RunFolder& run,
                        Ranks& ranks) {
-  const DType fastest = ranks.least(device.prefers_bf16 ? 1 : 0) == 1 ? DType::bf16 : DType::f32;
+  const bool suits_bf16 = device.prefers_bf16 && !has_updates_below_bf16(config);
+  const DType best = ranks.least(suits_bf16 ? 1 : 0) == 1 ? DType::bf16 : DType::f32;
   const bool is_bf16 = ranks.lead_decides([&] {
     const std::optional<Experiment> saved = Experiment::open_if_saved(run);
     const std::optional<DType> recorded = saved ? saved->precision_on(device) : std::nullopt;
-    return recorded.value_or(config.train.precision.value_or(fastest)) == DType::bf16;
+    return recorded.value_or(config.train.precision.value_or(best)) == DType::bf16;
   });
   return is_bf16 ? DType::bf16 : DType::f32;
 }

@@ -11,7 +11,7 @@
 namespace dew {
 
 /// What the run has had on this kind of device, so that it keeps its rounding. For a new run it is
-/// train.precision, or else bf16 where that is faster on every rank.
+/// train.precision, or else bf16 where that is faster on every rank and can see the updates.
 DType choose_precision(const TrainConfig& config, const BackendTraits& device, const RunFolder& run,
                        Ranks& ranks);
 

@@ -64,6 +64,19 @@ TEST_CASE("what the user sets wins over auto") {
   CHECK(tuned["optimizer"]["kind"] == "adamw");
 }
 
+TEST_CASE("precision auto takes fp32 for a full fine-tune whose updates bf16 would not see") {
+  const TrainingWorkshop shop;
+  shop.must_run(shop.train("base"));
+  const auto precision = [&](const std::string& options) {
+    return parse_json(
+        shop.must_run(shop.train("run", "--dry-run --json --set train.precision=auto " + options)),
+        "plan")["precision"];
+  };
+  CHECK(precision("--base base --set optimizer.lr=1e-5") == "fp32");
+  CHECK(precision("--base base --set optimizer.lr=1e-3") == precision(""));
+  CHECK(precision("--base base --set optimizer.lr=1e-5 --set train.lora.rank=2") == precision(""));
+}
+
 TEST_CASE("auto is refused where it has nothing to go by") {
   const TrainingWorkshop shop;
   check_refusal(shop.run("dew-train auto --data data -o run"), 2, {"auto", "--budget 30m"});
