@@ -67,11 +67,11 @@ TEST_CASE("a killed worker's trial is taken up by another, and the search ends a
   shop.must_run(shop.search("whole", options));
   {
     SteppedJob job(shop, shop.search("cut", options) + " 2>log");
-    job.run_until([&] { return shop.has("cut/2/checkpoints/step-000007.safetensors.zst"); });
+    job.run_until([&] { return shop.has("cut/0/checkpoints/step-000007.safetensors.zst"); });
     REQUIRE(!job.status());
   }
-  CHECK(shop.trial("cut", 2)["state"] == "open");
-  CHECK_THAT(shop.run(shop.search("cut", options)).err, contains("resuming cut/2"));
+  CHECK(shop.trial("cut", 0)["state"] == "open");
+  CHECK_THAT(shop.run(shop.search("cut", options)).err, contains("resuming cut/0"));
   for (int number = 0; number < 8; ++number) CHECK(shop.trial("cut", number) == shop.trial("whole", number));
 }
 
