@@ -69,7 +69,8 @@ bool has_finished(const TrainingJob& job, const Experiment& experiment) {
   const std::string reason = early_end(job.config, state);
   console::note("{} has already finished{}", job.run.path().string(), reason.empty() ? "" : ": " + reason);
   for (const char* section : {"eval", "checkpoint"}) {
-    if (job.config.given->value(section, Json()) != experiment.given().value(section, Json()))
+    if (experiment.has_given() &&
+        member_of(*job.config.given, section) != member_of(experiment.given(), section))
       console::warn("the new {} settings were not applied, since no step is left to train", section);
   }
   return true;
