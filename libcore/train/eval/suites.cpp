@@ -31,8 +31,9 @@ void with_suite_in_errors(const std::string& name, FunctionRef<void()> work) {
 }  // namespace
 
 bool Suite::is_due(int64_t step) const {
-  if (step >= every || !is_due_at(step, epoch_steps)) return is_due_at(step, every);
-  return step == 0 || std::has_single_bit(static_cast<uint64_t>(step / epoch_steps));
+  const bool ends_early_epoch = step < every && is_due_at(step, epoch_steps);
+  return is_due_at(step, every) ||
+         (ends_early_epoch && std::has_single_bit(static_cast<uint64_t>(step / epoch_steps)));
 }
 
 Suites::Suites(const TrainConfig& config, const Mixture& data, Model& model, const Json* recorded) {

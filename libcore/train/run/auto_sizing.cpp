@@ -94,7 +94,6 @@ class Sizer {
         const TrainConfig& smallest)
       : budget_(budget),
         config_with_(config_with),
-
         length_(smallest.objective->tokens_per_example()),
         distinct_tokens_(tokens_per_epoch(budget.site.data)) {}
 
