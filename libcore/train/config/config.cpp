@@ -144,6 +144,11 @@ Weights TrainConfig::make_weights(Backend& backend, DType compute, World shard_g
   return {backend, objective->parameters(), compute, train.base_weights.packing(compute), shard_group};
 }
 
+int64_t TrainConfig::examples_per_epoch(const Mixture& data) const {
+  const std::vector<int64_t> counts = examples(data);
+  return std::reduce(counts.begin(), counts.end());
+}
+
 std::unique_ptr<Model> TrainConfig::make_model(const Mixture& data, Backend& backend, DType compute,
                                                World world) const {
   if (world.size % fsdp != 0) {
@@ -179,8 +184,7 @@ TrainConfig read_train_config(const Json& given, const std::string& source, cons
     task.read_packing(part, config.model, data, *config.objective);
     for (const Mixture::Part& one : data.parts())
       config.objective->prepare_training(one.dataset->split("train"));
-    const std::vector<int64_t> counts = config.examples(data);
-    config.train = read_train(part, *config.objective, std::reduce(counts.begin(), counts.end()));
+    config.train = read_train(part, *config.objective, config.examples_per_epoch(data));
     if (task.read_lora(part, config.model, data.codec()) && !config.train.init_from)
       part.refuse("lora", "needs a model to adapt; name one with --base MODEL, or train.init_from");
     if (config.model.lora) {

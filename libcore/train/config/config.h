@@ -82,6 +82,8 @@ struct TrainConfig {
   std::string example_length() const;
   /// In the training split of each dataset.
   std::vector<int64_t> examples(const Mixture& data) const;
+  /// Their sum.
+  int64_t examples_per_epoch(const Mixture& data) const;
   Weights make_weights(Backend& backend, DType compute, World shard_group) const;
   /// For one rank of `world`, whose size mesh.fsdp must divide. This config must outlive it.
   std::unique_ptr<Model> make_model(const Mixture& data, Backend& backend, DType compute, World world) const;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <numeric>
 #include <optional>
 
 #include "base/arithmetic.h"
@@ -83,8 +82,7 @@ Json with_fine_tuning_defaults(Json given, const std::string& source, const Mixt
       is_unset("/train/batch") ? task.choose_packing(given, data, recipe, ranks) : std::nullopt;
 
   const TrainConfig plain = read_train_config(given, source, data);
-  const std::vector<int64_t> counts = plain.examples(data);
-  const int64_t windows = std::reduce(counts.begin(), counts.end());
+  const int64_t windows = plain.examples_per_epoch(data);
   const int64_t all = examples.value_or(windows);
   const int64_t own_batch = (recipe.examples_per_step(all) * windows + all / 2) / all;
   const int64_t batch = is_unset("/train/batch") ? std::max(own_batch, ranks) : plain.train.batch;

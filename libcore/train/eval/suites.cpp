@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -76,10 +75,8 @@ void Suites::add_validation(const TrainConfig& config, const Mixture& data) {
               .windows = eval.windows,
               .is_scored_whole_at_end = eval.whole_at_end};
   // On little data, the best step may come long before the first validation. A plateau counts regular ones.
-  if (config.checkpoint.ends_with_best && eval.plateau.patience == 0) {
-    const std::vector<int64_t> examples = config.examples(data);
-    suite.epoch_steps = divide_up(std::reduce(examples.begin(), examples.end()), config.train.batch);
-  }
+  if (config.checkpoint.ends_with_best && eval.plateau.patience == 0)
+    suite.epoch_steps = divide_up(config.examples_per_epoch(data), config.train.batch);
   for (const Mixture::Part& part : data.parts()) {
     if (!part.dataset->has_split(kValidation)) continue;
     suite.parts.push_back({.name = suite.name + "/" + part.name,
