@@ -16,7 +16,8 @@ fail() {
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
 
 apt_get() {
-  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 "$@")
+  # apt waits for its own lock to install, but not to update the lists.
+  local command=(flock --close /var/lib/apt env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 "$@")
   ((EUID == 0)) || command=(sudo "${command[@]}")
   "${command[@]}" >&2
 }
