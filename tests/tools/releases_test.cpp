@@ -51,6 +51,14 @@ TEST_CASE("the artifacts of every release open and resume and give the same resu
   CHECK(resumed >= 7 + 18);  // of 0.1 and of 0.2
 }
 
+TEST_CASE("a finished run of 0.1 is not said to have changed settings") {
+  const Scratch scratch;
+  std::filesystem::copy(source_path("tests/data/releases/0.1"), scratch.path(),
+                        std::filesystem::copy_options::recursive);
+  const auto again = scratch.run("dew-train config.json --data data/text -o runs/finished --device cpu");
+  CHECK_THAT(again.err, contains("has already finished") && !contains("not applied"));
+}
+
 TEST_CASE("a run of an earlier release keeps what a shipped config then said") {
   const Scratch scratch;
   std::filesystem::copy(source_path("tests/data/releases/0.1"), scratch.path(),

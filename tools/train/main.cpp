@@ -117,8 +117,10 @@ PlannedRun plan_for_budget(const Arguments& arguments, const Json& layers, TimeB
 /// The key by which --set gives the run's length, if it does.
 std::optional<std::string> length_key(const Arguments& arguments) {
   for (const std::string& assignment : arguments.overrides) {
-    std::string key = assignment.substr(0, assignment.find('='));
-    if (key == "train.steps" || key == "train.epochs" || key == "train.tokens") return key;
+    for (const char* name : kLengthKeys) {
+      std::string key = fmt::format("train.{}", name);
+      if (assignment.starts_with(key + "=")) return key;
+    }
   }
   return std::nullopt;
 }

@@ -28,15 +28,14 @@ void merge(Json& base, const Json& over) {
   for (const auto& entry : over.items()) merge(base[entry.key()], entry.value());
 }
 
-/// Merges `over` into `base`. A run has one budget, so a later one replaces an earlier one of any kind.
+/// Merges `over` into `base`. A run has one length, so a later one replaces an earlier one of any kind.
 void merge_config(Json& base, const Json& over) {
-  constexpr std::array kBudgets = {"steps", "epochs", "tokens"};
   const auto sets = [&](const char* key) {
     return over["train"].contains(key) && !over["train"][key].is_null();
   };
-  if (over.contains("train") && std::ranges::any_of(kBudgets, sets) && base.contains("train") &&
+  if (over.contains("train") && std::ranges::any_of(kLengthKeys, sets) && base.contains("train") &&
       base["train"].is_object()) {
-    for (const char* key : kBudgets) base["train"].erase(key);
+    for (const char* key : kLengthKeys) base["train"].erase(key);
   }
   merge(base, over);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "train/config/sweep.h"
 
 namespace dew {
+
+/// The keys of `train` that give a run's length. A config has at most one.
+constexpr std::array kLengthKeys = {"steps", "epochs", "tokens"};
 
 /// A config file merged over the files that it extends. "-" is stdin, and a name such as "tiny" that is no
 /// file is a shipped config. Only the syntax is checked.

@@ -11,6 +11,7 @@
 #include "task/base_model.h"
 #include "task/task.h"
 #include "train/config/config.h"
+#include "train/config/config_file.h"
 
 namespace dew {
 namespace {
@@ -68,7 +69,8 @@ Json without_pretraining(Json shipped) {
   for (const char* section : {"model", "optimizer", "schedule", "eval", "checkpoint"}) shipped.erase(section);
   if (!final_model.is_null()) shipped["checkpoint"]["final"] = final_model;
   if (!shipped.contains("train")) return shipped;
-  for (const char* key : {"steps", "epochs", "tokens", "batch"}) shipped["train"].erase(key);
+  for (const char* key : kLengthKeys) shipped["train"].erase(key);
+  shipped["train"].erase("batch");
   return shipped;
 }
 

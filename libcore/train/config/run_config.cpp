@@ -45,10 +45,10 @@ class RecordedDefaults {
     return std::ranges::count(kOptIn, key) > 0;
   }
 
-  bool is_replaced_budget(const Key& key) const {
-    const std::array budgets = {Key("/train/steps"), Key("/train/epochs"), Key("/train/tokens")};
-    return std::ranges::count(budgets, key) > 0 &&
-           std::ranges::any_of(budgets, [&](const Key& budget) { return is_set(given_, budget); });
+  bool is_replaced_length(const Key& key) const {
+    const Key train("/train");
+    return std::ranges::any_of(kLengthKeys, [&](const char* name) { return key == train / name; }) &&
+           std::ranges::any_of(kLengthKeys, [&](const char* name) { return is_set(given_, train / name); });
   }
 
   /// A key that the user once gave and now leaves out goes back to its default, and is not silently kept.
@@ -66,7 +66,7 @@ class RecordedDefaults {
     if (is_section && (!is_given || given_[key].is_object())) {
       if (!is_given) config[key] = Json::object();
       for (const auto& entry : recorded.items()) fill_at(key / entry.key(), config);
-    } else if (!is_given && !was_dropped(key) && !is_replaced_budget(key)) {
+    } else if (!is_given && !was_dropped(key) && !is_replaced_length(key)) {
       config[key] = recorded;
     }
   }
