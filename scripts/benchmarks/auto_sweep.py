@@ -21,6 +21,7 @@ from pathlib import Path
 
 import corpora
 from harness import HERE, ROOT, note
+from training import validation_loss
 
 RESULTS = HERE / "auto_sweep.csv"
 CONTEXT = 128
@@ -157,7 +158,7 @@ def train(tools: Path, folder: Path, trial: Trial) -> tuple[int, float]:
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     shutil.rmtree(run)
     tokens = json.loads(dew(tools, "window", "info", data, "--json"))["splits"]["train"]["tokens"]
-    return tokens, round([line["loss"] for line in lines if line["split"] == "val"][-1], 4)
+    return tokens, round(validation_loss(lines), 4)
 
 
 def main() -> None:

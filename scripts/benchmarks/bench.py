@@ -21,11 +21,14 @@ import embedding
 import event_tables
 import fashion
 import fine_tuning
+import fine_tuning_rates
 import flights
+import muon
 import preferences
 import quantised_lora
 import ranks
 import restaurants
+import rounding
 import saving
 import scaling
 import searching
@@ -48,6 +51,9 @@ WORKLOADS = {
     **{name: Workload(train_speed.gpt2, corpora.DICTIONARY_PACKAGES) for name in SHAPES},
     "train-recipe": Workload(train_speed.default_recipe, corpora.DICTIONARY_PACKAGES),
     "time-to-loss": Workload(time_to_loss.shakespeare, []),
+    "muon": Workload(muon.against_original, corpora.DICTIONARY_PACKAGES),
+    "rounding": Workload(rounding.training, [fashion.PACKAGE]),
+    "rounding-scores": Workload(rounding.scoring, corpora.TUTORIAL_PACKAGES),
     "search": Workload(searching.against_random, []),
     "budget": Workload(searching.on_time, []),
     **{name: Workload(auto_check.against_hand_set, corpora.UNSEEN_PACKAGES) for name in auto_check.BUDGETS},
@@ -58,6 +64,10 @@ WORKLOADS = {
     "lora": Workload(fine_tuning.speed, []),
     "lora-format": Workload(fine_tuning.reply_format, []),
     "slot-filling": Workload(slot_filling.default_fine_tunes, []),
+    "rates-chat": Workload(fine_tuning_rates.chat, []),
+    "rates-text": Workload(fine_tuning_rates.text, []),
+    "rates-labels": Workload(fine_tuning_rates.labels, []),
+    "rates-images": Workload(fine_tuning_rates.images, [fashion.PACKAGE]),
     "restaurants": Workload(restaurants.whole_test_set, []),
     "dpo": Workload(preferences.speed, []),
     "dpo-behaviour": Workload(preferences.behaviour, []),
@@ -67,6 +77,7 @@ WORKLOADS = {
     "lora-8b": Workload(quantised_lora.memory_at_8b, corpora.TUTORIAL_PACKAGES),
     "encode": Workload(tokenizing.encode, corpora.MIXED_PACKAGES),
     "encode-sentencepiece": Workload(tokenizing.encode_sentencepiece, corpora.MIXED_PACKAGES),
+    "encode-wordpiece": Workload(tokenizing.encode_wordpiece, corpora.MIXED_PACKAGES),
     "learn-bpe": Workload(tokenizing.learn_bpe, corpora.MIXED_PACKAGES),
     "scale": Workload(scaling.scale, corpora.MIXED_PACKAGES),
     "window-table": Workload(windowing.window_table, []),
@@ -88,23 +99,23 @@ WORKLOADS = {
     "decode-constrained": Workload(constrained.run, []),
 }
 
-# The workloads whose data no package holds, with the option that names it.
+# The options that name data which no package holds, with the workloads that need each.
 NEEDED_FILES = {
-    **dict.fromkeys(
-        ["time-to-loss", "distill", "search", "budget"],
-        ("text", "the tinyshakespeare text of karpathy/char-rnn"),
+    "text": (
+        "the tinyshakespeare text of karpathy/char-rnn",
+        ["time-to-loss", "distill", "search", "budget", "muon", "rounding", "rates-text"],
     ),
-    **dict.fromkeys(
-        ["slot-filling", "restaurants", "lora-q4", "lora-q4-speed"],
-        ("restaurants", "a folder with Restaurants-8k's train.json and test.json"),
+    "restaurants": (
+        "a folder with Restaurants-8k's train.json and test.json",
+        ["slot-filling", "restaurants", "lora-q4", "lora-q4-speed", "rounding", "rates-chat"],
     ),
-    **dict.fromkeys(
-        ["recommend", "forecast", "roll-outs"],
-        ("tables", "a folder with beauty.txt, etth1.csv.gz and helpdesk.csv.gz"),
+    "tables": (
+        "a folder with beauty.txt, etth1.csv.gz and helpdesk.csv.gz",
+        ["recommend", "forecast", "roll-outs", "rounding"],
     ),
-    **dict.fromkeys(
-        ["embed", "classify", "embedder", "decision"],
-        ("banking", "a folder with BANKING77's train.csv and test.csv"),
+    "banking": (
+        "a folder with BANKING77's train.csv and test.csv",
+        ["embed", "classify", "embedder", "decision", "rates-labels"],
     ),
 }
 
@@ -127,10 +138,8 @@ def parse_options() -> argparse.Namespace:
     add("--precision", choices=["auto", *precisions], default="auto", help="of dew-train (default: auto)")
     add("--torch-precision", choices=["best", *precisions], default="best", help=tried)
     add("--torch-mode", choices=["best", "eager", "compiled"], default="best", help=tried)
-    add("--text", type=Path, metavar="FILE", help="tinyshakespeare.txt, for time-to-loss and distill")
-    add("--restaurants", type=Path, metavar="DIR", help="Restaurants-8k's files, for the slot workloads")
-    add("--tables", type=Path, metavar="DIR", help="public tables, for recommend, forecast and roll-outs")
-    add("--banking", type=Path, metavar="DIR", help="BANKING77's files, for the workloads of encoders")
+    for option, (what, users) in NEEDED_FILES.items():
+        add(f"--{option}", type=Path, metavar="PATH", help=f"{what}, for {', '.join(users)}")
     add("--json", action="store_true", help="print one object for each comparison")
     add("--list-packages", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
@@ -140,17 +149,16 @@ def parse_options() -> argparse.Namespace:
             parser.error(f"unknown workload '{name}'; choose from {', '.join(WORKLOADS)}")
     chosen = options.workloads
     options.workloads = list(chosen or WORKLOADS)
-    for name, (option, what) in NEEDED_FILES.items():
+    for option, (what, users) in NEEDED_FILES.items():
         path = getattr(options, option)
         if path and not path.exists():
             parser.error(f"--{option}: {path} does not exist")
-        if path or name not in options.workloads:
-            continue
-        if chosen:
-            parser.error(f"{name} needs --{option}: {what}")
-        options.workloads.remove(name)
-        if not options.list_packages:
-            note(f"{name} is left out: it needs --{option}")
+        for name in [name for name in users if name in options.workloads and not path]:
+            if chosen:
+                parser.error(f"{name} needs --{option}: {what}")
+            options.workloads.remove(name)
+            if not options.list_packages:
+                note(f"{name} is left out: it needs --{option}")
     return options
 
 
@@ -164,7 +172,7 @@ def describe_side(name: str, side: dict[str, Any], unit: str) -> str:
 
 
 def describe(summary: dict[str, Any]) -> str:
-    rounds = ", ".join(f"{ratio:.2f}" for ratio in summary["ratios"])
+    rounds = ", ".join(f"{ratio:.3f}" for ratio in summary["ratios"])
     method = f"rounds: {rounds}; threads: {summary['threads']}"
     lines = [
         f"{summary['workload']}: ratio {summary['ratio']:.2f} ({method})",

@@ -109,8 +109,8 @@ def many_labels(workload: str, bench: Bench) -> list[Comparison]:
     return [Comparison(workload, "events/s", "10,000 labels", sides[1_000_000], sides[10_000])]
 
 
-def forecast(workload: str, bench: Bench) -> list[Comparison]:
-    """ETTh1: every test origin with 96 steps after it, on columns scaled as in training."""
+def window_etth1(bench: Bench) -> tuple[Path, list[dict[str, str]]]:
+    """Returns the table that was windowed, and its rows."""
     lines = (
         gzip.decompress(data_file(bench, "etth1.csv.gz").read_bytes())
         .decode()
@@ -120,20 +120,14 @@ def forecast(workload: str, bench: Bench) -> list[Comparison]:
     table.write_text("\n".join(lines))
     rows = list(csv.DictReader(lines))
     cuts = ",".join(rows[end]["date"] for end in ETT_ROWS[:2])
-    bench.dew(
-        "window",
-        "table",
-        table,
-        "-o",
-        bench.folder / "data",
-        "--context",
-        336,
-        "--order",
-        "date",
-        "--calendar",
-        "--split-at",
-        cuts,
-    )
+    layout = ["--context", 336, "--order", "date", "--calendar", "--split-at", cuts]
+    bench.dew("window", "table", table, "-o", bench.folder / "data", *layout)
+    return table, rows
+
+
+def forecast(workload: str, bench: Bench) -> list[Comparison]:
+    """ETTh1: every test origin with 96 steps after it, on columns scaled as in training."""
+    table, rows = window_etth1(bench)
     trained = train(bench, "forecast")
 
     series = {name: [float(row[name]) for row in rows] for name in rows[0] if name != "date"}
@@ -170,21 +164,17 @@ def forecast(workload: str, bench: Bench) -> list[Comparison]:
     ]
 
 
+def window_helpdesk(bench: Bench) -> Path:
+    """Returns the log's file."""
+    log = data_file(bench, "helpdesk.csv.gz")
+    columns = ["--id", "case:concept:name", "--order", "time:timestamp", "--gap", "gap"]
+    bench.dew("window", "table", log, "-o", bench.folder / "data", "--context", 16, *columns, "--end-event")
+    return log
+
+
 def roll_outs(workload: str, bench: Bench) -> list[Comparison]:
     """The Helpdesk log: a path from each case's first event, beside the cases themselves."""
-    log = data_file(bench, "helpdesk.csv.gz")
-    layout = [
-        "--context",
-        16,
-        "--id",
-        "case:concept:name",
-        "--order",
-        "time:timestamp",
-        "--gap",
-        "gap",
-        "--end-event",
-    ]
-    bench.dew("window", "table", log, "-o", bench.folder / "data", *layout)
+    log = window_helpdesk(bench)
     trained = train(bench, "events")
 
     header, *lines = gzip.decompress(log.read_bytes()).decode().splitlines()

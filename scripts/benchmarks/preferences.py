@@ -16,6 +16,7 @@ MOST_REPLY_TOKENS = 64
 MOST_BEFORE, LEAST_AFTER = 50, 90  # percent of the held-out replies
 PAIRS_IN_A_STEP = 4  # the default for this much data
 EPOCHS = 2  # the default
+NO_SFT = "without sft_weight"  # shows why the default has it, and need not reach the bar
 
 TOPICS = (
     "volcanoes,photosynthesis,the Roman Empire,black holes,chess,coffee,vaccines,jazz,the Amazon river,"
@@ -85,7 +86,8 @@ def behaviour(workload: str, bench: Bench) -> list[Comparison]:
     data = make_data(bench, base, pairs)
     before = Sample(percent_preferred(bench, base), 0)
     comparisons = []
-    for name, options in {"lora": [], "full": ["--set", "train.lora=null"]}.items():
+    variants = {"lora": [], "full": ["--set", "train.lora=null"], NO_SFT: ["--set", "objective.sft_weight=0"]}
+    for name, options in variants.items():
         run = bench.folder / name
         trained = bench.train(CONFIG, "--data", data, "--base", base, "-o", run, *options)
         validation = json.loads((run / "experiment.json").read_text())["final_metrics"]["val"]
@@ -95,7 +97,7 @@ def behaviour(workload: str, bench: Bench) -> list[Comparison]:
             "val_reward_accuracy": validation["reward_accuracy"],
         }
         after = Sample(percent_preferred(bench, run), trained.peak_bytes, facts)
-        if before.value >= MOST_BEFORE or after.value <= LEAST_AFTER:
+        if before.value >= MOST_BEFORE or (after.value <= LEAST_AFTER and name != NO_SFT):
             raise BenchError(
                 f"{name}: {before.value:.0f}% of the replies were as preferred, then {after.value:.0f}%"
             )

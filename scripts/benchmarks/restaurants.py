@@ -1,4 +1,4 @@
-"""Restaurants-8k in full: SmolLM2-135M-Instruct before and after a default LoRA run."""
+"""Restaurants-8k in full: SmolLM2-135M-Instruct before and after a default LoRA run, and in 4 bits."""
 
 import json
 from pathlib import Path
@@ -54,7 +54,9 @@ def whole_test_set(workload: str, bench: Bench) -> list[Comparison]:
 
     bench.dew("window", "chat", train, "-t", base, "-o", data)
     bench.train(CONFIG, "--data", data, "--base", base, "-o", run)
-    models: dict[str, str | Path] = {"base": base, "tuned": run}
+    gguf = bench.folder / "tuned.gguf"
+    bench.dew("ckpt", "export", run, "--format", "gguf", "--dtype", "q4_k_m", "-o", gguf)
+    models: dict[str, str | Path] = {"base": base, "tuned": run, "q4_k_m": gguf}
     return [
         Comparison(f"{workload}/{name}", "percent exact", "all", [score(model)], [Sample(100, 0)])
         for name, model in models.items()

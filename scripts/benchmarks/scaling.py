@@ -6,7 +6,7 @@ from pathlib import Path
 
 import corpora
 from harness import Bench, BenchError, Comparison, Finished, Sample, note
-from tokenizing import gpt2_tokenizer
+from tokenizing import GPT2_REPOSITORY, download_tokenizer
 
 TIMES = 10
 MOST_BYTES = 500_000_000
@@ -15,7 +15,7 @@ CONTEXT = 1024
 
 def scale(workload: str, bench: Bench) -> list[Comparison]:
     """The ratio is of rates, so it is 1 where ten times the text takes ten times as long."""
-    tokenizer = gpt2_tokenizer()
+    tokenizer = download_tokenizer(GPT2_REPOSITORY)
     small, large = bench.folder / "small.txt", bench.folder / "large.txt"
     text = "".join(corpora.mixed()).encode()
     small.write_bytes(text)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from harness import ROOT, Bench, Comparison, Sample, note
-from training import BYTE_VOCABULARY, write_json
+from training import BYTE_VOCABULARY, window_shakespeare, write_json
 
 RANDOM_TRIALS = 16
 SPACE = {
@@ -18,10 +18,8 @@ BUDGET_SECONDS = 60
 
 
 def make_dataset(bench: Bench) -> Path:
-    tokenizer, data = bench.folder / "tok.json", bench.folder / "data"
-    bench.dew("tokenize", "train", bench.text, "-o", tokenizer, "--vocab-size", BYTE_VOCABULARY)
-    bench.dew("window", "text", bench.text, "-t", tokenizer, "-o", data, "--context", 64)
-    return data
+    window_shakespeare(bench, BYTE_VOCABULARY, "--context", 64)
+    return bench.folder / "data"
 
 
 def run_search(bench: Bench, data: Path, method: str, trials: int, seed: int) -> list[tuple[float, float]]:

@@ -48,11 +48,15 @@ def exact_replies(bench: Bench, model: str | Path, pairs: list[tuple[str, str]],
     return Sample(right, answered.peak_bytes)
 
 
-def evaluate(bench: Bench, model: str | Path, pairs: list[tuple[str, str]]) -> Sample:
-    """The exact matches, and the perplexity of a page of Python's manual."""
+def perplexity_of_manual(bench: Bench, model: str | Path) -> float:
+    """On a page of Python's manual, which shows what a fine-tune forgot."""
     page = bench.folder / "page.txt"
     page.write_text(topics["execmodel"][:4500], encoding="utf-8")
-    perplexity = bench.dew("sample", "score", model, page, "--json").report()["perplexity"]
+    return bench.dew("sample", "score", model, page, "--json").report()["perplexity"]
+
+
+def evaluate(bench: Bench, model: str | Path, pairs: list[tuple[str, str]]) -> Sample:
+    perplexity = perplexity_of_manual(bench, model)
     return replace(exact_replies(bench, model, pairs), facts={"perplexity": perplexity})
 
 

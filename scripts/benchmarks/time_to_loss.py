@@ -7,6 +7,7 @@ from harness import ROOT, Bench, BenchError, Comparison, Sample, note
 from torch_modes import Mode, modes_to_try
 from training import (
     BYTE_VOCABULARY,
+    CHARACTER_LAYOUT,
     SHAPES,
     Section,
     flops_per_token,
@@ -14,6 +15,8 @@ from training import (
     peak_for_run,
     precision_of_run,
     run_dew,
+    validation_loss,
+    window_shakespeare,
     write_json,
 )
 
@@ -57,7 +60,7 @@ def fastest_mode(bench: Bench, steps: int) -> Mode:
 def time_dew(bench: Bench, config: Section | Path, seed: int) -> Sample:
     finished, metrics = run_dew(bench, config, seed)
     last = [line for line in metrics if line["split"] == "train"][-1]
-    loss = [line["loss"] for line in metrics if line["split"] == "val"][-1]
+    loss = validation_loss(metrics)
     note(f"  dew, seed {seed}: {finished.seconds:.2f} s, validation loss {loss:.4f}")
     facts = {"validation_loss": loss, "GFLOP": flops_per_token(last) * last["tokens"] / 1e9}
     return Sample(finished.seconds, finished.peak_bytes, {"precision": precision_of_run(bench), **facts})
@@ -68,10 +71,7 @@ def shakespeare(workload: str, bench: Bench) -> list[Comparison]:
 
     dew also runs nanoGPT's recipe, which splits the gain into recipe and speed.
     """
-    tokenizer = bench.folder / "tok.json"
-    bench.dew("tokenize", "train", bench.text, "-o", tokenizer, "--vocab-size", BYTE_VOCABULARY)
-    layout = ["--context", 64, "--ratios", "0.9,0.1", "--split-by", "position", "--no-eos"]
-    bench.dew("window", "text", bench.text, "-t", tokenizer, "-o", bench.folder / "data", *layout)
+    window_shakespeare(bench, BYTE_VOCABULARY, *CHARACTER_LAYOUT)
     config = ROOT / "configs/shakespeare-char.json"
     worst = max(float(time_dew(bench, config, seed).facts["validation_loss"]) for seed in range(SEEDS))
     if worst > TARGET_LOSS:

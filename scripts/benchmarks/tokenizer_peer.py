@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from os import environ
 from pathlib import Path
@@ -55,7 +56,7 @@ def encode_tokenizers(documents: list[str], file: Path) -> tuple[Any, float]:
     import numpy
     import tokenizers
 
-    encode = tokenizers.Tokenizer.from_file(str(file)).encode_batch_fast
+    encode = partial(tokenizers.Tokenizer.from_file(str(file)).encode_batch_fast, add_special_tokens=False)
     # Its results are large, so only a few exist at a time.
     batches = [documents[first : first + 64] for first in range(0, len(documents), 64)]
     return timed(lambda: [numpy.array(one.ids, numpy.uint16) for batch in batches for one in encode(batch)])

@@ -12,6 +12,7 @@ from harness import Bench, BenchError, Comparison, Sample, note
 from tokenizer_peer import BYTE_OF, ENCODERS, LEARNERS, read_vocabulary
 
 GPT2_REPOSITORY = "openai-community/gpt2"
+BERT_REPOSITORY = "google-bert/bert-base-uncased"
 VOCAB_SIZE = 32768
 SPECIAL_TOKENS = 3  # dew's, which its size includes
 # Each trainer breaks ties between equally frequent pairs in its own way.
@@ -38,14 +39,19 @@ def in_turn(
     return [Comparison(workload, unit, name, ours, samples) for name, samples in theirs.items()]
 
 
-def gpt2_tokenizer() -> str:
+def download_tokenizer(repository: str) -> str:
     from huggingface_hub import hf_hub_download  # comes with tokenizers
 
-    return str(hf_hub_download(GPT2_REPOSITORY, "tokenizer.json"))
+    return str(hf_hub_download(repository, "tokenizer.json"))
 
 
 def encode(workload: str, bench: Bench) -> list[Comparison]:
-    return encode_with(workload, bench, gpt2_tokenizer(), ENCODERS)
+    return encode_with(workload, bench, download_tokenizer(GPT2_REPOSITORY), ENCODERS)
+
+
+def encode_wordpiece(workload: str, bench: Bench) -> list[Comparison]:
+    tokenizer = download_tokenizer(BERT_REPOSITORY)
+    return encode_with(workload, bench, tokenizer, ["tokenizers"], "--allow-special")
 
 
 def encode_sentencepiece(workload: str, bench: Bench) -> list[Comparison]:

@@ -8,11 +8,12 @@ from typing import Any
 
 import corpora
 import limits
-from harness import Bench, BenchError, Finished, Limit
+from harness import Bench, BenchError, Finished, Limit, Sample
 
 Section = dict[str, Any]
 
 BYTE_VOCABULARY = 259
+CHARACTER_LAYOUT = ["--context", 64, "--ratios", "0.9,0.1", "--split-by", "position", "--no-eos"]  # nanoGPT's
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,15 @@ def run_dew(bench: Bench, config: Section | Path, seed: int = 0) -> tuple[Finish
     return finished, [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
+def validation_loss(metrics: list[Section]) -> float:
+    return [line["loss"] for line in metrics if line["split"] == "val"][-1]
+
+
+def loss_sample(finished: Finished, metrics: list[Section]) -> Sample:
+    """The last validation loss, in thousandths."""
+    return Sample(1000 * validation_loss(metrics), finished.peak_bytes)
+
+
 def precision_of_run(bench: Bench) -> str:
     """fp32 or bf16, as the last run resolved it."""
     return json.loads((bench.folder / "run/experiment.json").read_text())["choices"]["precision"]
@@ -86,6 +96,12 @@ def peak_for_run(bench: Bench, flops: float) -> Limit:
 def flops_per_token(line: Section) -> float:
     """Of the model's passes, without the optimiser, from a line of metrics."""
     return 1e12 * line["tflops"] / line["tokens_per_s"]
+
+
+def window_shakespeare(bench: Bench, vocab_size: int, *layout: object) -> None:
+    tokenizer = bench.folder / "tok.json"
+    bench.dew("tokenize", "train", bench.text, "-o", tokenizer, "--vocab-size", vocab_size)
+    bench.dew("window", "text", bench.text, "-t", tokenizer, "-o", bench.folder / "data", *layout)
 
 
 def make_one_batch(bench: Bench, shape: Shape) -> list[list[int]]:
