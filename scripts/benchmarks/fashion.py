@@ -31,7 +31,7 @@ def tool(name: str) -> Path:
 
 def train(bench: Bench, config: str, name: str, *settings: str) -> Sample:
     """The value is the accuracy on the test set, if the objective has one."""
-    data, run = bench.folder / "data", bench.folder / name
+    data, run = bench.folder / "fashion", bench.folder / name
     options = [word for setting in settings for word in ("--set", setting)]
     finished = bench.run([tool("train"), config, "--data", data, "-o", run, "--quiet", *options])
     facts: dict[str, float | str] = {"seconds": round(finished.seconds, 1)}
@@ -51,14 +51,10 @@ def class_match(bench: Bench, guidance: float) -> float:
     return 100 * sum(row["label"] == CLASSES[row["index"] // SAMPLES_OF_EACH] for row in rows) / len(rows)
 
 
-def window(bench: Bench) -> None:
+def three_objectives(workload: str, bench: Bench) -> list[Comparison]:
     test = FILES / "t10k-images-idx3-ubyte.gz"
     inputs = [FILES / "train-images-idx3-ubyte.gz", "--test", test, "--classes", ",".join(CLASSES)]
-    bench.run([tool("window"), "images", *inputs, "-o", bench.folder / "data"])
-
-
-def three_objectives(workload: str, bench: Bench) -> list[Comparison]:
-    window(bench)
+    bench.run([tool("window"), "images", *inputs, "-o", bench.folder / "fashion"])
     supervised = train(bench, "supervised", "supervised")
     drawing = train(bench, "diffusion", "diffusion")
     guided, unguided = (

@@ -71,8 +71,8 @@ def text(workload: str, bench: Bench) -> list[Comparison]:
     )
 
 
-def accuracy_on_test(bench: Bench) -> Measure:
-    options = ["--data", bench.folder / "data", "--split", "test", "--json"]
+def held_out_accuracy(bench: Bench) -> Measure:
+    options = ["--data", bench.folder / "data", "--split", "val", "--json"]
     return lambda run: {"accuracy": bench.dew("sample", "score", run, *options).report()["accuracy"]}
 
 
@@ -83,16 +83,16 @@ def labels(workload: str, bench: Bench) -> list[Comparison]:
     chosen = [
         row for one in intents for row in draw.sample([row for row in known if row[1] == one], TEXTS_OF_EACH)
     ]
-    train_file, test_file = (
+    train_file, val_file = (
         banking.write_lines(
             [{"text": words, "label": intent} for words, intent in rows if intent in intents],
             bench.folder / f"{name}.jsonl",
         )
-        for name, rows in {"train": chosen, "test": test}.items()
+        for name, rows in {"train": chosen, "val": test}.items()
     )
-    options = ["--test", test_file, "--label-column", "label", "-t", download_model()]
+    options = ["--val", val_file, "--label-column", "label", "-t", download_model()]
     bench.dew("window", "text", train_file, *options, "-o", bench.folder / "data")
-    return language_model(workload, bench, accuracy_on_test(bench), kind="supervised")
+    return language_model(workload, bench, held_out_accuracy(bench), kind="supervised")
 
 
 def images(workload: str, bench: Bench) -> list[Comparison]:
@@ -103,13 +103,13 @@ def images(workload: str, bench: Bench) -> list[Comparison]:
     classes = fashion.read_idx("train-labels-idx1-ubyte.gz", 8)
     test = fashion.read_idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
     test_classes = fashion.read_idx("t10k-labels-idx1-ubyte.gz", 8)
-    train_file, test_file, label_file = (bench.folder / f"{name}.npy" for name in ("train", "test", "labels"))
-    np.save(test_file, test)
+    train_file, val_file, label_file = (bench.folder / f"{name}.npy" for name in ("train", "val", "labels"))
+    np.save(val_file, test)
 
     def window(rows: slice) -> None:
         np.save(train_file, pixels[rows])
         np.save(label_file, np.concatenate([classes[rows], test_classes]))
-        inputs = [train_file, "--test", test_file, "--labels", label_file]
+        inputs = [train_file, "--val", val_file, "--labels", label_file]
         bench.dew("window", "images", *inputs, "-o", bench.folder / "data")
 
     comparisons = []
@@ -119,5 +119,5 @@ def images(workload: str, bench: Bench) -> list[Comparison]:
         base = shutil.move(bench.folder / "run", bench.folder / name)
         window(slice(-PICTURES, None))
         config = {"objective": {"kind": "supervised"}, "train": {"init_from": str(base)}}
-        comparisons += around_default(f"{workload}/from {name}", bench, config, accuracy_on_test(bench))
+        comparisons += around_default(f"{workload}/from {name}", bench, config, held_out_accuracy(bench))
     return comparisons

@@ -1,7 +1,6 @@
 """What rounding costs in loss: training in bf16, and scoring with rounded weights and activations."""
 
 from dataclasses import replace
-from statistics import mean
 
 import conversations
 import event_tables
@@ -17,9 +16,7 @@ def in_both_precisions(label: str, bench: Bench, config: str, train: Section) ->
 
     def losses(precision: str) -> list[Sample]:
         side, shortened = replace(bench, precision=precision), {"extends": config, "train": train}
-        samples = [loss_sample(*run_dew(side, shortened, seed)) for seed in range(bench.rounds)]
-        samples[-1].facts["mean_loss"] = mean(sample.value for sample in samples) / 1000
-        return samples
+        return [loss_sample(*run_dew(side, shortened, seed)) for seed in range(bench.rounds)]
 
     return Comparison(label, "thousandths of loss", "fp32", losses("bf16"), losses("fp32"))
 
@@ -35,7 +32,7 @@ def training(workload: str, bench: Bench) -> list[Comparison]:
     event_tables.window_etth1(bench)
     comparisons.append(in_both_precisions(f"{workload}/forecast", bench, "forecast", {"steps": 200}))
 
-    fashion.window(bench)
+    bench.dew("window", "images", fashion.FILES / "train-images-idx3-ubyte.gz", "-o", bench.folder / "data")
     for config, steps in {"supervised": 250, "diffusion": 120}.items():
         comparisons.append(in_both_precisions(f"{workload}/{config}", bench, config, {"steps": steps}))
 
