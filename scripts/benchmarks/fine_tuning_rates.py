@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import banking
-import conversations
 import fashion
 import slot_filling
 from decoding import download_model
@@ -50,8 +49,7 @@ def language_model(label: str, bench: Bench, measure: Measure, **objective: str)
 
 def chat(workload: str, bench: Bench) -> list[Comparison]:
     assert bench.restaurants
-    talks = conversations.write(slot_filling.training_pairs(bench.restaurants), bench.folder / "talks.jsonl")
-    bench.dew("window", "chat", talks, "-t", download_model(), "-o", bench.folder / "data")
+    slot_filling.window_training_pairs(bench, download_model())
     held_out = slot_filling.held_out_pairs(bench.restaurants)
 
     def measure(run: Path) -> Section:

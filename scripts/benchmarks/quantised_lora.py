@@ -7,7 +7,6 @@ import struct
 from pathlib import Path
 from statistics import median
 
-import conversations
 import corpora
 import slot_filling
 from decoding import download_model
@@ -28,11 +27,9 @@ def config_for(base: Path, weights: str, **train: object) -> Section:
 
 def prepare_restaurants(bench: Bench) -> Path:
     """Fetches the base, which it returns, and writes the dataset."""
-    assert bench.restaurants
     base = bench.folder / "base"
     bench.dew("ckpt", "fetch", REPOSITORY, "-o", base)
-    talks = conversations.write(slot_filling.training_pairs(bench.restaurants), bench.folder / "talks.jsonl")
-    bench.dew("window", "chat", talks, "-t", base, "-o", bench.folder / "data")
+    slot_filling.window_training_pairs(bench, base)
     return base
 
 

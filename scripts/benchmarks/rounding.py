@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import conversations
 import event_tables
 import fashion
 import slot_filling
@@ -22,7 +21,6 @@ def in_both_precisions(label: str, bench: Bench, config: str, train: Section) ->
 
 
 def training(workload: str, bench: Bench) -> list[Comparison]:
-    assert bench.restaurants
     window_shakespeare(bench, 2048, "--context", 128)
     comparisons = [in_both_precisions(f"{workload}/tiny", bench, "tiny", {"steps": 300})]
 
@@ -37,8 +35,7 @@ def training(workload: str, bench: Bench) -> list[Comparison]:
         comparisons.append(in_both_precisions(f"{workload}/{config}", bench, config, {"steps": steps}))
 
     base = download_model()
-    talks = conversations.write(slot_filling.training_pairs(bench.restaurants), bench.folder / "talks.jsonl")
-    bench.dew("window", "chat", talks, "-t", base, "-o", bench.folder / "data")
+    slot_filling.window_training_pairs(bench, base)
     train = {"steps": 25, "init_from": base}
     return [*comparisons, in_both_precisions(f"{workload}/lora", bench, "lora", train)]
 

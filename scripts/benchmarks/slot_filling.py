@@ -32,8 +32,11 @@ def read_pairs(file: Path, seed: int) -> list[tuple[str, str]]:
     return pairs
 
 
-def training_pairs(folder: Path) -> list[tuple[str, str]]:
-    return read_pairs(folder / "train.json", seed=0)[TRAINING]
+def window_training_pairs(bench: Bench, base: str | Path, *options: object) -> None:
+    assert bench.restaurants
+    pairs = read_pairs(bench.restaurants / "train.json", seed=0)[TRAINING]
+    talks = conversations.write(pairs, bench.folder / "talks.jsonl")
+    bench.dew("window", "chat", talks, "-t", base, "-o", bench.folder / "data", *options)
 
 
 def held_out_pairs(folder: Path) -> list[tuple[str, str]]:
@@ -63,7 +66,6 @@ def evaluate(bench: Bench, model: str | Path, pairs: list[tuple[str, str]]) -> S
 def default_fine_tunes(workload: str, bench: Bench) -> list[Comparison]:
     assert bench.restaurants
     base, data, run = download_model(), bench.folder / "data", bench.folder / "run"
-    talks = conversations.write(training_pairs(bench.restaurants), bench.folder / "talks.jsonl")
     held_out = held_out_pairs(bench.restaurants)
     empty = bench.folder / "empty.json"
     empty.write_text("{}")
@@ -72,7 +74,7 @@ def default_fine_tunes(workload: str, bench: Bench) -> list[Comparison]:
     comparisons = []
     for context in CONTEXTS:
         options = ["--context", context] if context else []
-        bench.dew("window", "chat", talks, "-t", base, "-o", data, *options)
+        window_training_pairs(bench, base, *options)
         for name, config in {"lora": CONFIG, "full": empty}.items():
             label = f"{workload}/{name}/context {context or 'unset'}"
             bench.train(config, "--data", data, "--base", base, "-o", run)
