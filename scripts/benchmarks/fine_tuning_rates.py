@@ -12,7 +12,6 @@ from decoding import download_model
 from harness import Bench, Comparison, Sample
 from training import Section, loss_sample, run_dew, write_json
 
-LORA = {"lora": {"rank": 16}}
 TEXT_CHARACTERS = 30_000
 INTENTS, TEXTS_OF_EACH = 8, 30
 PICTURES = 1000
@@ -41,8 +40,8 @@ def around_default(label: str, bench: Bench, config: Section, measure: Measure) 
 
 def language_model(label: str, bench: Bench, measure: Measure, **objective: str) -> list[Comparison]:
     comparisons = []
-    for name, train in {"lora": LORA, "full": {}}.items():
-        config = {"objective": objective, "train": {"init_from": download_model(), **train}}
+    for name, recipe in {"lora": {"extends": "lora"}, "full": {}}.items():
+        config = {**recipe, "objective": objective, "train": {"init_from": download_model()}}
         comparisons += around_default(f"{label}/{name}", bench, config, measure)
     return comparisons
 

@@ -6,13 +6,13 @@ from statistics import harmonic_mean, mean
 from gpu_data import GPT2, LLAMA, large_shape
 from gpu_session import Session, StageError
 from harness import ROOT
-from training import Section, Shape, gpt2_config, write_json
+from training import Section, Shape, gpt2_config, step_rates, write_json
 
 LEARNING_RATE = 1e-4
 
 
 def tokens_per_second(steps: list[Section], shape: Shape) -> float:
-    return harmonic_mean([step["tokens_per_s"] for step in steps[shape.warmup :][: shape.steps]])
+    return harmonic_mean(step_rates(steps, shape.warmup)[: shape.steps])
 
 
 def measure(session: Session, model: str, shape: Shape, profiled: int, *config: object) -> str:

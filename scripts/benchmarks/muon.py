@@ -12,6 +12,7 @@ from training import (
     loss_sample,
     make_one_batch,
     run_dew,
+    step_rates,
     window_shakespeare,
 )
 
@@ -26,8 +27,7 @@ def step_rate(bench: Bench, optimizer: Section) -> Sample:
         "train": {"steps": shape.warmup + shape.steps, "batch": shape.batch, "log_every": 1},
     }
     finished, lines = run_dew(bench, config)
-    rates = [line["tokens_per_s"] for line in lines if "tokens_per_s" in line]
-    return Sample(median(rates[shape.warmup :]), finished.peak_bytes)
+    return Sample(median(step_rates(lines, shape.warmup)), finished.peak_bytes)
 
 
 def losses(bench: Bench, optimizer: Section) -> list[Sample]:

@@ -12,7 +12,7 @@ import slot_filling
 from decoding import download_model
 from fine_tuning import CONFIG
 from harness import Bench, BenchError, Comparison, Sample
-from training import Section, run_dew
+from training import Section, run_dew, step_rates
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 MOST_BYTES = 2.5e9
@@ -54,8 +54,7 @@ def speed(workload: str, bench: Bench) -> list[Comparison]:
     def rate(weights: str) -> Sample:
         config = config_for(base, weights, steps=warmup + (bench.steps or 3), log_every=1)
         finished, lines = run_dew(bench, config | {"eval": {"every": 0, "windows": 1}})
-        rates = [line["tokens_per_s"] for line in lines if "tokens_per_s" in line]
-        return Sample(median(rates[warmup:]), finished.peak_bytes)
+        return Sample(median(step_rates(lines, warmup)), finished.peak_bytes)
 
     rounds = [(rate("q4"), rate("bf16")) for _ in range(bench.rounds)]
     return [Comparison(workload, "tokens/s", "dew with a bf16 base", *map(list, zip(*rounds, strict=True)))]

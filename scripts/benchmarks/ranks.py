@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from statistics import harmonic_mean
 
 import training
 from agreement import require_agreement
@@ -23,7 +24,7 @@ def run_ranks(bench: Bench, ranks: int, warmup: int, fsdp: int = 1) -> Sample:
     state_bytes = bench.run([*command, "--dry-run", "--json"]).report()["memory"]["optimizer"]
     finished = bench.run([*command, "-o", run])
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    rate = len(lines[warmup:]) / sum(1 / line["tokens_per_s"] for line in lines[warmup:])
+    rate = harmonic_mean(training.step_rates(lines, warmup))
     facts = {"last_loss": lines[-1]["loss"], "optimizer_bytes": state_bytes}
     return Sample(rate, finished.peak_bytes, {"precision": training.precision_of_run(bench), **facts})
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from statistics import harmonic_mean
 
 from agreement import BF16, Tolerances, require_agreement
 from contenders import Contenders
 from harness import Bench, Comparison, Sample, note
 from torch_modes import Mode, modes_to_try
-from training import Section, flops_per_token, peak_for_run, precision_of_run, run_dew, write_json
+from training import Section, flops_per_token, peak_for_run, precision_of_run, run_dew, step_rates, write_json
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Race:
         """With the FLOPs of a token."""
         finished, metrics = run_dew(bench, self.job["config"])
         lines = [line for line in metrics if line["split"] == "train"]
-        timed = lines[self.warmup :]
-        rate = len(timed) / sum(1 / line["tokens_per_s"] for line in timed)
+        rate = harmonic_mean(step_rates(lines, self.warmup))
         outcome = self.outcome(self.parameters, [line["loss"] for line in lines], lines[0]["grad_norm"])
         sample = Sample(rate, finished.peak_bytes, {"precision": precision_of_run(bench), **outcome})
         return sample, flops_per_token(lines[-1])

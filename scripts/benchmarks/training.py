@@ -75,6 +75,11 @@ def run_dew(bench: Bench, config: Section | Path, seed: int = 0) -> tuple[Finish
     return finished, [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
+def step_rates(metrics: list[Section], warmup: int = 0) -> list[float]:
+    """The tokens per second of each logged step after the warm-up."""
+    return [line["tokens_per_s"] for line in metrics if "tokens_per_s" in line][warmup:]
+
+
 def validation_loss(metrics: list[Section]) -> float:
     return [line["loss"] for line in metrics if line["split"] == "val"][-1]
 
