@@ -21,7 +21,7 @@ from pathlib import Path
 
 import corpora
 from harness import HERE, ROOT, note
-from training import validation_loss
+from training import read_metrics, validation_loss
 
 RESULTS = HERE / "auto_sweep.csv"
 CONTEXT = 128
@@ -155,7 +155,7 @@ def train(tools: Path, folder: Path, trial: Trial) -> tuple[int, float]:
     """Returns the distinct tokens of its data, and the last validation loss."""
     data, run = folder / f"{trial.corpus}-{trial.pages}", Path(tempfile.mkdtemp(dir=folder))
     dew(tools, "train", "-", "--data", data, "-o", run, text=json.dumps(trial.config()))
-    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    lines = read_metrics(run)
     shutil.rmtree(run)
     tokens = json.loads(dew(tools, "window", "info", data, "--json"))["splits"]["train"]["tokens"]
     return tokens, round(validation_loss(lines), 4)

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import mean, median, pstdev, stdev
 
 from harness import ROOT, Bench, BenchError, Comparison, Finished, Sample
-from training import step_rates
+from training import read_metrics, step_rates
 
 HORIZON = 96
 ETT_ROWS = (8640, 11520, 14400)  # where the three splits end
@@ -100,8 +100,7 @@ def many_labels(workload: str, bench: Bench) -> list[Comparison]:
             trained = bench.train(
                 ROOT / "configs/recommend.json", "--data", bench.folder / str(labels), "-o", run, *settings
             )
-            logged = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-            samples.append(Sample(median(step_rates(logged)), trained.peak_bytes))
+            samples.append(Sample(median(step_rates(read_metrics(run))), trained.peak_bytes))
     return [Comparison(workload, "events/s", "10,000 labels", sides[1_000_000], sides[10_000])]
 
 

@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from training import read_metrics
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -151,8 +153,7 @@ class Session:
 
     def steps(self, run: str) -> list[dict[str, Any]]:
         """The metrics of each step of training."""
-        lines = map(json.loads, (self.work / run / "metrics.jsonl").read_text().splitlines())
-        return [line for line in lines if line["split"] == "train"]
+        return [line for line in read_metrics(self.work / run) if line["split"] == "train"]
 
     def experiment(self, run: str) -> dict[str, Any]:
         return json.loads((self.work / run / "experiment.json").read_text())

@@ -1,6 +1,5 @@
 """The workloads on several ranks of one thread, beside one such rank. A peak is the largest process's."""
 
-import json
 import shutil
 from statistics import harmonic_mean
 
@@ -23,7 +22,7 @@ def run_ranks(bench: Bench, ranks: int, warmup: int, fsdp: int = 1) -> Sample:
     ]
     state_bytes = bench.run([*command, "--dry-run", "--json"]).report()["memory"]["optimizer"]
     finished = bench.run([*command, "-o", run])
-    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    lines = training.read_metrics(run)
     rate = harmonic_mean(training.step_rates(lines, warmup))
     facts = {"last_loss": lines[-1]["loss"], "optimizer_bytes": state_bytes}
     return Sample(rate, finished.peak_bytes, {"precision": training.precision_of_run(bench), **facts})

@@ -65,6 +65,10 @@ def write_json(value: Section, file: Path) -> Path:
     return file
 
 
+def read_metrics(run: Path) -> list[Section]:
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
 def run_dew(bench: Bench, config: Section | Path, seed: int = 0) -> tuple[Finished, list[Section]]:
     """Trains on the folder's dataset from the start, and returns the metrics too."""
     file = config if isinstance(config, Path) else write_json(config, bench.folder / "config.json")
@@ -72,7 +76,7 @@ def run_dew(bench: Bench, config: Section | Path, seed: int = 0) -> tuple[Finish
     shutil.rmtree(run, ignore_errors=True)
     options = ["--device", "cpu", "--set", f"train.seed={seed}"]
     finished = bench.train(file, "--data", bench.folder / "data", "-o", run, *options)
-    return finished, [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return finished, read_metrics(run)
 
 
 def step_rates(metrics: list[Section], warmup: int = 0) -> list[float]:
